@@ -1,0 +1,64 @@
+// Package dtype names the element types that data, graphs and libtensorflow share.
+package dtype
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// DType is an element type. Its values are those of TensorFlow's DataType enum.
+type DType int32
+
+// The element types in use.
+const (
+	Float32  DType = 1
+	Float64  DType = 2
+	Int32    DType = 3
+	Uint8    DType = 4
+	String   DType = 7
+	Int64    DType = 9
+	Bool     DType = 10
+	BFloat16 DType = 14
+	Float16  DType = 19
+	Resource DType = 20
+	Uint64   DType = 23
+)
+
+var facts = map[DType]struct {
+	name string
+	size int
+}{
+	Float32: {"float32", 4}, Float64: {"float64", 8}, Int32: {"int32", 4}, Uint8: {"uint8", 1},
+	String: {"string", 0}, Int64: {"int64", 8}, Bool: {"bool", 1}, BFloat16: {"bfloat16", 2},
+	Float16: {"float16", 2}, Resource: {"resource", 0}, Uint64: {"uint64", 8},
+}
+
+// String returns the type's name, such as "float32".
+func (d DType) String() string {
+	if f, ok := facts[d]; ok {
+		return f.name
+	}
+	return "dtype(" + strconv.Itoa(int(d)) + ")"
+}
+
+// Size returns the bytes in one element, or 0 for a type without a fixed size.
+func (d DType) Size() int { return facts[d].size }
+
+// IsFloat reports whether gradients can flow through the type.
+func (d DType) IsFloat() bool {
+	return d == Float32 || d == Float64 || d == Float16 || d == BFloat16
+}
+
+// MarshalText stores the type by name.
+func (d DType) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (d *DType) UnmarshalText(text []byte) error {
+	for candidate, f := range facts {
+		if f.name == string(text) {
+			*d = candidate
+			return nil
+		}
+	}
+	return fmt.Errorf("unknown element type %q", text)
+}
