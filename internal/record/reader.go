@@ -1,0 +1,142 @@
+package record
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// The kinds of Error, for errors.Is.
+var (
+	// ErrTorn means that the input ends inside a record, as a file that is being written may.
+	ErrTorn = errors.New("the file ends inside a record")
+	// ErrCorrupt means that a checksum does not match.
+	ErrCorrupt = errors.New("corrupt record")
+	// ErrTooLarge means that a record is longer than the reader's limit.
+	ErrTooLarge = errors.New("record too large")
+)
+
+// Error is a fault in the framing. It wraps ErrTorn, ErrCorrupt or ErrTooLarge.
+type Error struct {
+	Offset int64 // where the record starts
+	Err    error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("offset %d: %v", e.Offset, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+const firstBufferSize = 64 << 10
+
+// Reader streams records. Its buffer grows only as bytes arrive, so a length field that promises more than the
+// input holds costs no memory.
+type Reader struct {
+	in     io.Reader
+	limit  int
+	buffer []byte
+	unread []byte // the part of buffer that has not been returned yet
+	offset int64
+}
+
+// NewReader returns a Reader that refuses payloads of more than limit bytes. It does its own buffering.
+func NewReader(in io.Reader, limit int) *Reader { return &Reader{in: in, limit: limit} }
+
+// Reset switches to an input that is positioned at offset, and keeps the buffer.
+func (r *Reader) Reset(in io.Reader, offset int64) { r.in, r.unread, r.offset = in, nil, offset }
+
+// Offset returns where the next record starts.
+func (r *Reader) Offset() int64 { return r.offset }
+
+// Next returns the next payload, which is valid until the next call. It returns io.EOF after the last whole
+// record, and an *Error for bad framing. An error consumes nothing, so after io.EOF or ErrTorn a later call
+// picks up whatever has been appended since.
+func (r *Reader) Next() ([]byte, error) {
+	if len(r.unread) < HeaderSize {
+		if err := r.fill(HeaderSize); err != nil {
+			return nil, err
+		}
+	}
+	length, err := payloadLength(r.unread, r.offset, r.limit)
+	if err != nil {
+		return nil, err
+	}
+	size := length + Overhead
+	if len(r.unread) < size {
+		if err := r.fill(size); err != nil {
+			return nil, err
+		}
+	}
+	payload, err := checkedPayload(r.unread[HeaderSize:size], r.offset)
+	if err != nil {
+		return nil, err
+	}
+	r.unread = r.unread[size:]
+	r.offset += int64(size)
+	return payload, nil
+}
+
+// fill reads until need bytes are unread.
+func (r *Reader) fill(need int) error {
+	held := copy(r.buffer, r.unread)
+	var err error
+	for held < need && err == nil {
+		if held == len(r.buffer) {
+			grown := make([]byte, max(firstBufferSize, min(4*held, need+need/8)))
+			copy(grown, r.buffer)
+			r.buffer = grown
+		}
+		var n int
+		n, err = r.in.Read(r.buffer[held:])
+		held += n
+	}
+	r.unread = r.buffer[:held]
+	switch {
+	case held >= need:
+		return nil
+	case errors.Is(err, io.EOF) && held == 0:
+		return io.EOF
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return &Error{r.offset, ErrTorn}
+	}
+	return err
+}
+
+// Payload checks frame, one whole record that was read from offset, and returns the payload inside it. It serves
+// random access by the offsets that a Reader reported.
+func Payload(frame []byte, offset int64) ([]byte, error) {
+	if len(frame) < Overhead {
+		return nil, &Error{offset, ErrTorn}
+	}
+	length, err := payloadLength(frame, offset, len(frame)-Overhead)
+	if errors.Is(err, ErrTooLarge) {
+		return nil, &Error{offset, ErrTorn}
+	} else if err != nil {
+		return nil, err
+	}
+	return checkedPayload(frame[HeaderSize:length+Overhead], offset)
+}
+
+// Length checks the HeaderSize bytes that start a record at offset, and returns the length that they announce.
+func Length(header []byte, offset int64) (uint64, error) {
+	if binary.LittleEndian.Uint32(header[8:]) != Checksum(header[:8]) {
+		return 0, &Error{offset, fmt.Errorf("%w: the length does not match its checksum", ErrCorrupt)}
+	}
+	return binary.LittleEndian.Uint64(header), nil
+}
+
+func payloadLength(header []byte, offset int64, limit int) (int, error) {
+	length, err := Length(header, offset)
+	if err == nil && length > uint64(limit) {
+		return 0, &Error{offset, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, length, limit)}
+	}
+	return int(length), err
+}
+
+func checkedPayload(withChecksum []byte, offset int64) ([]byte, error) {
+	n := len(withChecksum) - 4
+	if binary.LittleEndian.Uint32(withChecksum[n:]) != Checksum(withChecksum[:n]) {
+		return nil, &Error{offset, fmt.Errorf("%w: the contents do not match their checksum", ErrCorrupt)}
+	}
+	return withChecksum[:n:n], nil
+}

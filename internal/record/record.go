@@ -1,0 +1,50 @@
+// Package record reads and writes the framing that TFRecord data sets and event files share.
+//
+// A record is a little-endian 64-bit length, a checksum of that length, the payload, and a checksum of the
+// payload. Checksums are masked CRC32C.
+package record
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"math/bits"
+)
+
+const (
+	// HeaderSize is the number of bytes before a record's payload.
+	HeaderSize = 12
+	// Overhead is the number of bytes that framing adds to a payload.
+	Overhead = HeaderSize + 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum returns TensorFlow's masked CRC32C of data.
+func Checksum(data []byte) uint32 {
+	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
+}
+
+// Append appends payload to dst as one record.
+func Append(dst, payload []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(len(payload)))
+	dst = binary.LittleEndian.AppendUint32(dst, Checksum(dst[len(dst)-8:]))
+	dst = append(dst, payload...)
+	return binary.LittleEndian.AppendUint32(dst, Checksum(payload))
+}
+
+// Writer writes records, each with a single Write to the underlying writer.
+type Writer struct {
+	out   io.Writer
+	frame []byte
+}
+
+// NewWriter returns a Writer that writes to out.
+func NewWriter(out io.Writer) *Writer { return &Writer{out: out} }
+
+// Write writes payload as one record.
+func (w *Writer) Write(payload []byte) error {
+	w.frame = Append(w.frame[:0], payload)
+	_, err := w.out.Write(w.frame)
+	return err
+}
