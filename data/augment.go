@@ -1,0 +1,60 @@
+package data
+
+import "encoding/binary"
+
+// Augment says how to vary the "image" field at random. Data without images is left alone.
+type Augment struct {
+	// Flip mirrors half of the images left to right, unless the schema has NoFlip.
+	Flip bool `json:"flip"`
+	// Shift moves an image by up to this many pixels along each axis, and fills the gap with zeros.
+	Shift int `json:"shift"`
+}
+
+// apply writes a variation of src, an image of the given height and width, to dst, which is zero.
+func (a Augment) apply(dst, src []byte, height, width int, random stream) {
+	flip := random.below(2) == 1 && a.Flip
+	dx := random.below(2*a.Shift+1) - a.Shift
+	dy := random.below(2*a.Shift+1) - a.Shift
+
+	pixel := len(src) / (height * width)
+	left, right := max(dx, 0), min(width+dx, width)
+	if left >= right {
+		return
+	}
+	from := left - dx
+	if flip {
+		from = width - (right - dx)
+	}
+	for y := max(dy, 0); y < min(height+dy, height); y++ {
+		out := dst[(y*width+left)*pixel : (y*width+right)*pixel]
+		in := src[((y-dy)*width+from)*pixel:][:len(out)]
+		if flip {
+			mirror(out, in, pixel)
+		} else {
+			copy(out, in)
+		}
+	}
+}
+
+// mirror copies a row of pixels, each of the given size in bytes, in reverse order.
+func mirror(dst, src []byte, pixel int) {
+	n := len(src)
+	switch pixel {
+	case 1:
+		i := 0
+		for ; i+8 <= n; i += 8 {
+			binary.BigEndian.PutUint64(dst[i:], binary.LittleEndian.Uint64(src[n-i-8:]))
+		}
+		for ; i < n; i++ {
+			dst[i] = src[n-1-i]
+		}
+	case 3:
+		for i := 0; i < n; i += 3 {
+			*(*[3]byte)(dst[i:]) = [3]byte(src[n-i-3:])
+		}
+	default:
+		for i := 0; i < n; i += pixel {
+			copy(dst[i:i+pixel], src[n-i-pixel:])
+		}
+	}
+}

@@ -1,0 +1,262 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// batchesInFlight counts the batch in use and those being read ahead.
+const batchesInFlight = 3
+
+// LoaderConfig says how a Loader makes batches.
+type LoaderConfig struct {
+	// BatchSize is the size of the global batch, before sharding.
+	BatchSize int
+	// Shuffle gives every epoch an order of its own.
+	Shuffle bool
+	Seed    uint64
+	Augment Augment
+	// Shard, from 0, picks this loader's part of every batch out of Shards parts. 0 Shards means 1.
+	Shard, Shards int
+	// Workers is the number of goroutines that read. 0 picks one for each processor.
+	Workers int
+}
+
+// Shard is one loader's part of a global batch.
+type Shard struct {
+	// Batch has Count rows, or one filler row if Count is 0. It is valid until the next iteration.
+	Batch Batch
+	// The rows are Offset to Offset+Count-1 of the global batch, which has Total.
+	Offset, Count, Total int
+}
+
+// Loader turns a source into batches, reading ahead in parallel. Order and augmentation depend only on the
+// seed, the epoch, the batch and the position in the global batch: never on Workers or Shards.
+type Loader struct {
+	source Source
+	schema Schema
+	length int
+	config LoaderConfig
+	image  int // the field to augment, or -1
+	spare  atomic.Pointer[[batchesInFlight]slot]
+}
+
+// NewLoader checks the source's schema and the configuration.
+func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
+	if source == nil {
+		return nil, errors.New("there is no data source")
+	}
+	config.Shards = cmp.Or(config.Shards, 1)
+	l := &Loader{source: source, schema: source.Schema(), length: source.Len(), config: config, image: -1}
+	switch {
+	case l.length <= 0:
+		return nil, errors.New("the data set is empty")
+	case l.length > math.MaxInt32:
+		return nil, fmt.Errorf("the data set has %d examples; the limit is %d", l.length, math.MaxInt32)
+	case config.BatchSize < 1:
+		return nil, fmt.Errorf("the batch size is %d; it must be at least 1", config.BatchSize)
+	case config.Shard < 0 || config.Shard >= config.Shards:
+		return nil, fmt.Errorf("there is no shard %d of %d", config.Shard, config.Shards)
+	case config.Workers < 0:
+		return nil, fmt.Errorf("the number of workers is %d; it must not be negative", config.Workers)
+	case config.Augment.Shift < 0 || config.Augment.Shift > math.MaxInt16:
+		return nil, fmt.Errorf("the shift is %d; it must be 0 to %d", config.Augment.Shift, math.MaxInt16)
+	}
+	if err := l.schema.check(); err != nil {
+		return nil, err
+	}
+	l.config.BatchSize = min(config.BatchSize, l.length)
+	l.config.Augment.Flip = config.Augment.Flip && !l.schema.NoFlip
+	for i, f := range l.schema.Fields {
+		if f.Name != imageField || l.config.Augment == (Augment{}) {
+			continue
+		}
+		if len(f.Shape) != 2 && len(f.Shape) != 3 {
+			return nil, fmt.Errorf("cannot augment an image of shape %v: it must be height × width × channels", f.Shape)
+		}
+		l.image = i
+	}
+	if config.Workers == 0 {
+		l.config.Workers = runtime.GOMAXPROCS(0)
+		// Waking a second goroutine costs more than copying a small batch.
+		if s, ok := source.(interface{ inMemory() bool }); ok && s.inMemory() {
+			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*l.schema.Fields[0].size()>>20)
+		}
+	}
+	return l, nil
+}
+
+// Len returns the number of batches in an epoch. The last may be short.
+func (l *Loader) Len() int { return (l.length + l.config.BatchSize - 1) / l.config.BatchSize }
+
+// Epoch yields the batches of an epoch, which counts from 1, starting with firstBatch, which counts from 0.
+// An error, the context's included, is the last thing yielded. No Read is under way once the loop has ended.
+func (l *Loader) Epoch(ctx context.Context, epoch, firstBatch int) iter.Seq2[Shard, error] {
+	return func(yield func(Shard, error) bool) {
+		if firstBatch < 0 || firstBatch > l.Len() {
+			yield(Shard{}, fmt.Errorf("an epoch has %d batches, so it cannot start at %d", l.Len(), firstBatch))
+			return
+		}
+		p := l.start(epoch)
+		defer p.finish()
+		scheduled := firstBatch
+		for batch := firstBatch; batch < l.Len(); batch++ {
+			for ; scheduled < min(batch+batchesInFlight, l.Len()); scheduled++ {
+				p.schedule(scheduled)
+			}
+			shard, err := p.slots[batch%batchesInFlight].wait(ctx)
+			if !yield(shard, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// pass is one walk through an epoch.
+type pass struct {
+	*Loader
+	epoch   int
+	order   []int32 // nil for the source's own order
+	slots   *[batchesInFlight]slot
+	jobs    chan job
+	stopped atomic.Bool
+	workers sync.WaitGroup
+}
+
+// slot is the memory of one batch, used again and again.
+type slot struct {
+	whole   []Tensor // by field, with room for the largest shard
+	shard   Shard
+	rows    int
+	batch   int
+	pending atomic.Int32
+	errs    []error // by job, so that the error reported does not depend on timing
+	done    chan struct{}
+}
+
+// job is a range of rows for one worker to fill.
+type job struct {
+	slot             *slot
+	number, from, to int
+}
+
+func (l *Loader) start(epoch int) *pass {
+	p := &pass{Loader: l, epoch: epoch, slots: l.spare.Swap(nil), jobs: make(chan job, batchesInFlight*l.config.Workers)}
+	if p.slots == nil {
+		p.slots = new([batchesInFlight]slot)
+	}
+	if l.config.Shuffle {
+		p.order = sequence(l.length)
+		random := newStream(forOrder, l.config.Seed, uint64(epoch))
+		random.shuffle(p.order)
+	}
+	for range l.config.Workers {
+		p.workers.Go(p.work)
+	}
+	return p
+}
+
+func (p *pass) finish() {
+	p.stopped.Store(true)
+	close(p.jobs)
+	p.workers.Wait()
+	for i := range p.slots {
+		select {
+		case <-p.slots[i].done:
+		default:
+		}
+	}
+	p.spare.Store(p.slots)
+}
+
+func (p *pass) schedule(batch int) {
+	c, s := p.config, &p.slots[batch%batchesInFlight]
+	if s.whole == nil {
+		for _, f := range p.schema.Fields {
+			s.whole = append(s.whole, Zeros(f.DType, append([]int{(c.BatchSize + c.Shards - 1) / c.Shards}, f.Shape...)...))
+		}
+		s.shard.Batch, s.errs, s.done = Batch{}, make([]error, c.Workers), make(chan struct{}, 1)
+	}
+	total := min(c.BatchSize, p.length-batch*c.BatchSize)
+	offset := total * c.Shard / c.Shards
+	count := total*(c.Shard+1)/c.Shards - offset
+	s.batch, s.rows = batch, max(count, 1)
+	s.shard.Offset, s.shard.Count, s.shard.Total = offset, count, total
+	clear(s.shard.Batch)
+	for i, f := range p.schema.Fields {
+		t := s.whole[i]
+		if t.shape[0] != s.rows {
+			t = t.Rows(0, s.rows)
+		}
+		s.shard.Batch[f.Name] = t
+	}
+	clear(s.errs)
+	jobs := min(c.Workers, s.rows)
+	s.pending.Store(int32(jobs))
+	for i := range jobs {
+		p.jobs <- job{s, i, s.rows * i / jobs, s.rows * (i + 1) / jobs}
+	}
+}
+
+func (s *slot) wait(ctx context.Context) (Shard, error) {
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return Shard{}, err
+	}
+	if err := cmp.Or(s.errs...); err != nil {
+		return Shard{}, err
+	}
+	return s.shard, nil
+}
+
+func (p *pass) work() {
+	r := newReader(p.source, p.schema)
+	var original []byte
+	if p.image >= 0 {
+		original = r.allocate(p.image)
+	}
+	for j := range p.jobs {
+		s := j.slot
+		for row := j.from; row < j.to && s.errs[j.number] == nil && !p.stopped.Load(); row++ {
+			s.errs[j.number] = p.fill(r, s, row, original)
+		}
+		if s.pending.Add(-1) == 0 {
+			s.done <- struct{}{}
+		}
+	}
+}
+
+// fill reads one row of a batch. An image goes through original on its way to being augmented.
+func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
+	position := s.shard.Offset + row
+	index := s.batch*p.config.BatchSize + position
+	if p.order != nil {
+		index = int(p.order[index])
+	}
+	for i, size := range r.sizes {
+		r.memory[i] = s.whole[i].mem[row*size : (row+1)*size : (row+1)*size]
+	}
+	if p.image < 0 {
+		return r.read(index)
+	}
+	varied := r.memory[p.image]
+	r.memory[p.image] = original
+	if err := r.read(index); err != nil {
+		return err
+	}
+	clear(varied)
+	shape := p.schema.Fields[p.image].Shape
+	random := newStream(forAugment, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
+	p.config.Augment.apply(varied, original, shape[0], shape[1], random)
+	return nil
+}

@@ -1,0 +1,86 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+const (
+	defaultEvalSplit = 0.1
+	defaultCacheMB   = 1024
+	maxImageSide     = 4096
+
+	taskClassification = "classification"
+	taskRegression     = "regression"
+)
+
+// Options says how to read files. The zero value works everything out from the files themselves.
+type Options struct {
+	// EvalData is a source of test examples, to use instead of the data's own.
+	EvalData string `json:"eval_data,omitempty"`
+	// EvalSplit is the share held out for testing when there is no test set. 0 means 0.1.
+	EvalSplit float64 `json:"eval_split,omitempty"`
+	// Seed picks the examples that are held out.
+	Seed uint64 `json:"seed,omitempty"`
+
+	// Label names the column, TFRecord feature or .npz array that holds the labels.
+	Label string `json:"label,omitempty"`
+	// Input names the TFRecord feature or .npz array that holds the images or features.
+	Input string `json:"input,omitempty"`
+	// Task is "classification", "regression", or empty to guess from the labels.
+	Task string `json:"task,omitempty"`
+	// Classes names the labels 0, 1, 2 and so on.
+	Classes []string `json:"classes,omitempty"`
+
+	// ImageHeight and ImageWidth are the size that images are resized to.
+	ImageHeight int `json:"image_height,omitempty"`
+	ImageWidth  int `json:"image_width,omitempty"`
+	// Channels is 1 for grey or 3 for colour. 0 means 3 if any image is stored in colour.
+	Channels int `json:"channels,omitempty"`
+
+	// Ignore lists columns of a table to leave out.
+	Ignore []string `json:"ignore,omitempty"`
+	// Categorical lists columns of a table that hold categories even where they look like numbers.
+	Categorical []string `json:"categorical,omitempty"`
+	// Decimal is a table's decimal mark, "." or ",", for files whose numbers could be read both ways.
+	Decimal string `json:"decimal,omitempty"`
+
+	// SkipBad leaves out damaged examples, and counts them in the notes, instead of failing.
+	SkipBad bool `json:"skip_bad,omitempty"`
+	// CacheMB is the most memory, in MiB, that holds examples. 0 means 1,024, and a negative number none.
+	CacheMB int `json:"cache_mb,omitempty"`
+
+	// Like is the schema of a trained run. Files are then read with its classes and preprocessing.
+	Like *Schema `json:"-"`
+	// Progress, if set, is told about slow work such as a download, from one goroutine at a time.
+	// total is 0 or less where it is not known.
+	Progress func(what string, done, total int64) `json:"-"`
+}
+
+// Check reports a value that is wrong whatever the files hold.
+func (o Options) Check() error {
+	switch {
+	case math.IsNaN(o.EvalSplit) || o.EvalSplit < 0 || o.EvalSplit >= 1:
+		return fmt.Errorf("--eval-split is %v; it must be above 0 and below 1", o.EvalSplit)
+	case o.Task != "" && o.Task != taskClassification && o.Task != taskRegression:
+		return fmt.Errorf("--task is %q; it must be classification or regression", o.Task)
+	case o.Task == taskRegression && len(o.Classes) > 0:
+		return errors.New("--class-names does not go with --task regression")
+	case o.Channels != 0 && o.Channels != 1 && o.Channels != 3:
+		return fmt.Errorf("--channels is %d; it must be 1 or 3", o.Channels)
+	case (o.ImageHeight != 0 || o.ImageWidth != 0) &&
+		(min(o.ImageHeight, o.ImageWidth) < 1 || max(o.ImageHeight, o.ImageWidth) > maxImageSide):
+		return fmt.Errorf("--image-size is %dx%d; each side must be 1 to %d", o.ImageHeight, o.ImageWidth, maxImageSide)
+	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
+		return fmt.Errorf("--decimal is %q; it must be . or ,", o.Decimal)
+	}
+	seen := map[string]bool{}
+	for _, name := range o.Classes {
+		if name == "" || seen[name] {
+			return fmt.Errorf("--class-names has %q: names must differ and not be empty", name)
+		}
+		seen[name] = true
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package data
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/internal/rawmem"
+)
+
+// builtin is a source of this package. It checks its own values, and is read without a map.
+type builtin interface {
+	Source
+	// readInto fills memory, which has an entry of the right size for each field.
+	readInto(index int, memory [][]byte) error
+	fingerprint() []byte
+}
+
+// reader reads checked examples from any source, for one goroutine.
+type reader struct {
+	source  Source
+	builtin builtin
+	schema  Schema
+	sizes   []int
+	memory  [][]byte // where read puts each field
+	into    Batch
+}
+
+func newReader(source Source, schema Schema) *reader {
+	r := &reader{source: source, builtin: asBuiltin(source), schema: schema, into: Batch{}}
+	for _, f := range schema.Fields {
+		r.sizes = append(r.sizes, f.size())
+	}
+	r.memory = make([][]byte, len(r.sizes))
+	return r
+}
+
+// asBuiltin goes by the concrete type: a user's type that embeds one of ours may have its own Read.
+func asBuiltin(source Source) builtin {
+	switch s := source.(type) {
+	case *tensorSource:
+		return s
+	case *examples:
+		return s
+	}
+	return nil
+}
+
+// allocate gives a field memory of its own.
+func (r *reader) allocate(field int) []byte {
+	r.memory[field] = rawmem.Alloc(r.sizes[field])
+	return r.memory[field]
+}
+
+func (r *reader) read(index int) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("example %d: the data source panicked: %v", index, cause)
+		}
+	}()
+	if r.builtin != nil {
+		return r.builtin.readInto(index, r.memory)
+	}
+	if err := r.readForeign(index); err != nil {
+		return fmt.Errorf("example %d: %w", index, err)
+	}
+	return nil
+}
+
+func (r *reader) readForeign(index int) error {
+	for i, f := range r.schema.Fields {
+		clear(r.memory[i])
+		r.into[f.Name] = Tensor{dtype: f.DType, shape: f.Shape, mem: r.memory[i]}
+	}
+	if err := r.source.Read(index, r.into); err != nil {
+		return err
+	}
+	for i, f := range r.schema.Fields {
+		// A source may replace a tensor instead of filling it.
+		t := r.into[f.Name]
+		if err := f.accepts(t); err != nil {
+			return err
+		}
+		copy(r.memory[i], t.mem)
+		if err := checkValues(f.Name, t, len(r.schema.Classes)); err != nil {
+			return err
+		}
+	}
+	if len(r.into) > len(r.schema.Fields) {
+		for name := range r.into {
+			if _, ok := r.schema.Field(name); !ok {
+				return fmt.Errorf("the source set %q, which is not a field of its schema", name)
+			}
+		}
+	}
+	return nil
+}
+
+// accepts checks that t is one example of the field.
+func (f Field) accepts(t Tensor) error {
+	if err := t.Err(); err != nil {
+		return fmt.Errorf("%q: %w", f.Name, err)
+	}
+	if t.dtype != f.DType || !slices.Equal(t.shape, f.Shape) {
+		return fmt.Errorf("%q is %v %v, but the schema says %v %v", f.Name, t.dtype, t.shape, f.DType, f.Shape)
+	}
+	return nil
+}
+
+// readBuiltin is Source.Read for the sources of this package.
+func readBuiltin(s builtin, index int, into Batch) error {
+	if index < 0 || index >= s.Len() {
+		return fmt.Errorf("there is no example %d of %d", index, s.Len())
+	}
+	fields := s.Schema().Fields
+	memory := make([][]byte, len(fields))
+	for i, f := range fields {
+		if err := f.accepts(into[f.Name]); err != nil {
+			return err
+		}
+		memory[i] = into[f.Name].mem
+	}
+	return s.readInto(index, memory)
+}
