@@ -1,0 +1,92 @@
+package events
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	fileVersion = "brain.Event:2"
+	filePrefix  = "events.out.tfevents."
+)
+
+var (
+	usualFileName = regexp.MustCompile(`^events\.out\.tfevents\.(\d{10})`)
+	unsafeInAName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+)
+
+// createLastFile creates an event file that sorts after all others in dir, because TensorBoard loads files in
+// name order and its Python loader never goes back.
+func createLastFile(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	last := ""
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), "tfevents") {
+			last = max(last, entry.Name())
+		}
+	}
+	path := filepath.Join(dir, nameAfter(last, time.Now().Unix()))
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+// nameAfter returns a file name that sorts after last, even if that was written in this second or by a host
+// whose clock is ahead.
+func nameAfter(last string, seconds int64) string {
+	if match := usualFileName.FindStringSubmatch(last); match != nil {
+		lastSeconds, _ := strconv.ParseInt(match[1], 10, 64) // ten digits always fit
+		seconds = max(seconds, lastSeconds+1)
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		host = "unknown"
+	}
+	name := fmt.Sprintf("%s%010d.%s.%d.0", filePrefix, seconds, unsafeInAName.ReplaceAllString(host, "-"), os.Getpid())
+	if name <= last {
+		return last + ".1"
+	}
+	return name
+}
+
+// replaceFile gives path its new contents in one step. The temporary file has a name that TensorBoard ignores,
+// and always the same one, so that crashes leave no pile of them.
+func replaceFile(path string, contents []byte) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(dir, ".tensorboard.tmp"))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(contents)
+	if err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
+
+// syncDir makes a new name in dir durable, on the file systems that can do that.
+func syncDir(dir string) {
+	if file, err := os.Open(dir); err == nil {
+		_ = file.Sync()
+		_ = file.Close()
+	}
+}
