@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/download"
 )
@@ -15,9 +14,9 @@ import (
 const EnvVar = "GRAPHTRAIN_LIBTENSORFLOW"
 
 const (
-	// currentFile, beside the installations in the cache, names the one set up last.
-	currentFile = "current"
-	// completeFile is written into an installation last, and holds the name of its build.
+	// currentLink, beside the installations, points at the one set up last.
+	currentLink = "current"
+	// completeFile is written into an installation last.
 	completeFile = ".graphtrain-complete"
 )
 
@@ -50,9 +49,9 @@ func cachedPlace() Place {
 	if err != nil {
 		return Place{Path: "the cache directory", Source: source, Problem: err}
 	}
-	current, err := os.ReadFile(filepath.Join(root, currentFile))
-	dir := filepath.Join(root, strings.TrimSpace(string(current)))
-	if err != nil || installedBuild(dir) == "" {
+	current, err := os.Readlink(filepath.Join(root, currentLink))
+	dir := filepath.Join(root, current)
+	if err != nil || !isComplete(dir) {
 		return Place{Path: root, Source: source, Problem: errors.New("nothing is installed")}
 	}
 	return Place{Path: libraryIn(dir), Source: source}
@@ -63,13 +62,23 @@ func cacheRoot() (string, error) {
 	return filepath.Join(cache, "libtensorflow"), err
 }
 
-// installedBuild returns the name of the build that is complete in dir, or "".
-func installedBuild(dir string) string {
-	name, err := os.ReadFile(filepath.Join(dir, completeFile))
-	if _, statErr := os.Stat(libraryIn(dir)); err != nil || statErr != nil {
-		return ""
+func isComplete(dir string) bool {
+	return exists(filepath.Join(dir, completeFile)) && exists(libraryIn(dir))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// CUDADir returns the prefix of a library whose CUDA compiler files lie beside it, as conda
+// installs them, or "". TensorFlow does not look there by itself.
+func CUDADir(library string) string {
+	prefix := filepath.Dir(filepath.Dir(library))
+	if filepath.IsAbs(library) && exists(filepath.Join(prefix, "nvvm", "libdevice")) {
+		return prefix
 	}
-	return strings.TrimSpace(string(name))
+	return ""
 }
 
 func libraryIn(prefix string) string { return filepath.Join(prefix, "lib", libraryNames()[0]) }

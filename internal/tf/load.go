@@ -93,7 +93,7 @@ func load() error {
 					return fmt.Errorf("%s (%s) %w: %s", place.Path, place.Source, err, loadFix)
 				}
 				quietAbseil(handle)
-				return nil
+				return pointAtCUDA(library.path)
 			}
 		}
 		fmt.Fprintf(&tried, "\n  %s (%s): %v", place.Path, place.Source, err)
@@ -118,6 +118,16 @@ func setEnvironment() error {
 		}
 	}
 	return nil
+}
+
+// pointAtCUDA tells TensorFlow's GPU compiler where libdevice is, unless the user has.
+func pointAtCUDA(path string) error {
+	const flag = "--xla_gpu_cuda_data_dir"
+	dir, flags := libtf.CUDADir(path), os.Getenv("XLA_FLAGS")
+	if dir == "" || strings.Contains(flags, flag) {
+		return nil
+	}
+	return os.Setenv("XLA_FLAGS", strings.TrimSpace(flags+" "+flag+"="+strconv.Quote(dir)))
 }
 
 func open(path string) (unsafe.Pointer, error) {
