@@ -1,0 +1,203 @@
+package graphbuild
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+func init() {
+	program.Build = func(model any, setting program.Setting) (*program.Model, error) {
+		if m, _ := model.(Model); m != nil {
+			return buildModel(m, setting)
+		}
+		return nil, errors.New("there is no model function")
+	}
+}
+
+// build holds what a model's three graphs share.
+type build struct {
+	setting         program.Setting
+	modelSite       string
+	trained         map[string]*Variable
+	options         map[string]string
+	freezeMatched   map[string]bool
+	layers          []*Scope
+	differentiating bool
+	misnested       *mistake
+	lateUse         atomic.Pointer[mistake]
+}
+
+func buildModel(model Model, setting program.Setting) (built *program.Model, err error) {
+	if err := tf.Load(); err != nil {
+		return nil, err
+	}
+	defer recoverMistake(&err)
+	b := &build{
+		setting: setting, modelSite: definitionSite(model),
+		trained: map[string]*Variable{}, options: map[string]string{}, freezeMatched: map[string]bool{},
+	}
+	m := &program.Model{Options: b.options, Late: b.lateError}
+	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
+		m.Structure = g.structure(spec)
+		for _, s := range b.layers {
+			m.Layers = append(m.Layers, s.layer())
+		}
+		g.finishTraining(spec)
+		for _, v := range g.variables {
+			m.Variables = append(m.Variables, v.spec)
+		}
+	})
+	m.Eval = b.graph(Eval, model, func(g *Graph, spec Spec) {
+		g.declareLoss(spec)
+		g.reportScalars()
+		g.reportDetails()
+	})
+	m.Predict = b.graph(Predict, model, func(*Graph, Spec) {})
+	if err := b.lateError(); err != nil {
+		return nil, err
+	}
+	return m, b.checkOptionsRead()
+}
+
+// graph runs the model function for one mode, and lets finish add what the mode needs.
+func (b *build) graph(mode Mode, model Model, finish func(*Graph, Spec)) *program.Program {
+	g := &Graph{
+		build: b, mode: mode, record: &ir.Graph{}, checker: ir.NewChecker(), stage: ir.Compute,
+		names: map[string]declaration{}, custom: map[*ir.Node]customGradient{},
+		random:   randomState{draws: map[string]int{}},
+		declared: declarations{tags: map[string]string{lossTag: ""}},
+	}
+	defer func() {
+		g.finished = true
+		g.checker.Close()
+	}()
+	g.out = &program.Program{Graph: g.record}
+	if mode == Train {
+		g.out.Step = &program.Step{Gradients: map[string]string{}}
+	}
+	g.engineVariable(program.Variable{Name: program.StepVariable, DType: Int64}, "optimizer/"+program.StepVariable)
+
+	spec := model(g)
+	if len(g.scopes) > 0 {
+		open := g.scopes[len(g.scopes)-1]
+		failAt(open.site, "scope %s is never left; write `defer g.Enter(name).Leave()`", open.path)
+	}
+	if b.misnested != nil {
+		panic(*b.misnested)
+	}
+	g.declareOutputs(spec.Outputs)
+	finish(g, spec)
+	g.prune()
+	return g.out
+}
+
+const lossTag = "loss"
+
+func (g *Graph) declareLoss(spec Spec) Tensor {
+	loss := spec.Loss
+	if loss.g != g || loss.DType() != Float32 || loss.Rank() != 0 {
+		failAt(g.modelSite, "the Loss of the %v graph is %v; it must be a Float32 scalar of that graph, such as a Mean over the batch", g.mode, loss)
+	}
+	if len(g.declared.penalties) > 0 {
+		defer g.in(ir.Compute, "penalties")()
+		loss = loss.Add(g.Penalties())
+	}
+	g.declared.scalars = slices.Insert(g.declared.scalars, 0, tagged{lossTag, loss})
+	return loss
+}
+
+func (g *Graph) declareOutputs(outputs Named) {
+	defer g.in(ir.Compute, "outputs")()
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		t := outputs[name]
+		if t.g != g || !validName.MatchString(name) {
+			failAt(g.modelSite, "output %q must be a tensor of the %v graph, named with letters, digits, '_', '-' and '.'", name, g.mode)
+		}
+		g.out.Outputs = append(g.out.Outputs, program.Port{Name: name, Tensor: t.expose(name), DType: t.DType(), Shape: t.Shape()})
+	}
+}
+
+// prune drops what nothing needs, such as the labels in the predict graph.
+func (g *Graph) prune() {
+	offset := g.out.Offset
+	g.out.Offset = ""
+	g.record.Prune(g.out.Keep())
+	present := func(tensor string) bool { return g.record.Node(ir.NodeName(tensor)) != nil }
+	if present(offset) {
+		g.out.Offset = offset
+	}
+	for _, in := range g.inputs {
+		if name := in.fed.v.String(); present(name) {
+			g.out.Inputs = append(g.out.Inputs, program.Port{Name: in.name, Tensor: name, DType: in.fed.DType(), Shape: in.fed.Shape()})
+		}
+	}
+	g.out.Variables = slices.DeleteFunc(g.out.Variables, func(b program.Binding) bool { return !present(b.Node) })
+}
+
+// structure hashes the arithmetic behind the loss, so that a resumed run can tell that the model's code has changed.
+func (g *Graph) structure(spec Spec) string {
+	keep := map[string]bool{}
+	for _, t := range append([]Tensor{spec.Loss}, g.declared.penalties...) {
+		if t.g == g {
+			keep[t.v.Node.Name] = true
+		}
+	}
+	forward := g.record.Clone()
+	forward.Prune(keep)
+	position := map[*ir.Node]int{}
+	hash := sha256.New()
+	for i, n := range forward.Nodes {
+		position[n] = i
+		text := fmt.Append(nil, n.Op)
+		for _, in := range n.Inputs {
+			text = fmt.Append(text, " ", position[in.Node], ":", in.Index)
+		}
+		for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
+			value, _ := ir.Marshal(n.Attrs[name]) // the checker has serialized it before
+			text = fmt.Appendf(text, " %s=%x", name, value)
+		}
+		hash.Write(append(text, '\n'))
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+func (b *build) lateError() error {
+	if m := b.lateUse.Load(); m != nil {
+		return *m
+	}
+	return nil
+}
+
+func (b *build) matchFreeze(name string) bool {
+	frozen := false
+	for _, pattern := range b.setting.Freeze {
+		if pattern != "" && matches(pattern, name) {
+			b.freezeMatched[pattern], frozen = true, true
+		}
+	}
+	return frozen
+}
+
+func (b *build) checkOptionsRead() error {
+	for _, name := range slices.Sorted(maps.Keys(b.setting.Options)) {
+		if _, read := b.options[name]; !read {
+			known := strings.Join(slices.Sorted(maps.Keys(b.options)), ", ")
+			if known == "" {
+				known = "none"
+			}
+			return &program.OptionError{Name: name, Value: b.setting.Options[name],
+				Reason: "this model and its optimizer do not use it; they use " + known}
+		}
+	}
+	return nil
+}

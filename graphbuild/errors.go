@@ -1,0 +1,109 @@
+package graphbuild
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+// mistake is the panic that stops a model function. Model code computes with shapes,
+// so it cannot go on past a failed op.
+type mistake struct{ site, scope, problem string }
+
+func (m mistake) Error() string {
+	var b strings.Builder
+	if m.site != "" {
+		b.WriteString(m.site + ": ")
+	}
+	if m.scope != "" {
+		b.WriteString("in " + m.scope + ": ")
+	}
+	return b.String() + m.problem
+}
+
+// Failf stops the build with an error that names the caller's file and line and the current scope.
+// Layers use it to refuse bad arguments.
+func (g *Graph) Failf(format string, args ...any) {
+	panic(mistake{callSite(), g.scopePath(), fmt.Sprintf(format, args...)})
+}
+
+// failAt is Failf for a mistake that comes to light after the line that made it has run.
+func failAt(site, format string, args ...any) {
+	panic(mistake{site: site, problem: fmt.Sprintf(format, args...)})
+}
+
+// recoverMistake is the one boundary at which a panic in model code becomes an error.
+func recoverMistake(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case *program.OptionError:
+		*err = r
+	case mistake:
+		*err = r
+	default:
+		*err = mistake{site: callSite(), problem: fmt.Sprintf("the model panicked: %v", r)}
+	}
+}
+
+// late reports whether the graph is finished. If so it notes an error for the engine to
+// return, because there is no boundary left that could recover a panic.
+func (g *Graph) late() bool {
+	if g.finished {
+		g.lateUse.CompareAndSwap(nil, &mistake{site: callSite(), problem: fmt.Sprintf(
+			"the %v graph is used after its build, so this would never run; declare everything inside the model function", g.mode)})
+	}
+	return g.finished
+}
+
+var module = strings.TrimSuffix(reflect.TypeFor[Graph]().PkgPath(), "graphbuild")
+
+// callSite returns the innermost caller that is neither this library nor Go's runtime.
+// It returns "" if no model code is on the stack.
+func callSite() string {
+	var pcs [48]uintptr
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for {
+		f, more := frames.Next()
+		ours := strings.HasPrefix(f.Function, module+"graphbuild") || strings.HasPrefix(f.Function, module+"internal/")
+		switch {
+		case f.Function == module+"graphbuild.buildModel" || f.Function == "":
+			return ""
+		case strings.HasPrefix(f.Function, "runtime."):
+		case !ours || strings.HasSuffix(f.File, "_test.go"):
+			return fmt.Sprintf("%s:%d", f.File, f.Line)
+		}
+		if !more {
+			return ""
+		}
+	}
+}
+
+func definitionSite(function any) string {
+	f := runtime.FuncForPC(reflect.ValueOf(function).Pointer())
+	file, line := f.FileLine(f.Entry())
+	return fmt.Sprintf("%s:%d", file, line)
+}
+
+func describeCall(op string, inputs []Tensor) string {
+	described := make([]string, len(inputs))
+	for i, in := range inputs {
+		described[i] = in.String()
+	}
+	return op + "(" + strings.Join(described, ", ") + ")"
+}
+
+// scratchNode matches TensorFlow's dump of the failing node, whose names mean nothing to the user.
+var scratchNode = regexp.MustCompile(`(?s)( for '\{\{node |\s*; NodeDef: |\n\t; NodeDef| in NodeDef| ?\(Op<).*`)
+
+func explain(err error) string {
+	if status := (*tf.Error)(nil); errors.As(err, &status) {
+		return scratchNode.ReplaceAllString(status.Message, "")
+	}
+	return err.Error()
+}

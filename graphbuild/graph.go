@@ -1,0 +1,183 @@
+// Package graphbuild is the language in which models are written.
+//
+// A [Model] is a function that builds a graph. It runs once for each [Mode], with variables
+// shared by path. Whatever it declares is run and recorded, or the build fails and says why.
+//
+// Nothing here returns an error. A mistake stops the model function, and the engine call that
+// was building it returns an error with the file and line of the mistake.
+package graphbuild
+
+import (
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Model builds a network in g and says how to train it.
+type Model func(g *Graph) Spec
+
+// Spec is what a model function returns.
+type Spec struct {
+	// Loss is a float32 scalar, a mean over the batch. With the graph's penalties added, it is
+	// minimised and recorded as "loss". It may be left out in Predict mode.
+	Loss Tensor
+	// Optimizer is needed in Train mode only.
+	Optimizer Optimizer
+	// Outputs is what prediction returns.
+	Outputs Named
+}
+
+// Named holds tensors by name.
+type Named map[string]Tensor
+
+// Mode is what a graph is being built for.
+type Mode int
+
+// The modes, in the order in which a model is built for them.
+const (
+	Train   = Mode(program.Train)
+	Eval    = Mode(program.Eval)
+	Predict = Mode(program.Predict)
+)
+
+// String returns "train", "eval" or "predict".
+func (m Mode) String() string { return program.Mode(m).String() }
+
+// DType is a tensor's element type.
+type DType = dtype.DType
+
+// The element types. Variables are always Float32.
+const (
+	Float32 = dtype.Float32
+	Float64 = dtype.Float64
+	Int32   = dtype.Int32
+	Int64   = dtype.Int64
+	Uint8   = dtype.Uint8
+	Bool    = dtype.Bool
+)
+
+// Batch stands for the number of examples in a shape, and for any dimension that is known only at run time.
+const Batch = -1
+
+// Graph is one mode's graph under construction. It is valid only while the model function runs.
+type Graph struct {
+	*build
+	mode     Mode
+	record   *ir.Graph
+	checker  *ir.Checker
+	out      *program.Program
+	stage    ir.Stage
+	finished bool
+
+	scopes    []*Scope
+	names     map[string]declaration
+	variables []*Variable
+	inputs    []input
+	random    randomState
+	declared  declarations
+	custom    map[*ir.Node]customGradient
+	changes   []*ir.Node // nodes that write to variables
+	gate      *ir.Node
+}
+
+// Mode returns what the graph is being built for.
+func (g *Graph) Mode() Mode { return g.mode }
+
+// Training reports whether the mode is Train.
+func (g *Graph) Training() bool { return g.mode == Train }
+
+// TotalSteps returns the number of steps planned for the run, or 0 if that is not known.
+func (g *Graph) TotalSteps() int { return g.setting.TotalSteps }
+
+// Attrs holds an op's attributes. A value is a bool, int, int64, float32, float64, string
+// or DType, or a slice of int, float64, string or DType.
+type Attrs map[string]any
+
+// Op adds any TensorFlow op and returns its outputs. Inputs follow the op's definition, with lists
+// flattened; attributes that follow from them, such as T and N, are filled in. The op's name,
+// attributes, types and shapes are checked here. Ops with side effects are refused, since they
+// would break exact resume, and would not run unless something read their output.
+func (g *Graph) Op(op string, attrs Attrs, inputs ...Tensor) []Tensor {
+	if def, err := ir.OpDef(op); err == nil && (def.GetIsStateful() || len(def.GetOutputArg()) == 0) {
+		g.Failf("%s has state or side effects; use State and Update for state, and Uniform or Normal for random draws", op)
+	}
+	n := g.node(op, op, attrs, inputs...)
+	outputs := make([]Tensor, len(n.Outputs))
+	for i := range outputs {
+		outputs[i] = Tensor{g, n.Out(i)}
+	}
+	return outputs
+}
+
+// op adds a node and returns its first output.
+func (g *Graph) op(op string, attrs Attrs, inputs ...Tensor) Tensor {
+	return Tensor{g, g.node(op, op, attrs, inputs...).Out(0)}
+}
+
+func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
+	values := make([]ir.Value, len(inputs))
+	for i, in := range inputs {
+		g.own(in)
+		values[i] = in.v
+	}
+	if g.late() {
+		return placeholderFor(op, attrs, values)
+	}
+	n, err := g.record.Op(g.path(name), op, ir.Attrs(attrs), values...)
+	if err == nil {
+		err = g.admit(n)
+	}
+	if err != nil {
+		g.Failf("%s: %s", describeCall(op, inputs), explain(err))
+	}
+	return n
+}
+
+// admit finishes a node that was just added to the record.
+func (g *Graph) admit(n *ir.Node) error {
+	n.Stage = g.stage
+	if g.stage == ir.Compute && !g.differentiating {
+		n.Source = callSite()
+	}
+	if err := g.checker.Check(n); err != nil {
+		return err
+	}
+	if n.Op != "Const" && len(n.Outputs) > 0 && g.stage == ir.Compute {
+		for _, s := range g.scopes {
+			s.produced(n)
+		}
+	}
+	return nil
+}
+
+// placeholderFor lets code that uses a finished graph go on to its end; late has noted the error.
+func placeholderFor(op string, attrs Attrs, inputs []ir.Value) *ir.Node {
+	n, err := new(ir.Graph).Op(op, op, ir.Attrs(attrs), inputs...)
+	if err != nil {
+		n = &ir.Node{Outputs: []ir.Type{{DType: Float32}}}
+	}
+	for i := range n.Outputs {
+		n.Outputs[i].UnknownRank = false
+		if len(inputs) > 0 {
+			n.Outputs[i].Shape = inputs[0].Type().Shape
+		}
+	}
+	return n
+}
+
+// own checks that t can be used in g.
+func (g *Graph) own(t Tensor) {
+	if t.graph() != g && !g.late() {
+		g.Failf("a tensor of the %v graph is used in the %v graph; the model function runs once for each mode, so keep no tensor between calls",
+			t.g.mode, g.mode)
+	}
+}
+
+// in directs new nodes to a stage and a path until the returned function is called.
+func (g *Graph) in(stage ir.Stage, path string) (restore func()) {
+	oldStage, oldScopes := g.stage, g.scopes
+	g.stage, g.scopes = stage, []*Scope{{g: g, path: strings.TrimSuffix(path, "/")}}
+	return func() { g.stage, g.scopes = oldStage, oldScopes }
+}

@@ -1,0 +1,108 @@
+package graphbuild
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+type input struct {
+	name string
+	fed  Tensor // before any cast or normalisation
+}
+
+// Input declares a tensor that each batch supplies. Its shape starts with [Batch], and the rest is fixed.
+//
+// If the data's schema gives the field a mean and a standard deviation, a Float32 input is
+// normalised inside the graph, so an exported model takes raw values.
+func (g *Graph) Input(name string, dt DType, shape ...int) Tensor {
+	if g.late() {
+		return Tensor{g, (&ir.Node{Outputs: []ir.Type{{DType: dt, Shape: shape}}}).Out(0)}
+	}
+	g.checkName(name)
+	if len(shape) == 0 || shape[0] != Batch || slices.ContainsFunc(shape[1:], func(d int) bool { return d < 1 }) {
+		g.Failf("input %q has shape %s; it must start with Batch and go on with positive sizes", name, formatShape(shape))
+	}
+	if slices.ContainsFunc(g.inputs, func(in input) bool { return in.name == name }) {
+		g.Failf("the input %q is declared twice", name)
+	}
+	field := program.Field{DType: dt}
+	if len(g.setting.Fields) > 0 {
+		field = g.field(name)
+		if !slices.Equal(field.Shape, shape[1:]) || (field.DType.IsFloat() && !dt.IsFloat()) {
+			g.Failf("input %q is declared as %v%s, but the data has %v%s; use Data to take it as it is",
+				name, dt, formatShape(shape), field.DType, formatShape(append([]int{Batch}, field.Shape...)))
+		}
+	}
+	// Training takes bytes as they are, which is cheapest. Stored graphs take the declared type, so that they suit any data.
+	fedType := dt
+	if g.Training() && field.DType == Uint8 {
+		fedType = Uint8
+	}
+	defer g.in(ir.Compute, "inputs")()
+	x := Tensor{g, g.node(name, "Placeholder", Attrs{"dtype": fedType, "shape": shape}).Out(0)}
+	g.inputs = append(g.inputs, input{name, x})
+	x = x.Cast(dt)
+	if dt == Float32 && field.Mean != nil {
+		inverse := make([]float32, len(field.Std))
+		for i, std := range field.Std {
+			inverse[i] = 1 / std
+		}
+		x = x.Sub(g.alongLastAxis(field.Mean)).Mul(g.alongLastAxis(inverse))
+	}
+	return x
+}
+
+// Data is Input with the shape that the data has. Integer fields other than bytes become Int32, and the rest Float32.
+func (g *Graph) Data(name string) Tensor {
+	field := g.field(name)
+	dt := Float32
+	if field.Mean == nil && (field.DType == Int32 || field.DType == Int64) {
+		dt = Int32
+	}
+	return g.Input(name, dt, append([]int{Batch}, field.Shape...)...)
+}
+
+// Denormalize maps x from the units in which the model sees a field back to the data's own.
+// A regression model applies it to its predictions of "label".
+func (g *Graph) Denormalize(field string, x Tensor) Tensor {
+	if len(g.setting.Fields) == 0 || g.field(field).Mean == nil {
+		return x
+	}
+	f := g.field(field)
+	return x.Mul(g.alongLastAxis(f.Std)).Add(g.alongLastAxis(f.Mean))
+}
+
+// Fields returns the names of the data's tensors, such as "image" and "label".
+// It is empty in a hand-written loop that was given no data set.
+func (g *Graph) Fields() []string {
+	names := make([]string, len(g.setting.Fields))
+	for i, f := range g.setting.Fields {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// Classes returns the number of classes in the data, or 0 if it has none.
+func (g *Graph) Classes() int { return g.setting.Classes }
+
+func (g *Graph) field(name string) program.Field {
+	i := slices.Index(g.Fields(), name)
+	switch {
+	case len(g.setting.Fields) == 0:
+		g.Failf("the model takes the shape of %q from the data, but there is none; give the engine a data set or a schema, or declare the shape with Input", name)
+	case i < 0:
+		g.Failf("the model needs the input %q, but the data has %s", name, strings.Join(g.Fields(), ", "))
+	}
+	return g.setting.Fields[i]
+}
+
+// alongLastAxis makes a single value a scalar, which TensorFlow broadcasts much faster.
+func (g *Graph) alongLastAxis(values []float32) Tensor {
+	if len(values) == 1 {
+		return Const(g, values)
+	}
+	return Const(g, values, len(values))
+}

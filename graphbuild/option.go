@@ -1,0 +1,90 @@
+package graphbuild
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Option is a hyperparameter of a model. The engine's settings or the command line can override it,
+// and the value used is saved in run.json. An override that no option reads is an error.
+type Option[T int | float64 | bool | string] struct {
+	// Name is also the name of the flag, such as "depth".
+	Name    string
+	Default T
+	Usage   string
+}
+
+// Get returns the option's value for this run.
+func (o Option[T]) Get(g *Graph) T {
+	value := o.Default
+	if text, given := g.setting.Options[o.Name]; given {
+		var err error
+		want := "a finite number"
+		switch p := any(&value).(type) {
+		case *int:
+			*p, err = strconv.Atoi(text)
+			want = "a whole number"
+		case *float64:
+			if *p, err = strconv.ParseFloat(text, 64); math.IsNaN(*p) || math.IsInf(*p, 0) {
+				err = strconv.ErrRange
+			}
+		case *bool:
+			*p, err = strconv.ParseBool(text)
+			want = "true or false"
+		case *string:
+			*p = text
+		}
+		if err != nil {
+			o.Refuse(g, "it must be "+want)
+		}
+	}
+	if !g.late() {
+		g.options[o.Name] = fmt.Sprint(value)
+	}
+	return value
+}
+
+// Given reports whether the run overrides the option's default.
+func (o Option[T]) Given(g *Graph) bool {
+	_, given := g.setting.Options[o.Name]
+	return given
+}
+
+// Refuse stops the build because the option's value cannot be used. The reason says what it must be.
+// The command line reports this as wrong usage.
+func (o Option[T]) Refuse(g *Graph, reason string) {
+	text, given := g.setting.Options[o.Name]
+	if !given {
+		g.Failf("%s is %v: %s", o.Name, o.Default, reason)
+	}
+	panic(&program.OptionError{Name: o.Name, Value: text, Reason: reason})
+}
+
+// Flag returns the option's name, default value and usage.
+func (o Option[T]) Flag() (name string, defaultValue any, usage string) {
+	return o.Name, o.Default, o.Usage
+}
+
+// Flag is an [Option] of any type.
+type Flag interface {
+	Flag() (name string, defaultValue any, usage string)
+}
+
+// Definition gives a model a name, flags and a default recipe, for the command line.
+// The optimizer's part of the recipe is in the Spec that Build returns.
+type Definition struct {
+	Name string
+	// About describes the model in one line.
+	About string
+	Build Model
+	// Options lists the options that Build reads, to be offered as flags.
+	Options []Flag
+	// BatchSize is the default batch size; 0 means 128.
+	BatchSize int
+	// Flip and Shift are the default augmentation: mirror images at random, and move them by up to Shift pixels.
+	Flip  bool
+	Shift int
+}

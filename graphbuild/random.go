@@ -1,0 +1,85 @@
+package graphbuild
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+const (
+	philox = 1
+	// philoxBlock is the number of values that one increment of the counter yields.
+	philoxBlock = 4
+)
+
+type randomState struct {
+	offset, examples Tensor
+	draws            map[string]int
+}
+
+// Uniform returns random values from 0 up to 1, in the shape of like.
+//
+// A draw depends on the seed, the step, the scope's path and the example's position in the global
+// batch, and on nothing else. So a resumed run, or one split among workers, draws the same values.
+func (g *Graph) Uniform(like Tensor) Tensor { return g.draw("StatelessRandomUniformV2", like) }
+
+// Normal is Uniform for the standard normal distribution.
+func (g *Graph) Normal(like Tensor) Tensor { return g.draw("StatelessRandomNormalV2", like) }
+
+func (g *Graph) draw(op string, like Tensor) Tensor {
+	g.own(like)
+	if g.late() {
+		return like
+	}
+	path := g.scopePath()
+	digest := keyFor(g.setting.Seed, fmt.Sprintf("%s#%d", path, g.random.draws[path]))
+	g.random.draws[path]++
+	key := g.constant(ir.Const("key", []uint64{binary.LittleEndian.Uint64(digest[:])}, 1))
+	sample := func(shape, firstBlock Tensor) Tensor {
+		counter := g.op("Pack", nil, firstBlock, g.stepCount()).apply("Bitcast", Attrs{"type": dtype.Uint64})
+		return g.op(op, Attrs{"dtype": Float32}, shape, key, counter, g.int(philox))
+	}
+	if like.hasStaticShape() {
+		return sample(like.shapeTensor(), Const(g, []int64{0}))
+	}
+
+	// Each example owns whole blocks of the random stream, so a shard can skip to its first example.
+	offset, examples := g.batchPosition()
+	each := like.apply("Size", nil).apply("FloorDiv", nil, examples)
+	blocks := each.AddScalar(philoxBlock-1).apply("FloorDiv", nil, g.int(philoxBlock))
+	values := sample(g.op("Pack", nil, examples, blocks.Scale(philoxBlock)), offset.Mul(blocks.Cast(Int64)))
+	values = values.apply("Slice", nil, g.ints(0, 0), g.op("Pack", nil, examples, each))
+	return values.reshapeLike(like)
+}
+
+// batchPosition returns where this share of the batch starts, and how many examples it has.
+func (g *Graph) batchPosition() (offset, examples Tensor) {
+	if r := &g.random; r.offset.IsZero() {
+		if len(g.inputs) == 0 {
+			g.Failf("a random draw of varying size needs an Input to take the batch size from")
+		}
+		defer g.in(ir.Compute, "inputs")()
+		zero := Const(g, []int64{0})
+		r.offset = Tensor{g, g.node("offset", "PlaceholderWithDefault", Attrs{"shape": []int{}}, zero).Out(0)}
+		r.examples = g.inputs[0].fed.shapeTensor().Gather(g.int(0))
+		g.out.Offset = r.offset.v.String()
+	}
+	return g.random.offset, g.random.examples
+}
+
+// stepCount returns the number of steps finished before this one.
+func (g *Graph) stepCount() Tensor { return g.names[program.StepVariable].variable.read }
+
+func keyFor(seed uint64, path string) [32]byte {
+	return sha256.Sum256(append(binary.LittleEndian.AppendUint64(nil, seed), path...))
+}
+
+func randomSource(seed uint64, path string) *rand.Rand {
+	key := keyFor(seed, path)
+	return rand.New(rand.NewPCG(binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:])))
+}

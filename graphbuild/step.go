@@ -1,0 +1,195 @@
+package graphbuild
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+const averageSlot = "moving_average"
+
+// finishTraining turns the model's graph into a whole step: compute, reduce, apply and report.
+func (g *Graph) finishTraining(spec Spec) {
+	loss := g.declareLoss(spec)
+	if spec.Optimizer == nil {
+		failAt(g.modelSite, "the model's Spec has no Optimizer")
+	}
+	modelVariables := slices.DeleteFunc(slices.Clone(g.variables), func(v *Variable) bool { return v.spec.Kind == program.Slot })
+	g.auditFreeze(modelVariables)
+	gradients := g.parameterGradients(loss, modelVariables)
+	nextStates := g.stateUpdates(modelVariables)
+
+	for i, gradient := range gradients {
+		gradients[i].Value = g.reduced(gradient.Param.Name(), gradient.Value, program.Gradient)
+		g.out.Step.Gradients[gradient.Param.Name()] = gradients[i].Value.v.String()
+	}
+	for i, s := range g.declared.scalars {
+		g.declared.scalars[i].value = g.reduced(nodeNameFor(s.tag), s.value, program.Mean)
+	}
+	for i, m := range g.declared.metrics {
+		if m.kind == program.ScalarMetric {
+			g.declared.metrics[i].value = g.reduced(nodeNameFor(m.tag), m.value, program.Sum)
+		}
+	}
+	g.declareDefaultDetails(gradients)
+
+	defer g.in(ir.Apply, "optimizer")()
+	barrier := g.node("barrier", "NoOp", nil)
+	g.gate = g.node("gate", "NoOp", nil)
+	g.gate.Control = []*ir.Node{barrier}
+	for _, v := range modelVariables {
+		if next, ok := nextStates[v]; ok {
+			v.Update(g.reduced(v.Name(), next, program.StateUpdate))
+		}
+	}
+	g.optimize(spec.Optimizer, gradients)
+	g.average(modelVariables)
+	g.reportScalars()
+	g.reportDetails()
+	g.advance(barrier)
+}
+
+func (g *Graph) auditFreeze(variables []*Variable) {
+	for _, pattern := range g.setting.Freeze {
+		if !g.freezeMatched[pattern] {
+			var layers []string
+			for _, v := range variables {
+				top, _, _ := strings.Cut(v.Name(), "/")
+				layers = append(layers, top)
+			}
+			panic(&program.OptionError{Name: "freeze", Value: pattern,
+				Reason: "it matches no variable; the model's top level has " + strings.Join(slices.Compact(layers), ", ")})
+		}
+	}
+}
+
+func (g *Graph) parameterGradients(loss Tensor, variables []*Variable) []Gradient {
+	var gradients []Gradient
+	var reads []Tensor
+	for _, v := range variables {
+		if v.spec.Kind == program.Param && !v.Frozen() {
+			gradients, reads = append(gradients, Gradient{Param: v}), append(reads, v.read)
+		}
+	}
+	if len(gradients) == 0 {
+		failAt(g.modelSite, "the model has no parameter to train; declare one with Param, or freeze less")
+	}
+	for i, value := range g.differentiate(loss, reads) {
+		if v := gradients[i].Param; value.IsZero() {
+			failAt(v.site, "no gradient reaches the parameter %s, so it would never be trained; use it in the loss, or Freeze it", v.Name())
+		}
+		gradients[i].Value = value
+	}
+	return gradients
+}
+
+func (g *Graph) stateUpdates(variables []*Variable) map[*Variable]Tensor {
+	next := map[*Variable]Tensor{}
+	for _, v := range variables {
+		if v.spec.Kind != program.State || v.Frozen() {
+			continue
+		}
+		if len(v.updates) < v.uses {
+			failAt(v.site, "the state %s is never updated; call its Update in Train mode, once for each use, or Freeze it", v.Name())
+		}
+		restore := g.in(ir.Compute, v.Name())
+		if next[v] = g.sum(v.updates); v.uses > 1 {
+			next[v] = next[v].Scale(1 / float64(v.uses))
+		}
+		restore()
+	}
+	return next
+}
+
+// reduced passes a result of the compute stage through the reduce stage.
+func (g *Graph) reduced(name string, t Tensor, kind program.ReduceKind) Tensor {
+	defer g.in(ir.Reduce, "optimizer/reduce")()
+	n := g.node(name, "Identity", nil, t)
+	g.out.Step.Reduced = append(g.out.Step.Reduced, program.Reduced{Node: n.Name, Kind: kind})
+	return Tensor{g, n.Out(0)}
+}
+
+func (g *Graph) declareDefaultDetails(gradients []Gradient) {
+	for _, gradient := range gradients {
+		g.Histogram("weights/"+gradient.Param.Name(), gradient.Param.read)
+		g.Histogram("gradients/"+gradient.Param.Name(), gradient.Value)
+	}
+	for _, in := range g.inputs {
+		if in.name == "image" && isImages(in.fed) {
+			g.Image("inputs", in.fed)
+		}
+	}
+}
+
+func (g *Graph) optimize(optimizer Optimizer, gradients []Gradient) {
+	if limit := g.setting.ClipNorm; limit > 0 {
+		restore := g.in(ir.Apply, "optimizer/clip")
+		halves := make([]Tensor, len(gradients))
+		for i, gradient := range gradients {
+			halves[i] = gradient.Value.apply("L2Loss", nil)
+		}
+		norm := g.sum(halves).Scale(2).Sqrt()
+		g.Scalar("gradient_norm", norm)
+		factor := g.Float(limit).Div(norm.Maximum(g.Float(limit)))
+		for i := range gradients {
+			gradients[i].Value = gradients[i].Value.Mul(factor)
+		}
+		restore()
+	}
+	optimizer.Apply(g, slices.Clone(gradients))
+	for _, gradient := range gradients {
+		if v := gradient.Param; v.lastChange == nil {
+			failAt(v.site, "the optimizer, a %T, does not update the parameter %s", optimizer, v.Name())
+		}
+	}
+	for _, v := range g.variables {
+		if v.spec.Kind == program.Slot && v.lastChange == nil && v.Name() != program.StepVariable {
+			failAt(v.site, "the optimizer never updates its slot %s", v.Name())
+		}
+	}
+}
+
+// average keeps a moving average of each variable's value after the step.
+func (g *Graph) average(variables []*Variable) {
+	decay := g.setting.EMA
+	if decay == 0 {
+		return
+	}
+	// Early on the decay is lower, or the average would be mostly the random initial weights.
+	share := g.PerStep("average_share", func(step int) float64 { return 1 - min(decay, float64(1+step)/float64(10+step)) })
+	for _, v := range variables {
+		if v.Frozen() {
+			continue
+		}
+		name := v.Name() + "/" + averageSlot
+		average := g.engineVariable(program.Variable{Name: name, DType: Float32, Shape: v.spec.Shape, AverageOf: v.Name()}, "optimizer/"+name)
+		restore := g.in(ir.Apply, "optimizer/"+name)
+		after := v.handle.apply("ReadVariableOp", Attrs{"dtype": Float32})
+		after.v.Node.Control = []*ir.Node{v.lastChange}
+		average.ApplyOp("AssignAddVariableOp", nil, nil, after.Sub(average.read).Mul(share))
+		restore()
+	}
+}
+
+// advance closes the step: the barrier orders all reads before all writes, and one target runs every write.
+func (g *Graph) advance(barrier *ir.Node) {
+	step := g.out.Step
+	consumers := g.record.Consumers()
+	for _, v := range g.variables {
+		if len(consumers[v.read.v]) > 0 {
+			barrier.Control = append(barrier.Control, v.read.v.Node)
+		}
+	}
+	// Waiting for the gradients too lets the weights change in place: nothing holds their old values any more.
+	for _, r := range step.Reduced {
+		barrier.Control = append(barrier.Control, g.record.Node(r.Node))
+	}
+	counter := g.names[program.StepVariable].variable
+	count := g.node("count_step", "AssignAddVariableOp", nil, counter.handle, Const(g, []int64{1}))
+	count.Control = []*ir.Node{barrier}
+	target := g.node("step", "NoOp", nil)
+	target.Control = append(slices.Clone(g.changes), count)
+	step.Target, step.Barrier, step.Gate = target.Name, barrier.Name, g.gate.Name
+}
