@@ -1,0 +1,144 @@
+#include "panel.h"
+
+// multiply_block keeps its sums in registers, so rows must be a constant where it is inlined.
+INLINE void multiply_block(int rows, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c, i64 c_row, bool add) {
+  vec left[PANEL_ROWS], right[PANEL_ROWS];
+  UNROLL for (int i = 0; i < rows; i++) left[i] = right[i] = splat(0);
+  const float *upper = a.data, *lower = rows > 3 ? a.data + 3 * a.row : a.data;
+  _Pragma("GCC unroll 2") do {
+    vec b_left = load(b), b_right = load(b + LANES);
+    UNROLL for (int i = 0; i < rows; i++) {
+      vec factor = splat(i < 3 ? upper[i * a.row] : lower[(i - 3) * a.row]);
+      left[i] += factor * b_left;
+      right[i] += factor * b_right;
+    }
+    upper += a.column;
+    lower += a.column;
+    b += b_row;
+  } while (--depth > 0);
+  if (add) {
+    UNROLL for (int i = 0; i < rows; i++) {
+      left[i] += load(c + i * c_row);
+      right[i] += load(c + i * c_row + LANES);
+    }
+  }
+  UNROLL for (int i = 0; i < rows; i++) {
+    store(c + i * c_row, left[i]);
+    store(c + i * c_row + LANES, right[i]);
+  }
+}
+
+static SIMD void multiply_whole(i64 rows, i64 depth, const gt_matrix *matrix, const float *b, i64 b_row, float *c,
+                                i64 c_row, bool add) {
+  gt_matrix a = *matrix;
+  // Fewer than four rows cannot hide the latency of a multiply-add, so the last two blocks share what is left.
+  for (; rows >= PANEL_ROWS + 4 || rows == PANEL_ROWS; rows -= PANEL_ROWS) {
+    multiply_block(PANEL_ROWS, depth, a, b, b_row, c, c_row, add);
+    a.data += PANEL_ROWS * a.row;
+    c += PANEL_ROWS * c_row;
+  }
+  while (rows > 0) {
+    i64 block = rows > PANEL_ROWS ? 4 : rows;
+    switch (block) {
+      case 5: multiply_block(5, depth, a, b, b_row, c, c_row, add); break;
+      case 4: multiply_block(4, depth, a, b, b_row, c, c_row, add); break;
+      case 3: multiply_block(3, depth, a, b, b_row, c, c_row, add); break;
+      case 2: multiply_block(2, depth, a, b, b_row, c, c_row, add); break;
+      default: multiply_block(1, depth, a, b, b_row, c, c_row, add); break;
+    }
+    rows -= block;
+    a.data += block * a.row;
+    c += block * c_row;
+  }
+}
+
+SIMD void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c,
+                            i64 c_row, bool add) {
+  if (columns >= PANEL) {
+    multiply_whole(rows, depth, &a, b, b_row, c, c_row, add);
+    return;
+  }
+  enum { BLOCK = 4 * PANEL_ROWS };
+  float whole[BLOCK * PANEL];
+  for (i64 first = 0; first < rows; first += BLOCK) {
+    i64 count = min64(BLOCK, rows - first);
+    gt_matrix part = submatrix(a, first, 0);
+    multiply_whole(count, depth, &part, b, b_row, whole, PANEL, false);
+    for (i64 i = 0; i < count; i++) {
+      for (i64 j = 0; j < columns; j += LANES) {
+        float *to = c + (first + i) * c_row + j;
+        vec sum = load(whole + i * PANEL + j);
+        store_n(to, add ? sum + load_n(to, columns - j) : sum, columns - j);
+      }
+    }
+  }
+}
+
+static SIMD void pack_rows(float *panels, gt_matrix b, i64 depth, i64 columns) {
+  enum { AHEAD = 12 };  // rows lie too far apart for the processor to fetch them unasked
+  for (i64 k = 0; k < depth; k++) {
+    const float *row = b.data + k * b.row;
+    for (i64 j = 0; j < columns; j += PANEL) {
+      float *to = panels + j * depth + k * PANEL;
+      __builtin_prefetch(row + AHEAD * b.row + j);
+      store(to, load_n(row + j, columns - j));
+      store(to + LANES, load_n(row + j + LANES, columns - j - LANES));
+    }
+  }
+}
+
+static SIMD void pack_columns(float *panels, gt_matrix b, i64 depth, i64 columns) {
+  for (i64 j = 0; j < round_up(columns, PANEL); j += LANES) {
+    float *to = panels + j / PANEL * PANEL * depth + j % PANEL;
+    const float *from = b.data + j * b.column;
+    i64 k = 0;
+    for (; j + LANES <= columns && k + LANES <= depth; k += LANES) {
+      vec v[LANES];
+      UNROLL for (int i = 0; i < LANES; i++) v[i] = load(from + i * b.column + k);
+      transpose8(v);
+      UNROLL for (int i = 0; i < LANES; i++) store(to + (k + i) * PANEL, v[i]);
+    }
+    for (; k < depth; k++) {
+      store(to + k * PANEL, splat(0));
+      for (i64 i = 0; i < min64(LANES, columns - j); i++) to[k * PANEL + i] = from[i * b.column + k];
+    }
+  }
+}
+
+void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns) {
+  (b.column == 1 ? pack_rows : pack_columns)(panels, b, depth, columns);
+}
+
+SIMD void gt_finish_rows(float *c, i64 c_row, i64 rows, i64 columns, gt_epilogue epilogue, i64 first_column) {
+  if (!epilogue.bias && epilogue.slope == NO_ACTIVATION) return;
+  for (i64 j = 0; j < columns; j += LANES) {
+    i64 n = columns - j;
+    vec bias = epilogue.bias ? load_n(epilogue.bias + first_column + j, n) : splat(0);
+    float *p = c + j;
+    for (i64 i = 0; i < rows; i++, p += c_row) store_n(p, activate(load_n(p, n) + bias, epilogue.slope), n);
+  }
+}
+
+enum { SUM_GRAIN = 2048 };
+
+typedef struct {
+  float *sum;
+  const float *parts;
+  i64 part_count, count;
+} sum_job;
+
+static SIMD void sum_task(const void *job, i64 index, float *scratch) {
+  const sum_job *s = job;
+  i64 begin = index * SUM_GRAIN, end = min64(s->count, begin + SUM_GRAIN);
+  memcpy(s->sum + begin, s->parts + begin, (end - begin) * sizeof(float));
+  for (i64 p = 1; p < s->part_count; p++) {
+    const float *part = s->parts + p * s->count;
+    for (i64 i = begin; i < end; i += LANES) {
+      store_n(s->sum + i, load_n(s->sum + i, end - i) + load_n(part + i, end - i), end - i);
+    }
+  }
+}
+
+bool gt_sum_parts(float *sum, const float *parts, i64 part_count, i64 count) {
+  return gt_pool_run(sum_task, &(sum_job){sum, parts, part_count, count}, ceil_div(count, SUM_GRAIN), 0);
+}

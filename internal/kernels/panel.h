@@ -1,0 +1,54 @@
+// The inner loop of every matrix product and convolution. A panel is a matrix of 16 columns.
+#ifndef GRAPHTRAIN_PANEL_H
+#define GRAPHTRAIN_PANEL_H
+
+#include "compute.h"
+
+enum {
+  PANEL = 16,
+  PANEL_ROWS = 6,     // 6 by 16 sums fill 12 of the 16 vector registers
+  PANEL_DEPTH = 256,  // a panel this deep takes half of the first-level cache
+};
+
+// gt_panel_multiply sets c (rows by columns, at most 16) to a times the panel b, or adds that to it.
+// All 16 columns of b must be readable.
+void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c, i64 c_row,
+                       bool add);
+
+// gt_panel_pack copies b (depth by columns) into consecutive panels of depth rows, padded with zeros.
+void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns);
+
+// gt_finish_rows applies an epilogue to c, whose first column has the bias at index first_column.
+void gt_finish_rows(float *c, i64 c_row, i64 rows, i64 columns, gt_epilogue epilogue, i64 first_column);
+
+// gt_sum_parts sets sum to the total of consecutive arrays of count floats, in order, on the pool.
+bool gt_sum_parts(float *sum, const float *parts, i64 part_count, i64 count);
+
+static inline gt_matrix submatrix(gt_matrix m, i64 row, i64 column) {
+  return (gt_matrix){m.data + row * m.row + column * m.column, m.row, m.column};
+}
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+
+INLINE void transpose8(vec v[LANES]) {
+  vec s[LANES], t[LANES];
+  UNROLL for (int i = 0; i < LANES; i += 2) {
+    s[i] = SHUFFLE(v[i], v[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+    s[i + 1] = SHUFFLE(v[i], v[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+  UNROLL for (int i = 0; i < 4; i++) {
+    int from = i / 2 * 4 + i % 2;
+    t[2 * i] = SHUFFLE(s[from], s[from + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+    t[2 * i + 1] = SHUFFLE(s[from], s[from + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+  }
+  UNROLL for (int i = 0; i < 4; i++) {
+    v[i] = SHUFFLE(t[i], t[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+    v[i + 4] = SHUFFLE(t[i], t[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+  }
+}
+
+#endif

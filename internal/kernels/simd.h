@@ -1,0 +1,101 @@
+// Vectors of eight floats in the compiler's vector extensions, and the few helpers that every kernel shares.
+#ifndef GRAPHTRAIN_SIMD_H
+#define GRAPHTRAIN_SIMD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+// Only functions marked SIMD hold AVX2 instructions, so the rest of the binary runs on any x86-64.
+#ifdef __x86_64__
+#define SIMD __attribute__((target("avx2,fma")))
+#else
+#define SIMD
+#endif
+#define INLINE static inline __attribute__((always_inline)) SIMD
+#define UNROLL _Pragma("GCC unroll 8")
+
+// AddressSanitizer does not see masked loads and stores, so it gets the plain loops.
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#define MASKED_MOVES 1
+#endif
+
+enum { LANES = 8 };
+
+typedef int64_t i64;
+typedef float vec __attribute__((vector_size(32)));
+typedef int32_t mask __attribute__((vector_size(32)));
+typedef float unaligned_vec __attribute__((vector_size(32), aligned(4), may_alias));
+
+static inline i64 min64(i64 a, i64 b) { return a < b ? a : b; }
+static inline i64 max64(i64 a, i64 b) { return a > b ? a : b; }
+static inline i64 clamp64(i64 x, i64 low, i64 high) { return max64(low, min64(x, high)); }
+static inline i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+static inline i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
+
+// share is where part i begins when count items are cut into nearly equal parts.
+static inline i64 share(i64 count, i64 parts, i64 i) { return count * i / parts; }
+
+// part_count cuts count items into a power of two of parts, at most limit, of at least grain items each.
+// It never looks at the thread count, so sums taken part by part come out the same on every machine.
+static inline i64 part_count(i64 count, i64 grain, i64 limit) {
+  i64 parts = 1;
+  while (2 * parts <= limit && 2 * parts * grain <= count) parts *= 2;
+  return parts;
+}
+
+INLINE vec splat(float x) { return (vec){x, x, x, x, x, x, x, x}; }
+INLINE vec load(const float *p) { return *(const unaligned_vec *)p; }
+INLINE void store(float *p, vec v) { *(unaligned_vec *)p = v; }
+INLINE vec keep(mask m, vec v) { return (vec)(m & (mask)v); }
+INLINE vec choose(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
+INLINE mask lanes_below(i64 n) { return (mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)n; }
+
+// load_n reads the first n lanes, or all of them if n is larger, and zeroes the others.
+INLINE vec load_n(const float *p, i64 n) {
+  if (__builtin_expect(n >= LANES, 1)) return load(p);
+#ifdef MASKED_MOVES
+  return __builtin_ia32_maskloadps256((const vec *)p, lanes_below(n));
+#else
+  vec v = {0};
+  if (n > 0) memcpy(&v, p, n * sizeof(float));
+  return v;
+#endif
+}
+
+// store_n writes the first n lanes, or all of them if n is larger.
+INLINE void store_n(float *p, vec v, i64 n) {
+  if (__builtin_expect(n >= LANES, 1)) {
+    store(p, v);
+    return;
+  }
+#ifdef MASKED_MOVES
+  __builtin_ia32_maskstoreps256((vec *)p, lanes_below(n), v);
+#else
+  if (n > 0) memcpy(p, &v, n * sizeof(float));
+#endif
+}
+
+INLINE vec square_root(vec v) {
+#ifdef __x86_64__
+  return __builtin_ia32_sqrtps256(v);
+#else
+  for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrtf(v[i]);
+  return v;
+#endif
+}
+
+// An activation is its slope below zero: 1 for none, 0 for ReLU, anything between for leaky ReLU.
+#define NO_ACTIVATION 1.0f
+
+// activate keeps NaN, and ReLU takes minus infinity to zero, as the stock ops do.
+INLINE vec activate(vec x, float slope) {
+  if (slope == NO_ACTIVATION) return x;
+  if (slope == 0) return keep(~(x < 0), x);
+  return choose(x < 0, x * slope, x);
+}
+
+// activation_gradient takes the activation's input or its output, which have the same sign.
+INLINE vec activation_gradient(vec dy, vec y, float slope) { return choose(y > 0, dy, dy * slope); }
+
+#endif

@@ -1,0 +1,205 @@
+// Winograd convolution at stride 1: F(4x4, 3x3) and F(2x2, 5x5). At each of the 36 points of a transformed tile,
+// the convolution is a matrix product over channels. This file decides who multiplies what, and when.
+#include "winograd.h"
+
+int T_BLOCK = 48, T_LAYOUT = 0, T_WIDE=1<<19, T_PART=64;
+enum {
+  MAX_PARTS = 32,
+  WAVE_FLOATS = 1 << 22,  // transformed tiles that the schedule by panels holds at a time
+};
+#define BLOCK_TILES T_BLOCK
+#define PART_TILES T_PART
+#define NARROW_FILTER_FLOATS T_WIDE
+
+typedef struct {
+  gt_pass pass;
+  i64 panels, block_tiles;
+  i64 parts;                   // by tiles: the ranges of tiles, each with its own sum of the filter's gradient
+  float *filters, *part_sums;  // by tiles: every panel of the transformed filter, and those sums
+  i64 wave_first, wave_tiles;  // by panels: the tiles that are transformed now
+  float *wave;
+} schedule;
+
+// tiles_in lays out a block of tiles. Strides of an odd number of cache lines spread it over all cache sets.
+static gt_tiles tiles_in(const schedule *s, float *data, i64 channels) {
+  i64 tile = round_up(channels, PANEL);
+  if (T_LAYOUT == 1 || (T_LAYOUT==2 && channels==PANEL)) return (gt_tiles){data, tile, POINTS * tile | PANEL};
+  if (tile > 4 * PANEL) tile |= PANEL;
+  return (gt_tiles){data, (s->block_tiles * tile) | PANEL, tile};
+}
+
+static i64 block_floats(const schedule *s, i64 channels) { gt_tiles t = tiles_in(s, NULL, channels); return max64(POINTS * t.point, s->block_tiles*t.tile); }
+
+static i64 filter_floats(const gt_pass *p) { return p->taps * p->taps * p->from.channels * p->to.channels; }
+
+// convolve_block finishes one panel of the target from a block of transformed source tiles.
+static void convolve_block(const gt_pass *p, i64 first, i64 count, i64 panel, gt_tiles source, const float *filter,
+                           gt_tiles products) {
+  for (i64 point = 0; point < POINTS; point++) {
+    for (i64 k = 0; k < p->from.channels; k += PANEL_DEPTH) {
+      gt_matrix tiles = {source.data + point * source.point + k, source.tile, 1};
+      gt_panel_multiply(count, PANEL, min64(PANEL_DEPTH, p->from.channels - k), tiles,
+                        filter + point * filter_point_floats(p) + k * PANEL, PANEL,
+                        products.data + point * products.point, products.tile, k > 0);
+    }
+  }
+  gt_collect_tiles(p, first, count, panel, products);
+}
+
+// correlate_block sums a block of tiles into one panel of the transformed gradient of the filter.
+static void correlate_block(const gt_pass *p, i64 first, i64 count, i64 panel, gt_tiles source, gt_tiles paired,
+                            float *sums, bool add) {
+  gt_evaluate_tiles(p, first, count, panel, paired);
+  for (i64 point = 0; point < POINTS; point++) {
+    gt_matrix transposed = {source.data + point * source.point, 1, source.tile};
+    gt_panel_multiply(p->from.channels, PANEL, count, transposed, paired.data + point * paired.point, paired.tile,
+                      sums + point * filter_point_floats(p), PANEL, add);
+  }
+}
+
+static void filter_task(const void *job, i64 panel, float *scratch) {
+  const schedule *s = job;
+  gt_evaluate_filter(&s->pass, panel, s->filters + panel * filter_panel_floats(&s->pass));
+}
+
+static void part_task(const void *job, i64 part, float *scratch) {
+  const schedule *s = job;
+  const gt_pass *p = &s->pass;
+  gt_tiles source = tiles_in(s, scratch, p->from.channels);
+  gt_tiles work = tiles_in(s, source.data + block_floats(s, p->from.channels), PANEL);
+  float *sums = work.data + block_floats(s, PANEL);
+  const i64 begin = share(p->tiles, s->parts, part), end = share(p->tiles, s->parts, part + 1);
+
+  for (i64 first = begin; first < end; first += s->block_tiles) {
+    i64 count = min64(s->block_tiles, end - first);
+    gt_spread_tiles(p, first, count, source);
+    for (i64 panel = 0; panel < s->panels; panel++) {
+      i64 at = panel * filter_panel_floats(p);
+      if (p->filter_gradient) correlate_block(p, first, count, panel, source, work, sums + at, first > begin);
+      if (p->target) convolve_block(p, first, count, panel, source, s->filters + at, work);
+    }
+  }
+  for (i64 panel = 0; p->filter_gradient && panel < s->panels; panel++) {
+    gt_collect_filter(p, panel, sums + panel * filter_panel_floats(p), s->part_sums + part * filter_floats(p), false);
+  }
+}
+
+// even_block is the size of the fewest blocks that hold these tiles, so that the last is not left nearly empty.
+static i64 even_block(i64 tiles) { return round_up(ceil_div(tiles, ceil_div(tiles, BLOCK_TILES)), PANEL_ROWS); }
+
+// shared_with_zeros returns shared memory, and puts the pass's row of zeros in front of it.
+static float *shared_with_zeros(gt_pass *p, i64 floats) {
+  i64 zeros = SPAN * round_up(max64(p->from.channels, p->to.channels), PANEL);
+  float *shared = gt_pool_shared(GT_SHARED_KERNEL, zeros + floats);
+  if (!shared) return NULL;
+  p->zeros = memset(shared, 0, zeros * sizeof(float));
+  return shared + zeros;
+}
+
+// by_tiles serves many tiles and a small filter. The filter is transformed once, and each task takes its own tiles
+// through all three stages while they are in its cache.
+static bool by_tiles(schedule *s) {
+  gt_pass *p = &s->pass;
+  i64 transformed = s->panels * filter_panel_floats(p), sums = p->filter_gradient ? s->parts * filter_floats(p) : 0;
+  s->block_tiles = even_block(ceil_div(p->tiles, s->parts));
+  if (!(s->filters = shared_with_zeros(p, transformed + sums))) return false;
+  s->part_sums = s->filters + transformed;
+
+  i64 scratch = block_floats(s, p->from.channels) + block_floats(s, PANEL) + (sums ? transformed : 0);
+  if (p->target && !gt_pool_run(filter_task, s, s->panels, 0)) return false;
+  if (!gt_pool_run(part_task, s, s->parts, scratch)) return false;
+  return !sums || gt_sum_parts(p->filter_gradient, s->part_sums, s->parts, filter_floats(p));
+}
+
+static gt_tiles wave_block(const schedule *s, i64 block) {
+  return tiles_in(s, s->wave + block * block_floats(s, s->pass.from.channels), s->pass.from.channels);
+}
+
+static void spread_task(const void *job, i64 index, float *scratch) {
+  const schedule *s = job;
+  i64 tile = index * PANEL_ROWS;
+  gt_tiles out = wave_block(s, tile / s->block_tiles);
+  out.data += tile % s->block_tiles * out.tile;
+  gt_spread_tiles(&s->pass, s->wave_first + tile, min64(PANEL_ROWS, s->wave_tiles - tile), out);
+}
+
+static void panel_task(const void *job, i64 panel, float *scratch) {
+  const schedule *s = job;
+  const gt_pass *p = &s->pass;
+  gt_tiles work = tiles_in(s, scratch, PANEL);
+  float *filter = scratch + block_floats(s, PANEL);
+  if (p->filter_gradient) {
+    for (i64 t = 0; t < s->wave_tiles; t += s->block_tiles) {
+      correlate_block(p, s->wave_first + t, min64(s->block_tiles, s->wave_tiles - t), panel,
+                      wave_block(s, t / s->block_tiles), work, filter, t > 0);
+    }
+    gt_collect_filter(p, panel, filter, p->filter_gradient, s->wave_first > 0);
+  }
+  if (p->target) {
+    gt_evaluate_filter(p, panel, filter);
+    for (i64 t = 0; t < s->wave_tiles; t += s->block_tiles) {
+      convolve_block(p, s->wave_first + t, min64(s->block_tiles, s->wave_tiles - t), panel,
+                     wave_block(s, t / s->block_tiles), filter, work);
+    }
+  }
+}
+
+// by_panels serves few tiles or a large filter, which is four times as large once transformed. A wave of tiles is
+// transformed for all tasks, and each task transforms only its own panel of the filter.
+static bool by_panels(schedule *s) {
+  gt_pass *p = &s->pass;
+  i64 most = max64(WAVE_FLOATS / (POINTS * p->from.channels), 4 * BLOCK_TILES);
+  i64 wave_tiles = ceil_div(p->tiles, ceil_div(p->tiles, most));
+  s->block_tiles = even_block(wave_tiles);
+  s->wave = shared_with_zeros(p, ceil_div(wave_tiles, s->block_tiles) * block_floats(s, p->from.channels));
+  if (!s->wave) return false;
+
+  for (s->wave_first = 0; s->wave_first < p->tiles; s->wave_first += wave_tiles) {
+    s->wave_tiles = min64(wave_tiles, p->tiles - s->wave_first);
+    if (!gt_pool_run(spread_task, s, ceil_div(s->wave_tiles, PANEL_ROWS), 0)) return false;
+    if (!gt_pool_run(panel_task, s, s->panels, block_floats(s, PANEL) + filter_panel_floats(p))) return false;
+  }
+  return true;
+}
+
+static bool run(gt_pass p, const gt_window *w) {
+  p.taps = (int)w->rows;
+  p.step = SPAN + 1 - p.taps;
+  p.tiles_down = ceil_div(p.to.height, p.step);
+  p.tiles_across = ceil_div(p.to.width, p.step);
+  p.tiles = w->batch * p.tiles_down * p.tiles_across;
+  schedule s = {.pass = p, .panels = ceil_div(p.to.channels, PANEL), .parts = part_count(p.tiles, PART_TILES, MAX_PARTS)};
+  bool narrow = s.panels * filter_panel_floats(&p) <= NARROW_FILTER_FLOATS;
+  return narrow && s.parts >= min64(s.panels, 4) ? by_tiles(&s) : by_panels(&s);
+}
+
+bool gt_winograd(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue) {
+  gt_pass forward = {
+      .from = {s->height, s->width, s->channels},
+      .to = {s->out_height, s->out_width, s->out_channels},
+      .pad_top = s->pad_top,
+      .pad_left = s->pad_left,
+      .source = x,
+      .filter = w,
+      .target = y,
+      .epilogue = epilogue,
+  };
+  return run(forward, s);
+}
+
+bool gt_winograd_gradient(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw) {
+  gt_pass backward = {
+      .from = {s->out_height, s->out_width, s->out_channels},
+      .to = {s->height, s->width, s->channels},
+      .pad_top = s->rows - 1 - s->pad_top,
+      .pad_left = s->columns - 1 - s->pad_left,
+      .backward = true,
+      .source = dy,
+      .filter = w,
+      .paired = x,
+      .target = dx,
+      .filter_gradient = dw,
+      .epilogue = NO_EPILOGUE,
+  };
+  return run(backward, s);
+}
