@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"errors"
+	"regexp"
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/internal/dtype"
@@ -72,6 +73,9 @@ func (o Output) DType() dtype.DType {
 func (o Output) String() string { return o.Op.Name() + ":" + strconv.Itoa(o.Index) }
 
 func (o Output) c() C.TF_Output { return C.TF_Output{oper: o.Op.c, index: C.int(o.Index)} }
+
+// validName is the rule that TensorFlow applies on import, but not when a node is added.
+var validName = regexp.MustCompile(`^[A-Za-z0-9.][A-Za-z0-9_./>-]*$`)
 
 // OpSpec describes an operation to add.
 type OpSpec struct {
@@ -144,6 +148,9 @@ func (g *Graph) checkSpec(spec OpSpec) (inputs [][]C.TF_Output, err error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !validName.MatchString(spec.Name) {
+		return nil, errorf(InvalidArgument, "%q is not a valid node name", spec.Name)
 	}
 	inputs = make([][]C.TF_Output, len(spec.Inputs))
 	for i, input := range spec.Inputs {

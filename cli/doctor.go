@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/graphtrain/graphtrain/internal/download"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+func newDoctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Report the library, devices and kernels in use",
+		Long: `Load libtensorflow and report its file, its version, the devices and the kernels in use.
+If it cannot be loaded, list the places tried and exit with status 1.`,
+		Example: `  train doctor
+  train doctor --verbose   # with TensorFlow's own log, which says why a GPU is missing`,
+		Args: cobra.NoArgs,
+		RunE: runDoctor,
+	}
+}
+
+func runDoctor(cmd *cobra.Command, _ []string) error {
+	devices, err := tf.Devices()
+	if err != nil {
+		return err
+	}
+	gpuBuild, err := libraryHasGPUKernels()
+	if err != nil {
+		return err
+	}
+	cache, err := download.CacheDir()
+	if err != nil {
+		cache = err.Error()
+	}
+
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	row := func(name, value string) { fmt.Fprintf(table, "%s\t%s\n", name, value) }
+	row("library", tf.Path())
+	row("version", tf.Version())
+	for _, device := range devices {
+		_, name, _ := strings.Cut(device.Name, "/device:")
+		if device.Type == "CPU" {
+			row("device", fmt.Sprintf("%s, %d cores, %s/%s", name, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH))
+		} else {
+			row("device", fmt.Sprintf("%s, %.1f GiB", name, float64(device.Memory)/(1<<30)))
+		}
+	}
+	if !slices.ContainsFunc(devices, func(d tf.Device) bool { return d.Type == "GPU" }) {
+		if gpuBuild {
+			row("gpu", "none: no driver, CUDA library or visible device was found (--verbose says which)")
+		} else {
+			row("gpu", "none: this library is built for the CPU only (see `train setup --gpu`)")
+		}
+	}
+	row("oneDNN", describeOneDNN())
+	row("cache", cache)
+	return table.Flush()
+}
+
+func registeredKernels(op string) ([]*pb.KernelDef, error) {
+	serialized, err := tf.KernelsForOp(op)
+	if err != nil {
+		return nil, err
+	}
+	var list pb.KernelList
+	err = proto.Unmarshal(serialized, &list)
+	return list.GetKernel(), err
+}
+
+func libraryHasGPUKernels() (bool, error) {
+	list, err := registeredKernels("Conv2D")
+	return slices.ContainsFunc(list, func(k *pb.KernelDef) bool { return k.GetDeviceType() == "GPU" }), err
+}
+
+func describeOneDNN() string {
+	if list, err := registeredKernels("_MklNativeConv2D"); err != nil || len(list) == 0 {
+		return "not in this library"
+	}
+	if setting := strings.ToLower(os.Getenv("TF_ENABLE_ONEDNN_OPTS")); setting == "0" || setting == "false" {
+		return "off, by TF_ENABLE_ONEDNN_OPTS"
+	}
+	return "on"
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphtrain/graphtrain/internal/libtf"
+)
+
+func newSetupCommand() *cobra.Command {
+	var options libtf.Options
+	cmd := &cobra.Command{
+		Use:   "setup",
+		Short: "Install libtensorflow",
+		Long: `Install libtensorflow in the cache directory, without root, and print the library's path.
+
+It comes from conda-forge (2.19.1) if micromamba, mamba or conda is on the PATH, and otherwise
+from Google's archive (2.18.0), checked against its SHA-256. The build set up last is the one used.`,
+		Example: `  train setup
+  train setup --gpu
+  train setup --tf-version 2.18
+  export GRAPHTRAIN_LIBTENSORFLOW=$(train setup --dir /scratch/libtensorflow)`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runSetup(cmd, options) },
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&options.GPU, "gpu", false, "install the CUDA build")
+	flags.StringVar(&options.Dir, "dir", "", "install under `DIR` instead of the cache")
+	flags.StringVar(&options.Version, "tf-version", "", "TensorFlow `VERSION`: 2.18 or 2.19 (default: the newest available)")
+	flags.StringVar(&options.Route, "from", "", "`ROUTE` to install by: conda or archive (default: conda if on the PATH)")
+	flags.StringVar(&options.Mirror, "mirror", "", "base `URL` of a copy of Google's archives")
+	flags.BoolVar(&options.Force, "force", false, "install again even if already installed")
+	for flag, values := range map[string][]string{"from": {libtf.Conda, libtf.Archive}, "tf-version": {"2.18", "2.19"}} {
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+	}
+	return cmd
+}
+
+func runSetup(cmd *cobra.Command, options libtf.Options) error {
+	if options.Mirror != "" && options.Route == libtf.Conda {
+		return usageErrorf("--mirror is for --from archive; conda takes its mirrors from .condarc")
+	}
+	stderr := cmd.ErrOrStderr()
+	options.Say = func(message string) { fmt.Fprintln(stderr, message) }
+	options.Progress = reportTenths(stderr)
+	path, err := libtf.Install(cmd.Context(), options)
+	if errors.Is(err, libtf.ErrNoSuchBuild) {
+		return usageErrorf("%w", err)
+	} else if err != nil {
+		return err
+	}
+	switch chosen := os.Getenv(libtf.EnvVar); {
+	case chosen != "" && !isSameLibrary(chosen, path):
+		fmt.Fprintf(stderr, "%s is set to %s, which will be used instead until you change it\n", libtf.EnvVar, chosen)
+	case chosen == "" && options.Dir != "":
+		fmt.Fprintf(stderr, "to use this library, set %s to its path\n", libtf.EnvVar)
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), path)
+	return err
+}
+
+func isSameLibrary(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// reportTenths writes a line for each tenth of a download, which suits terminals and build logs alike.
+func reportTenths(w io.Writer) func(done, total int64) {
+	var reported int64
+	return func(done, total int64) {
+		if total > 0 && done*10/total > reported {
+			reported = done * 10 / total
+			fmt.Fprintf(w, "downloaded %d%% of %.0f MB\n", reported*10, float64(total)/1e6)
+		}
+	}
+}

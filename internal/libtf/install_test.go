@@ -1,0 +1,222 @@
+package libtf
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/graphtrain/graphtrain/internal/download"
+)
+
+// emptyMachine gives a test a cache of its own, and returns the directory of installations.
+func emptyMachine(t *testing.T) string {
+	cache := t.TempDir()
+	t.Setenv(download.CacheEnvVar, cache)
+	t.Setenv(EnvVar, "")
+	t.Setenv("CONDA_PREFIX", "")
+	return filepath.Join(cache, "libtensorflow")
+}
+
+// loopback serves an archive laid out like Google's.
+type loopback struct {
+	pins     pins
+	requests atomic.Int64
+	hang     atomic.Bool // send half, then nothing
+}
+
+func newLoopback(t *testing.T) *loopback {
+	archive := tarball(t,
+		tar.Header{Typeflag: tar.TypeDir, Name: "./"},
+		symlink("./"+libraryIn(""), "real.2"), symlink("./lib/real.2", "real.2.18.0"), regular("./lib/real.2.18.0"),
+		regular("./include/tensorflow/c/c_api.h"))
+	l := new(loopback)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		l.requests.Add(1)
+		assert.Equal(t, "/2.18.0/lib.tar.gz", r.URL.Path)
+		w.Header().Set("Content-Length", strconv.Itoa(len(archive)))
+		if l.hang.Load() {
+			_, _ = w.Write(archive[:len(archive)/2])
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+			return
+		}
+		_, _ = w.Write(archive)
+	}))
+	t.Cleanup(server.Close)
+	l.pins = pins{ArchiveBase: server.URL, Builds: []build{{
+		Version: "2.18.0", Route: Archive, File: "2.18.0/lib.tar.gz", SHA256: fmt.Sprintf("%x", sha256.Sum256(archive)),
+	}}}
+	return l
+}
+
+func (l *loopback) interrupt(t *testing.T, o Options) {
+	l.hang.Store(true)
+	defer l.hang.Store(false)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o.Progress = func(_, _ int64) { cancel() }
+	_, err := l.pins.install(ctx, o)
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func requireFound(t *testing.T) {
+	t.Helper()
+	place := Places()[0]
+	require.NoError(t, place.Problem)
+	content, err := os.ReadFile(place.Path)
+	require.NoError(t, err)
+	require.Equal(t, "./lib/real.2.18.0", string(content))
+}
+
+func TestSimultaneousInstallsFetchOnce(t *testing.T) {
+	root, server := emptyMachine(t), newLoopback(t)
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			path, err := server.pins.install(t.Context(), Options{})
+			assert.NoError(t, err)
+			assert.Equal(t, Places()[0].Path, path)
+		})
+	}
+	group.Wait()
+	requireFound(t)
+	assert.EqualValues(t, 1, server.requests.Load())
+	assert.NoDirExists(t, filepath.Join(root, currentLink, ".download"))
+}
+
+func TestInterruptedInstallIsNotFound(t *testing.T) {
+	root, server := emptyMachine(t), newLoopback(t)
+	dir := filepath.Join(root, server.pins.Builds[0].name())
+	server.interrupt(t, Options{})
+	assert.Error(t, Places()[0].Problem)
+	assert.NoDirExists(t, dir)
+
+	// A killed process cleans nothing up, and may have begun on the library itself.
+	require.NoError(t, os.MkdirAll(filepath.Join(dir, "lib"), 0o755))
+	require.NoError(t, os.WriteFile(libraryIn(dir), []byte("half"), 0o644))
+	require.NoError(t, makeCurrent(dir))
+	assert.Error(t, Places()[0].Problem)
+
+	_, err := server.pins.install(t.Context(), Options{})
+	require.NoError(t, err)
+	requireFound(t)
+
+	server.interrupt(t, Options{Force: true})
+	requireFound(t)
+}
+
+func TestWrongChecksumInstallsNothing(t *testing.T) {
+	emptyMachine(t)
+	server := newLoopback(t)
+	server.pins.Builds[0].SHA256 = fmt.Sprintf("%064d", 0)
+	_, err := server.pins.install(t.Context(), Options{})
+	assert.ErrorIs(t, err, download.ErrChecksum)
+	assert.Error(t, Places()[0].Problem)
+}
+
+func TestChosenDirKeepsItsFiles(t *testing.T) {
+	emptyMachine(t)
+	server, dir := newLoopback(t), t.TempDir()
+	theirs := filepath.Join(dir, currentLink)
+	require.NoError(t, os.WriteFile(theirs, nil, 0o644))
+	_, err := server.pins.install(t.Context(), Options{Dir: dir})
+	assert.ErrorContains(t, err, "not ours to replace")
+
+	require.NoError(t, os.Rename(theirs, theirs+".txt"))
+	_, err = server.pins.install(t.Context(), Options{Dir: dir, Force: true})
+	require.NoError(t, err)
+	assert.FileExists(t, theirs+".txt")
+	assert.True(t, isComplete(filepath.Join(dir, currentLink)))
+	assert.Error(t, Places()[0].Problem, "the cache is left alone")
+
+	_, err = server.pins.install(t.Context(), Options{Dir: theirs + ".txt"})
+	assert.ErrorContains(t, err, "choose a writable directory")
+}
+
+// fakeConda stands in for the client, whose fifth argument is the prefix. CI runs the real one.
+func fakeConda(t *testing.T, script string) {
+	tools := t.TempDir()
+	script = "#!/bin/sh\nmkdir -p \"$5/lib\"\nlibrary=$5/" + libraryIn("") + "\n" + script
+	require.NoError(t, os.WriteFile(filepath.Join(tools, "micromamba"), []byte(script), 0o755))
+	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
+}
+
+func TestCondaWithoutAHome(t *testing.T) {
+	emptyMachine(t)
+	t.Setenv("HOME", "")
+	fakeConda(t, `touch "$HOME/cache" && test -n "$HOME" && echo "$@" >"$library"`)
+	for _, version := range []string{"2.19.1", "2.18.0", "2.19.1"} {
+		_, err := Install(t.Context(), Options{Version: version})
+		require.NoError(t, err)
+		arguments, err := os.ReadFile(Places()[0].Path)
+		require.NoError(t, err)
+		assert.Contains(t, string(arguments), "--override-channels --channel conda-forge libtensorflow="+version+"=cpu*")
+	}
+}
+
+func TestCondaFailureIsQuoted(t *testing.T) {
+	emptyMachine(t)
+	fakeConda(t, `touch "$library"; echo "nothing provides it" >&2; exit 1`)
+	_, err := Install(t.Context(), Options{})
+	assert.ErrorContains(t, err, "nothing provides it")
+	assert.ErrorContains(t, err, "--from archive")
+	assert.Error(t, Places()[0].Problem)
+}
+
+func TestChoose(t *testing.T) {
+	p, err := readPins()
+	require.NoError(t, err)
+	for _, c := range []struct {
+		options  Options
+		platform string
+		conda    bool
+		want     string
+	}{
+		{Options{}, "linux/amd64", true, "libtensorflow-2.19.1-cpu-conda"},
+		{Options{}, "linux/amd64", false, "2.18.0/libtensorflow-cpu-linux-x86_64.tar.gz"},
+		{Options{}, "darwin/arm64", false, "2.18.0/libtensorflow-cpu-darwin-arm64.tar.gz"},
+		{Options{Version: "2.18"}, "linux/amd64", true, "libtensorflow-2.18.0-cpu-conda"},
+		{Options{Route: Archive}, "linux/amd64", true, "libtensorflow-2.18.0-cpu-archive"},
+		{Options{GPU: true}, "linux/amd64", true, "libtensorflow-2.19.1-gpu-conda"},
+		{Options{GPU: true}, "linux/amd64", false, "2.18.0/libtensorflow-gpu-linux-x86_64.tar.gz"},
+		{Options{GPU: true}, "darwin/arm64", true, "not made for darwin/arm64"},
+		{Options{}, "linux/arm64", false, "put micromamba, mamba or conda on the PATH"},
+		{Options{Version: "2.19"}, "linux/amd64", false, "2.19.1 comes only from conda-forge"},
+		{Options{Version: "2.1"}, "linux/amd64", true, "there are: 2.18.0 for cpu from archive"},
+	} {
+		b, err := p.choose(c.options, c.platform, c.conda)
+		assert.Contains(t, fmt.Sprintln(b.name(), b.File, err), c.want)
+	}
+}
+
+func TestSearchOrder(t *testing.T) {
+	root := emptyMachine(t)
+	t.Setenv("CONDA_PREFIX", "/conda")
+	var paths []string
+	for _, place := range Places() {
+		paths = append(paths, place.Path)
+	}
+	assert.Equal(t, append([]string{root, libraryIn("/conda")}, libraryNames()...), paths)
+
+	t.Setenv(EnvVar, "/chosen.so")
+	assert.Equal(t, []Place{{Path: "/chosen.so", Source: "from " + EnvVar}}, Places())
+}
+
+func TestCUDADir(t *testing.T) {
+	prefix := t.TempDir()
+	assert.Empty(t, CUDADir(libraryIn(prefix)))
+	require.NoError(t, os.MkdirAll(filepath.Join(prefix, "nvvm", "libdevice"), 0o755))
+	assert.Equal(t, prefix, CUDADir(libraryIn(prefix)))
+}
