@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 )
 
@@ -16,6 +17,8 @@ var (
 	// ErrTooLarge means that a record is longer than the reader's limit.
 	ErrTooLarge = errors.New("record too large")
 )
+
+var errBadPayload = fmt.Errorf("%w: the contents do not match their checksum", ErrCorrupt)
 
 // Error is a fault in the framing. It wraps ErrTorn, ErrCorrupt or ErrTooLarge.
 type Error struct {
@@ -117,6 +120,38 @@ func Payload(frame []byte, offset int64) ([]byte, error) {
 	return checkedPayload(frame[HeaderSize:length+Overhead], offset)
 }
 
+// Verify checks the record at offset without holding it in memory, and returns its payload's length.
+func Verify(file *io.SectionReader, offset int64) (int64, error) {
+	room := file.Size() - offset - Overhead
+	if room < 0 {
+		return 0, &Error{offset, ErrTorn}
+	}
+	var header [HeaderSize]byte
+	if _, err := file.ReadAt(header[:], offset); err != nil {
+		return 0, err
+	}
+	length, err := Length(header[:], offset)
+	if err != nil {
+		return 0, err
+	}
+	if length > uint64(room) {
+		return 0, &Error{offset, ErrTorn}
+	}
+	rest := io.NewSectionReader(file, offset+HeaderSize, int64(length)+4)
+	crc := crc32.New(castagnoli)
+	if _, err := io.CopyN(crc, rest, int64(length)); err != nil {
+		return 0, err
+	}
+	var checksum uint32
+	if err := binary.Read(rest, binary.LittleEndian, &checksum); err != nil {
+		return 0, err
+	}
+	if checksum != mask(crc.Sum32()) {
+		return 0, &Error{offset, errBadPayload}
+	}
+	return int64(length), nil
+}
+
 // Length checks the HeaderSize bytes that start a record at offset, and returns the length that they announce.
 func Length(header []byte, offset int64) (uint64, error) {
 	if binary.LittleEndian.Uint32(header[8:]) != Checksum(header[:8]) {
@@ -136,7 +171,7 @@ func payloadLength(header []byte, offset int64, limit int) (int, error) {
 func checkedPayload(withChecksum []byte, offset int64) ([]byte, error) {
 	n := len(withChecksum) - 4
 	if binary.LittleEndian.Uint32(withChecksum[n:]) != Checksum(withChecksum[:n]) {
-		return nil, &Error{offset, fmt.Errorf("%w: the contents do not match their checksum", ErrCorrupt)}
+		return nil, &Error{offset, errBadPayload}
 	}
 	return withChecksum[:n:n], nil
 }

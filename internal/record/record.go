@@ -21,9 +21,9 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Checksum returns TensorFlow's masked CRC32C of data.
-func Checksum(data []byte) uint32 {
-	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
-}
+func Checksum(data []byte) uint32 { return mask(crc32.Checksum(data, castagnoli)) }
+
+func mask(crc uint32) uint32 { return bits.RotateLeft32(crc, -15) + 0xa282ead8 }
 
 // Append appends payload to dst as one record.
 func Append(dst, payload []byte) []byte {

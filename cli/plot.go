@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphtrain/graphtrain/internal/chart"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/summaries"
+)
+
+const plotMostPanels = 12
+
+func newPlotCommand() *cobra.Command {
+	var out string
+	var tags []string
+	cmd := &cobra.Command{
+		Use:   "plot DIR... --out FILE",
+		Short: "Draw training curves as PNG or SVG",
+		Long: `Draw the curves of every run under each DIR, with a panel for each tag.
+
+Without --tag, these are the curves by epoch, training against evaluation. If there are none,
+they are the curves by step. It needs no libtensorflow.`,
+		Example: `  train plot runs/resnet --out curves.png
+  train plot runs/resnet runs/cnn --tag epoch/error --out error.svg
+  train plot runs/resnet --tag loss --tag learning_rate --out steps.png`,
+		RunE: func(cmd *cobra.Command, dirs []string) error {
+			format := strings.ToLower(strings.TrimPrefix(filepath.Ext(out), "."))
+			switch {
+			case len(dirs) == 0:
+				return usageErrorf("plot needs at least one directory of event files")
+			case format != "png" && format != "svg":
+				return usageErrorf("--out must name a file that ends in .png or .svg, and is %q", out)
+			}
+			curves, damage, err := readPlotCurves(cmd.Context(), dirs, tags, cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			picture, err := chart.Render(curves.panels(len(tags) > 0, cmd.ErrOrStderr()), format)
+			if err != nil {
+				return err
+			}
+			if err := os.MkdirAll(filepath.Dir(out), 0o777); err != nil {
+				return err
+			}
+			if err := os.WriteFile(out, picture, 0o666); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s\n", pointfmt.Printable(out))
+			return damage
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the `file` to write, ending in .png or .svg")
+	cmd.Flags().StringArrayVar(&tags, "tag", nil, "draw only this `tag`; may be repeated, and * stands for any text")
+	return cmd
+}
+
+// plotCurves holds curves by tag, and then by the absolute path of their event files' directory.
+type plotCurves map[string]map[string]*chart.Curve
+
+// readPlotCurves returns damage apart from other errors, because the points before it are still worth drawing.
+func readPlotCurves(ctx context.Context, dirs, tags []string, notes io.Writer) (curves plotCurves, damage, err error) {
+	curves = plotCurves{}
+	var unknownTags error
+	for _, dir := range dirs {
+		found, err := readPlotDir(ctx, dir, tags, notes)
+		var corrupt *summaries.CorruptError
+		switch {
+		case errors.As(err, &corrupt):
+			damage = errors.Join(damage, err)
+		case errors.Is(err, summaries.ErrNoMatch) && len(dirs) > 1: // models differ in their tags
+			fmt.Fprintf(notes, "Warning: %v\n", err)
+			unknownTags = errors.New("none of the directories has such a tag")
+		case err != nil:
+			return nil, nil, err
+		}
+		for tag, byRun := range found {
+			maps.Copy(byRun, curves[tag])
+			curves[tag] = byRun
+		}
+	}
+	if len(curves) == 0 {
+		return nil, nil, cmp.Or(damage, unknownTags, errors.New("the event files hold no scalars to draw"))
+	}
+	return curves, damage, nil
+}
+
+func readPlotDir(ctx context.Context, dir string, tags []string, notes io.Writer) (plotCurves, error) {
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	curves, noted := plotCurves{}, map[*chart.Curve]bool{}
+	var run, runPath string
+	for p, err := range summaries.Scalars(ctx, dir, summaries.Query{Tags: tags}) {
+		if err != nil {
+			return curves, err
+		}
+		if p.Run != run {
+			run, runPath = p.Run, filepath.Join(root, p.Run)
+		}
+		curve := curves[p.Tag][runPath]
+		if curve == nil {
+			curve = &chart.Curve{}
+			if curves[p.Tag] == nil {
+				curves[p.Tag] = map[string]*chart.Curve{}
+			}
+			curves[p.Tag][runPath] = curve
+		}
+		value := float64(p.Value)
+		if (math.IsNaN(value) || math.IsInf(value, 0)) && !noted[curve] {
+			noted[curve] = true
+			fmt.Fprintf(notes, "Warning: %q in %q is %v at %s %d, which leaves a gap.\n", p.Tag, filepath.Join(dir, run), value, plotUnit(p.Tag), p.Step)
+		}
+		curve.Add(float64(p.Step), value)
+	}
+	return curves, nil
+}
+
+// plotUnit knows our tags by epoch, and Keras's.
+func plotUnit(tag string) string {
+	if strings.HasPrefix(tag, "epoch/") || strings.HasPrefix(tag, "epoch_") {
+		return "epoch"
+	}
+	return "step"
+}
+
+func (curves plotCurves) panels(tagsWereChosen bool, notes io.Writer) []chart.Panel {
+	tags := slices.Sorted(maps.Keys(curves))
+	byEpoch := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return plotUnit(tag) != "epoch" })
+	if !tagsWereChosen && len(byEpoch) > 0 {
+		tags = byEpoch
+	}
+	prominence := func(tag string) int {
+		return slices.Index([]string{"error", "accuracy", "loss"}, strings.TrimLeft(strings.TrimPrefix(tag, "epoch"), "/_"))
+	}
+	slices.SortStableFunc(tags, func(a, b string) int { return prominence(b) - prominence(a) })
+	if len(tags) > plotMostPanels {
+		fmt.Fprintf(notes, "Drawing %d of %d tags; choose others with --tag. The first left out is %q.\n", plotMostPanels, len(tags), tags[plotMostPanels])
+		tags = tags[:plotMostPanels]
+	}
+	var dirs []string
+	for _, tag := range tags {
+		dirs = slices.AppendSeq(dirs, maps.Keys(curves[tag]))
+	}
+	legend := chart.NameCurves(dirs)
+	var panels []chart.Panel
+	for _, tag := range tags {
+		panel := chart.Panel{Title: pointfmt.Printable(tag), XLabel: plotUnit(tag)}
+		for _, entry := range legend {
+			if curve := curves[tag][entry.Dir]; curve != nil {
+				curve.Look = entry.Look
+				curve.Label = pointfmt.Printable(curve.Label)
+				panel.Curves = append(panel.Curves, curve)
+			}
+		}
+		panels = append(panels, panel)
+	}
+	return panels
+}
