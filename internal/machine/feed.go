@@ -1,0 +1,75 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Rows checks a batch against a graph's inputs, and returns its number of examples.
+// A graph without inputs takes any batch as one example.
+func Rows(inputs []program.Port, batch data.Batch) (int, error) {
+	rows := 1
+	for i, port := range inputs {
+		t, ok := batch[port.Name]
+		if !ok {
+			return 0, fmt.Errorf("the model needs the input %q, but the batch has [%s]",
+				port.Name, strings.Join(slices.Sorted(maps.Keys(batch)), ", "))
+		}
+		if err := t.Err(); err != nil {
+			return 0, fmt.Errorf("input %q: %w", port.Name, err)
+		}
+		shape := t.Shape()
+		if len(shape) != len(port.Shape) || !slices.Equal(shape[1:], port.Shape[1:]) || !convertible(t.DType(), port.DType) {
+			return 0, fmt.Errorf("input %q is %v%v, but the model takes %v%v, where -1 is the number of examples",
+				port.Name, t.DType(), shape, port.DType, port.Shape)
+		}
+		switch {
+		case shape[0] == 0:
+			return 0, fmt.Errorf("input %q has no examples", port.Name)
+		case i > 0 && shape[0] != rows:
+			return 0, fmt.Errorf("input %q has %d examples, but %q has %d", port.Name, shape[0], inputs[0].Name, rows)
+		}
+		rows = shape[0]
+	}
+	return rows, nil
+}
+
+func convertible(from, to data.DType) bool {
+	return from == to || to.IsFloat() || (!from.IsFloat() && (to == data.Int32 || to == data.Int64))
+}
+
+// batchFeeds feeds a batch that Rows has accepted. offset is its first example's position in the global batch.
+func batchFeeds(p *program.Program, prefix string, batch data.Batch, offset int) []Feed {
+	feeds := make([]Feed, 0, len(p.Inputs)+8)
+	for _, port := range p.Inputs {
+		feeds = append(feeds, Feed{prefix + port.Tensor, batch[port.Name].Convert(port.DType)})
+	}
+	if p.Offset != "" {
+		feeds = append(feeds, Feed{prefix + p.Offset, data.Scalar(int64(offset))})
+	}
+	return feeds
+}
+
+// sumsFeed feeds a metric the statistics summed so far.
+func sumsFeed(m program.Metric, prefix string, sums []float64) Feed {
+	value := data.Zeros(data.Float32, m.Shape...)
+	values := data.Values[float32](value)
+	for i, sum := range sums {
+		values[i] = float32(sum)
+	}
+	return Feed{prefix + m.Sums, value}
+}
+
+// AddTo adds a float32 tensor, times weight, to sums of its size.
+func AddTo(sums []float64, t data.Tensor, weight float64) {
+	for i, v := range data.Values[float32](t) {
+		sums[i] += weight * float64(v)
+	}
+}
+
+func scalarValue(t data.Tensor) float64 { return float64(data.Values[float32](t)[0]) }

@@ -1,0 +1,229 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/cluster"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// maxEmbedded is the number of examples kept for the projector, which gets slow with more.
+const maxEmbedded = 5000
+
+// Forward runs an eval or predict graph, which changes no variable. It is safe for concurrent use.
+type Forward struct {
+	Session *Session
+	Program *program.Program
+	// Prefix is what the graph was imported under.
+	Prefix string
+}
+
+// Predict returns the model's outputs for a batch.
+func (f *Forward) Predict(batch data.Batch) (data.Batch, error) {
+	if len(f.Program.Outputs) == 0 {
+		return nil, errors.New("the model has no outputs; name them in its Spec's Outputs")
+	}
+	var names []string
+	for _, port := range f.Program.Outputs {
+		names = append(names, port.Tensor)
+	}
+	fetched, err := f.fetch(batch, 0, names)
+	if err != nil {
+		return nil, err
+	}
+	return f.outputs(fetched), nil
+}
+
+func (f *Forward) outputs(fetched map[string]data.Tensor) data.Batch {
+	outputs := data.Batch{}
+	for _, port := range f.Program.Outputs {
+		outputs[port.Name] = fetched[port.Tensor]
+	}
+	return outputs
+}
+
+// fetch computes tensors for a batch, passing over empty names.
+func (f *Forward) fetch(batch data.Batch, offset int, names []string) (map[string]data.Tensor, error) {
+	if _, err := Rows(f.Program.Inputs, batch); err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" })
+	call := Call{Feeds: batchFeeds(f.Program, f.Prefix, batch, offset)}
+	for _, name := range names {
+		call.Fetches = append(call.Fetches, f.Prefix+name)
+	}
+	results, err := f.Session.Run(call)
+	if err != nil {
+		return nil, err
+	}
+	fetched := make(map[string]data.Tensor, len(names))
+	for i, name := range names {
+		fetched[name] = results[i]
+	}
+	return fetched, nil
+}
+
+// Evaluation is the result of running an eval graph over a data set.
+type Evaluation struct {
+	Examples int
+	// Values holds the scalars and the scalar metrics, by tag.
+	Values map[string]float64
+	// Sums holds the summed statistics of each of the program's metrics.
+	Sums [][]float64
+	// Embedded holds, for each of the program's embeddings, this worker's first examples.
+	Embedded []Embedded
+	// Details is the serialized summary of the first batch's histograms and images, if there are any.
+	Details []byte
+}
+
+// Embedded is the vectors and labels of some examples.
+type Embedded struct {
+	Vectors []float32
+	Width   int
+	Labels  []int32
+}
+
+// EvalOptions are the optional parts of an evaluation.
+type EvalOptions struct {
+	// Group shares the evaluation among workers, each of which passes its own shards.
+	Group *cluster.Group
+	// Details asks for histograms, images and embeddings.
+	Details bool
+	// Each, if set, sees every batch with the model's outputs.
+	Each func(batch, outputs data.Batch) error
+}
+
+// Evaluate counts every example of batches once. If ctx ends on any worker, all return context.Canceled
+// or their own context's error after the same batch, so batches itself must not depend on ctx.
+func (f *Forward) Evaluate(ctx context.Context, batches iter.Seq2[data.Shard, error], options EvalOptions) (*Evaluation, error) {
+	p := f.Program
+	e := &Evaluation{Values: map[string]float64{}, Embedded: make([]Embedded, len(p.Embeddings))}
+	size := len(p.Scalars)
+	for _, m := range p.Metrics {
+		size += program.Size(m.Shape)
+	}
+	totals := make([]float64, size) // scalars, then statistics: one vector to add up across workers
+	rest := totals[len(p.Scalars):]
+	for _, m := range p.Metrics {
+		e.Sums, rest = append(e.Sums, rest[:program.Size(m.Shape)]), rest[program.Size(m.Shape):]
+	}
+	for shard, err := range batches {
+		if err != nil {
+			return nil, err
+		}
+		if stop, err := options.Group.Any(ctx.Err() != nil); err != nil {
+			return nil, err
+		} else if stop {
+			return nil, Stopped(ctx)
+		}
+		if shard.Count > 0 {
+			if err := f.addBatch(e, totals, shard, options); err != nil {
+				return nil, err
+			}
+		}
+		e.Examples += shard.Total
+	}
+	if err := options.Group.Sum(totals); err != nil {
+		return nil, err
+	}
+	for i, s := range p.Scalars {
+		e.Values[s.Tag] = totals[i] / float64(e.Examples)
+	}
+	return e, f.finalize(e)
+}
+
+// ErrPeerStopped reports that another worker asked the job to stop. It is a context.Canceled.
+var ErrPeerStopped error = peerStopped{}
+
+type peerStopped struct{}
+
+func (peerStopped) Error() string { return "another worker was told to stop" }
+func (peerStopped) Unwrap() error { return context.Canceled }
+
+// Stopped returns the reason for a stop on which the workers have agreed.
+func Stopped(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return ErrPeerStopped
+}
+
+func (f *Forward) addBatch(e *Evaluation, totals []float64, shard data.Shard, options EvalOptions) error {
+	p := f.Program
+	// The same fetches for every batch but the first: each new set costs TensorFlow a new plan.
+	var names []string
+	for _, s := range p.Scalars {
+		names = append(names, s.Tensor)
+	}
+	for _, m := range p.Metrics {
+		names = append(names, m.Statistics)
+	}
+	if options.Details {
+		for _, embedding := range p.Embeddings {
+			names = append(names, embedding.Vectors, embedding.Labels)
+		}
+		if e.Details == nil {
+			names = append(names, p.Details)
+		}
+	}
+	if options.Each != nil {
+		for _, port := range p.Outputs {
+			names = append(names, port.Tensor)
+		}
+	}
+	fetched, err := f.fetch(shard.Batch, e.Examples+shard.Offset, names)
+	if err != nil {
+		return err
+	}
+	for i, s := range p.Scalars {
+		AddTo(totals[i:i+1], fetched[s.Tensor], float64(shard.Count))
+	}
+	for i, m := range p.Metrics {
+		AddTo(e.Sums[i], fetched[m.Statistics], 1)
+	}
+	if details, ok := fetched[p.Details]; ok {
+		e.Details = details.Bytes()
+	}
+	for i, embedding := range p.Embeddings {
+		if vectors, ok := fetched[embedding.Vectors]; ok {
+			e.Embedded[i].add(vectors, fetched[embedding.Labels])
+		}
+	}
+	if options.Each != nil {
+		return options.Each(shard.Batch, f.outputs(fetched))
+	}
+	return nil
+}
+
+func (e *Embedded) add(vectors, labels data.Tensor) {
+	shape := vectors.Shape()
+	e.Width = shape[1]
+	rows := min(shape[0], maxEmbedded-len(e.Vectors)/e.Width)
+	e.Vectors = append(e.Vectors, data.Values[float32](vectors)[:rows*e.Width]...)
+	if values := data.Values[int32](labels); len(values) >= rows {
+		e.Labels = append(e.Labels, values[:rows]...)
+	}
+}
+
+func (f *Forward) finalize(e *Evaluation) error {
+	var call Call
+	var tags []string
+	for i, m := range f.Program.Metrics {
+		if m.Kind == program.ScalarMetric {
+			call.Feeds = append(call.Feeds, sumsFeed(m, f.Prefix, e.Sums[i]))
+			call.Fetches, tags = append(call.Fetches, f.Prefix+m.Value), append(tags, m.Tag)
+		}
+	}
+	if len(tags) == 0 {
+		return nil
+	}
+	values, err := f.Session.Run(call)
+	for i, value := range values {
+		e.Values[tags[i]] = scalarValue(value)
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+// Package machine runs a built model in a TensorFlow session: steps, evaluation, prediction, and access to variables.
+// It reads and writes no files.
+package machine
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+// Session is a TensorFlow session whose tensors are addressed by name. It is safe for concurrent use.
+type Session struct {
+	graph   *tf.Graph
+	session *tf.Session
+	outputs sync.Map // name to tf.Output
+}
+
+// NewSession starts a session with an empty graph. An empty target is this process.
+func NewSession(target string, config *pb.ConfigProto) (*Session, error) {
+	serialized, err := ir.Marshal(config)
+	if err != nil {
+		return nil, err
+	}
+	graph := tf.NewGraph()
+	session, err := tf.NewSessionAt(graph, target, serialized)
+	if err != nil {
+		graph.Close()
+		return nil, err
+	}
+	return Adopt(graph, session), nil
+}
+
+// Adopt wraps a graph and its session, which Close then frees.
+func Adopt(graph *tf.Graph, session *tf.Session) *Session {
+	return &Session{graph: graph, session: session}
+}
+
+// Import adds nodes to the session's graph.
+func (s *Session) Import(def *pb.GraphDef) error {
+	serialized, err := ir.Marshal(def)
+	if err != nil {
+		return err
+	}
+	return s.graph.Import(serialized)
+}
+
+// Close waits for running calls, and frees the session.
+func (s *Session) Close() error {
+	err := s.session.Close()
+	s.graph.Close()
+	return err
+}
+
+// Feed gives a tensor of the graph a value for one call.
+type Feed struct {
+	Tensor string
+	Value  data.Tensor
+}
+
+// Call is one execution of part of the graph.
+type Call struct {
+	Feeds   []Feed
+	Fetches []string
+	Targets []string
+	// Trace, if not nil, receives the call's serialized RunMetadata.
+	Trace *[]byte
+}
+
+// Run executes a call and returns a copy of each fetched tensor. A string scalar comes back as its bytes.
+func (s *Session) Run(call Call) ([]data.Tensor, error) {
+	native, err := s.prepare(call)
+	defer tf.CloseAll(native.Values)
+	if err != nil {
+		return nil, err
+	}
+	fetched, err := s.session.Run(native)
+	if err != nil {
+		return nil, err
+	}
+	defer tf.CloseAll(fetched)
+	results := make([]data.Tensor, len(fetched))
+	for i, t := range fetched {
+		if results[i], err = fromNative(t); err != nil {
+			return nil, fmt.Errorf("%s: %w", call.Fetches[i], err)
+		}
+	}
+	return results, nil
+}
+
+func (s *Session) prepare(call Call) (native tf.Call, err error) {
+	for _, feed := range call.Feeds {
+		output, err := s.output(feed.Tensor)
+		if err != nil {
+			return native, err
+		}
+		value, err := ToNative(feed.Value)
+		if err != nil {
+			return native, err
+		}
+		native.Feeds, native.Values = append(native.Feeds, output), append(native.Values, value)
+	}
+	native.Fetches = make([]tf.Output, len(call.Fetches))
+	for i, name := range call.Fetches {
+		if native.Fetches[i], err = s.output(name); err != nil {
+			return native, err
+		}
+	}
+	for _, name := range call.Targets {
+		op, ok := s.graph.Operation(name)
+		if !ok {
+			return native, fmt.Errorf("the graph has no node %q", name)
+		}
+		native.Targets = append(native.Targets, op)
+	}
+	if call.Trace != nil {
+		native.Metadata = call.Trace
+		native.Options, err = ir.Marshal(&pb.RunOptions{TraceLevel: pb.RunOptions_FULL_TRACE})
+	}
+	return native, err
+}
+
+func (s *Session) output(name string) (tf.Output, error) {
+	if known, ok := s.outputs.Load(name); ok {
+		return known.(tf.Output), nil
+	}
+	output, err := s.graph.Output(name)
+	if err == nil {
+		s.outputs.Store(name, output)
+	}
+	return output, err
+}
+
+// ToNative copies a tensor into native memory, which the caller closes.
+func ToNative(t data.Tensor) (*tf.Tensor, error) {
+	if err := t.Err(); err != nil {
+		return nil, err
+	}
+	native, err := tf.NewTensor(t.DType(), t.Shape())
+	if err == nil {
+		copy(native.Bytes(), t.Bytes())
+	}
+	return native, err
+}
+
+func fromNative(t *tf.Tensor) (data.Tensor, error) {
+	if t.DType() == dtype.String && len(t.Shape()) == 0 {
+		return data.Of([]byte(t.Strings()[0])), nil
+	}
+	out := data.Zeros(t.DType(), t.Shape()...)
+	copy(out.Bytes(), t.Bytes())
+	return out, out.Err()
+}

@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"github.com/graphtrain/graphtrain/data"
+)
+
+// StepInput is all that a training step depends on, besides the variables.
+type StepInput struct {
+	// Shard is this worker's part of the step's batch. Rows has accepted it.
+	Shard data.Shard
+	// Step counts from 1.
+	Step int
+	// RateScale multiplies the learning rates.
+	RateScale float64
+	// Sums holds the statistics of each of the training program's metrics, summed over the epoch so far.
+	Sums [][]float64
+	// Details asks for the histograms and images, and Trace for a profile.
+	Details, Trace bool
+	// Stop asks all workers to stop after this step.
+	Stop bool
+}
+
+// StepOutput is what a training step reports. All but Details and Trace is the same on every worker.
+type StepOutput struct {
+	// Summary, Details and Trace are serialized: two Summary messages and a RunMetadata.
+	Summary, Details, Trace []byte
+	// Statistics holds each metric's statistics for the whole batch.
+	Statistics []data.Tensor
+	// Stop is true if any worker asked to stop.
+	Stop bool
+}
+
+// Step trains on one batch. The call that changes the variables also evaluates the summaries.
+func (m *Machine) Step(in StepInput) (StepOutput, error) {
+	p := m.train
+	call := Call{
+		Feeds:   append(batchFeeds(p, "", in.Shard.Batch, in.Shard.Offset), m.settingFeeds(in)...),
+		Fetches: []string{p.Step.Summary},
+		Targets: []string{p.Step.Target},
+	}
+	for _, metric := range p.Metrics {
+		call.Fetches = append(call.Fetches, metric.Statistics)
+	}
+	details := in.Details && p.Details != ""
+	if details {
+		call.Fetches = append(call.Fetches, p.Details)
+	}
+	out := StepOutput{Stop: in.Stop}
+	if in.Trace {
+		call.Trace = &out.Trace
+	}
+	fetched, err := m.Session.Run(call)
+	if err != nil {
+		return out, err
+	}
+	out.Summary, out.Statistics = fetched[0].Bytes(), fetched[1:1+len(p.Metrics)]
+	if details {
+		out.Details = fetched[len(fetched)-1].Bytes()
+	}
+	return out, nil
+}
+
+// settingFeeds feeds the values that Go computes for a step.
+func (m *Machine) settingFeeds(in StepInput) []Feed {
+	var feeds []Feed
+	for _, fed := range m.train.Step.Fed {
+		value := fed.Value(in.Step)
+		if fed.IsRate {
+			value *= in.RateScale
+		}
+		feeds = append(feeds, Feed{fed.Tensor, data.Scalar(float32(value))})
+	}
+	for i, metric := range m.train.Metrics {
+		var sums []float64
+		if i < len(in.Sums) {
+			sums = in.Sums[i]
+		}
+		feeds = append(feeds, sumsFeed(metric, "", sums))
+	}
+	return feeds
+}
+
+// Fetch computes tensors of the training graph for a batch, as on the first step, and changes nothing.
+// It is for checks on one device with stock kernels, where no pass has renamed a tensor.
+func (m *Machine) Fetch(batch data.Batch, tensors ...string) ([]data.Tensor, error) {
+	if _, err := Rows(m.train.Inputs, batch); err != nil {
+		return nil, err
+	}
+	feeds := append(batchFeeds(m.train, "", batch, 0), m.settingFeeds(StepInput{Step: 1, RateScale: 1})...)
+	return m.Session.Run(Call{Feeds: feeds, Fetches: tensors})
+}

@@ -1,0 +1,130 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Weights reads and writes a session's variables by checkpoint key.
+type Weights struct {
+	session *Session
+	byKey   map[string]access
+}
+
+type access struct {
+	program.Binding
+	read, value, assign string
+}
+
+// NewWeights adds nodes that reach the variables. They find each variable by its key, which is its
+// shared name, so they need none of the model's nodes. device may be empty.
+func NewWeights(s *Session, variables []program.Binding, device string) (*Weights, error) {
+	w := &Weights{session: s, byKey: map[string]access{}}
+	var g ir.Graph
+	var err error
+	add := func(op string, attrs ir.Attrs, inputs ...ir.Value) ir.Value {
+		n, failure := g.Op(weightsPrefix+op, op, attrs, inputs...)
+		if failure != nil {
+			err, n = failure, &ir.Node{Outputs: make([]ir.Type, 1)}
+		}
+		n.Device = device
+		return n.Out(0)
+	}
+	for _, v := range variables {
+		handle := add("VarHandleOp", ir.Attrs{"dtype": v.DType, "shape": v.Shape, "shared_name": v.Key})
+		value := add("Placeholder", ir.Attrs{"dtype": v.DType})
+		w.byKey[v.Key] = access{
+			Binding: v,
+			read:    add("ReadVariableOp", ir.Attrs{"dtype": v.DType}, handle).String(),
+			value:   value.String(),
+			assign:  add("AssignVariableOp", nil, handle, value).Node.Name,
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w, s.Import(g.Def(""))
+}
+
+// Get returns copies of the variables with the given keys, or of all if there are none.
+func (w *Weights) Get(keys ...string) (map[string]data.Tensor, error) {
+	if len(keys) == 0 {
+		keys = slices.Sorted(maps.Keys(w.byKey))
+	}
+	var call Call
+	for _, key := range keys {
+		a, ok := w.byKey[key]
+		if !ok {
+			return nil, fmt.Errorf("there is no variable %q", key)
+		}
+		call.Fetches = append(call.Fetches, a.read)
+	}
+	fetched, err := w.session.Run(call)
+	if err != nil {
+		return nil, err
+	}
+	values := make(map[string]data.Tensor, len(keys))
+	for i, key := range keys {
+		values[key] = fetched[i]
+	}
+	return values, nil
+}
+
+// Set assigns variables. If any value does not fit, none is assigned.
+func (w *Weights) Set(values map[string]data.Tensor) error {
+	var call Call
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		a, ok := w.byKey[key]
+		value := values[key]
+		switch {
+		case !ok:
+			return fmt.Errorf("there is no variable %q", key)
+		case value.Err() != nil:
+			return fmt.Errorf("variable %q: %w", key, value.Err())
+		case value.DType() != a.DType || !slices.Equal(value.Shape(), a.Shape):
+			return fmt.Errorf("variable %q is %v%v, but the value is %v%v", key, a.DType, a.Shape, value.DType(), value.Shape())
+		}
+		call.Feeds, call.Targets = append(call.Feeds, Feed{a.value, value}), append(call.Targets, a.assign)
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	_, err := w.session.Run(call)
+	return err
+}
+
+// Bindings describes variables for NewWeights.
+func Bindings(variables []program.Variable) []program.Binding {
+	bindings := make([]program.Binding, len(variables))
+	for i, v := range variables {
+		bindings[i] = program.Binding{Key: v.Name, DType: v.DType, Shape: v.Shape}
+	}
+	return bindings
+}
+
+// InitialValues computes each variable's first value, unless given has one.
+func InitialValues(variables []program.Variable, given map[string]data.Tensor) (map[string]data.Tensor, error) {
+	values := make(map[string]data.Tensor, len(variables))
+	for _, v := range variables {
+		value, ok := given[v.Name]
+		switch {
+		case ok:
+		case v.AverageOf != "":
+			value = values[v.AverageOf]
+		default:
+			value = data.Zeros(v.DType, v.Shape...)
+			if v.Init != nil {
+				if err := v.Init(data.Values[float32](value)); err != nil {
+					return nil, fmt.Errorf("initialising %s: %w", v.Name, err)
+				}
+			}
+		}
+		values[v.Name] = value
+	}
+	return values, nil
+}
