@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/graphtrain/graphtrain/internal/download"
+	"github.com/graphtrain/graphtrain/internal/kernels"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
@@ -63,6 +64,7 @@ func runDoctor(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	row("oneDNN", describeOneDNN())
+	row("kernels", kernels.Describe())
 	row("cache", cache)
 	return table.Flush()
 }

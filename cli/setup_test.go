@@ -76,4 +76,5 @@ func TestDoctorReportsTheLoadedLibrary(t *testing.T) {
 	assert.Regexp(t, `(?m)^version +2\.\d+\.\d+$`, stdout)
 	assert.Regexp(t, `(?m)^device +CPU:0, \d+ cores`, stdout)
 	assert.Regexp(t, `(?m)^oneDNN +(off|not in)`, stdout)
+	assert.Regexp(t, `(?m)^kernels +\S`, stdout)
 }

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Installs the named conda-forge environments for checks and benchmarks, unless they are up to date.
+# With no names, prints the directory that holds them. The product needs none of them.
+set -euo pipefail
+
+user_cache=${XDG_CACHE_HOME:-$HOME/.cache}
+[[ $OSTYPE != darwin* ]] || user_cache=$HOME/Library/Caches
+tools=${GRAPHTRAIN_CACHE:-$user_cache/graphtrain}/tools
+[[ $tools == /* ]] || tools=$PWD/$tools
+
+install_environment() {
+	local dir=$tools/$1 conda packages
+	case $1 in
+	# TensorBoard 2.19 does not start with a newer setuptools.
+	tensorflow) packages=(python=3.12 'tensorflow=2.19.1=cpu*' tensorboard=2.19 'setuptools<81' pillow) ;;
+	pytorch) packages=(python=3.12 'pytorch-cpu=2.13=cpu_mkl*' numpy pillow) ;;
+	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*') ;;
+	lint) packages=(golangci-lint=2.12.2 ruff=0.16.9 mypy=2.3.0 shellcheck) ;;
+	*)
+		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, jax and lint" >&2
+		exit 2
+		;;
+	esac
+	# Written last, so an interrupted installation is done again.
+	local mark=$dir/.graphtrain-packages
+	[[ ! -f $mark || $(<"$mark") != "${packages[*]}" ]] || return 0
+
+	conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+		echo "$0: the '$1' tools come from conda-forge: put micromamba, mamba or conda on the PATH" >&2
+		exit 1
+	}
+	echo "installing ${packages[*]} in $dir" >&2
+	rm -rf "$dir"
+	"$conda" create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "${packages[@]}" >&2
+	echo "${packages[*]}" >"$mark"
+}
+
+(($#)) || echo "$tools"
+for name; do install_environment "$name"; done
