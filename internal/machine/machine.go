@@ -2,8 +2,9 @@ package machine
 
 import (
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/kernels"
 	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tuning"
 )
 
 // The training graph keeps its own names, so that a profile matches the graph in TensorBoard.
@@ -49,7 +50,8 @@ type Machine struct {
 // New loads a model, which it leaves unchanged.
 func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	m := &Machine{Variables: model.Variables, train: model.Train, Description: "CPU"}
-	if m.Session, err = NewSession("", &pb.ConfigProto{}); err != nil {
+	threads, own := tuning.Threads(setup.Threads), !setup.StockKernels && kernels.Available()
+	if m.Session, err = NewSession("", tuning.SessionConfig(threads, own)); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -60,7 +62,14 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	m.Eval = &Forward{m.Session, model.Eval, evalPrefix}
 	m.Predict = &Forward{m.Session, model.Predict, predictPrefix}
 	for prefix, p := range map[string]*program.Program{"": model.Train, evalPrefix: model.Eval, predictPrefix: model.Predict} {
-		if err := m.Session.Import(p.Graph.Def(prefix)); err != nil {
+		g := p.Graph
+		if own {
+			g = g.Clone()
+			if err := Fuse(g, p.Keep(), threads); err != nil {
+				return nil, err
+			}
+		}
+		if err := m.Session.Import(g.Def(prefix)); err != nil {
 			return nil, err
 		}
 	}
