@@ -2,6 +2,7 @@
 package download
 
 import (
+	"cmp"
 	"context"
 	"crypto/md5"
 	"crypto/sha256"
@@ -11,7 +12,6 @@ import (
 	"hash"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,10 +115,8 @@ func fetch(ctx context.Context, address string, to io.Writer, progress func(done
 	// Otherwise Go unpacks a .gz file that is served with a Content-Encoding, and its sum changes.
 	request.Header.Set("Accept-Encoding", "identity")
 	response, err := http.DefaultClient.Do(request)
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return urlErr.Err // our caller names the address
-	} else if err != nil {
-		return err
+	if err != nil {
+		return cmp.Or(errors.Unwrap(err), err) // without the address, which our caller adds
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

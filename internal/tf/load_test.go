@@ -96,12 +96,13 @@ func TestUnusableLibrariesAreExplained(t *testing.T) {
 	}
 }
 
-// headerDir finds the headers beside the library: conda and Google's archive both put them in include/.
-func headerDir(t *testing.T) string {
+// includeFlags finds the headers beside the library. Conda and Google's archives both put them
+// in include/, but some of Google's leave those of TSL and XLA under include/external/.
+func includeFlags(t *testing.T) []string {
 	tftest.Load(t)
 	include := filepath.Join(filepath.Dir(tf.Path()), "..", "include")
 	require.FileExists(t, filepath.Join(include, "tensorflow", "c", "c_api.h"), "`train setup` installs a library with its headers")
-	return include
+	return []string{"-I.", "-I" + include, "-I" + include + "/external/local_tsl", "-I" + include + "/external/local_xla"}
 }
 
 func TestDeclarationsMatchTheInstalledHeaders(t *testing.T) {
@@ -119,7 +120,7 @@ func TestDeclarationsMatchTheInstalledHeaders(t *testing.T) {
 		constants += fmt.Sprintf("_Static_assert(%s == %d, %[1]q);\n", name, int(code))
 	}
 	compile := func(flags ...string) (string, error) {
-		cc := exec.Command("cc", append(flags, "-fsyntax-only", "-I.", "-I", headerDir(t), "-xc", "-")...)
+		cc := exec.Command("cc", slices.Concat(flags, includeFlags(t), []string{"-fsyntax-only", "-xc", "-"})...)
 		cc.Stdin = strings.NewReader(constants)
 		output, err := cc.CombinedOutput()
 		return string(output), err
