@@ -108,8 +108,9 @@ func setEnvironment() error {
 		level = "0"
 	}
 	for name, value := range map[string]string{
-		"TF_ENABLE_ONEDNN_OPTS": "1", // off by default on AMD processors, where it doubles the speed
-		"TF_CPP_MIN_LOG_LEVEL":  level,
+		"TF_ENABLE_ONEDNN_OPTS":     "1", // off by default on AMD processors, where it doubles the speed
+		"TF_CPP_MIN_LOG_LEVEL":      level,
+		"TF_FORCE_GPU_ALLOW_GROWTH": "true", // or the first session takes all GPU memory
 	} {
 		if os.Getenv(name) == "" {
 			if err := os.Setenv(name, value); err != nil {
@@ -117,17 +118,25 @@ func setEnvironment() error {
 			}
 		}
 	}
+	// Lazily, XLA would run plain ops for a new shape at first, and resuming would not be exact.
+	return defaultFlag("TF_XLA_FLAGS", "--tf_xla_enable_lazy_compilation", "false")
+}
+
+// pointAtCUDA tells TensorFlow's GPU compiler where libdevice is.
+func pointAtCUDA(path string) error {
+	if dir := libtf.CUDADir(path); dir != "" {
+		return defaultFlag("XLA_FLAGS", "--xla_gpu_cuda_data_dir", strconv.Quote(dir))
+	}
 	return nil
 }
 
-// pointAtCUDA tells TensorFlow's GPU compiler where libdevice is, unless the user has.
-func pointAtCUDA(path string) error {
-	const flag = "--xla_gpu_cuda_data_dir"
-	dir, flags := libtf.CUDADir(path), os.Getenv("XLA_FLAGS")
-	if dir == "" || strings.Contains(flags, flag) {
+// defaultFlag adds a flag to a variable, unless the user gave that flag or named a file of flags.
+func defaultFlag(variable, flag, value string) error {
+	flags := strings.TrimSpace(os.Getenv(variable))
+	if strings.Contains(flags, flag) || flags != "" && flags[0] != '-' {
 		return nil
 	}
-	return os.Setenv("XLA_FLAGS", strings.TrimSpace(flags+" "+flag+"="+strconv.Quote(dir)))
+	return os.Setenv(variable, strings.TrimSpace(flags+" "+flag+"="+value))
 }
 
 func open(path string) (unsafe.Pointer, error) {

@@ -37,28 +37,28 @@ func TestMain(m *testing.M) {
 		fmt.Println(err)
 		os.Exit(1)
 	}
-	fmt.Print("oneDNN=", os.Getenv("TF_ENABLE_ONEDNN_OPTS"))
+	fmt.Print("oneDNN=", os.Getenv("TF_ENABLE_ONEDNN_OPTS"), " ", os.Getenv("TF_XLA_FLAGS"))
 }
 
 func runChild(t *testing.T, status int, env ...string) string {
 	t.Helper()
 	child := exec.Command(os.Args[0])
-	child.Env = append(os.Environ(), childVar+"=quiet", "TF_CPP_MIN_LOG_LEVEL=", "TF_ENABLE_ONEDNN_OPTS=")
+	child.Env = append(os.Environ(), childVar+"=quiet", "TF_CPP_MIN_LOG_LEVEL=", "TF_ENABLE_ONEDNN_OPTS=", "TF_XLA_FLAGS=")
 	child.Env = append(child.Env, env...)
 	output, _ := child.CombinedOutput()
 	require.Equal(t, status, child.ProcessState.ExitCode(), "%s", output)
 	return string(output)
 }
 
-func TestLogging(t *testing.T) {
+func TestLoggingAndEnvironment(t *testing.T) {
 	tftest.Load(t)
-	assert.Equal(t, "oneDNN=1", runChild(t, 0), "nothing but our own output")
+	assert.Equal(t, "oneDNN=1 --tf_xla_enable_lazy_compilation=false", runChild(t, 0), "nothing but our own output")
 	assert.Contains(t, runChild(t, 0, childVar+"=verbose"), "mlir_graph_optimization_pass")
 
 	// TensorFlow logs an error of its own about this setting, and goes on.
-	output := runChild(t, 0, "TF_ENABLE_ONEDNN_OPTS=0", "TF_SYNC_ON_FINISH=perhaps")
+	output := runChild(t, 0, "TF_ENABLE_ONEDNN_OPTS=0", "TF_SYNC_ON_FINISH=perhaps", "TF_XLA_FLAGS=--tf_xla_auto_jit=0")
 	assert.Contains(t, output, "TF_SYNC_ON_FINISH")
-	assert.Contains(t, output, "oneDNN=0")
+	assert.Contains(t, output, "oneDNN=0 --tf_xla_auto_jit=0 --tf_xla_enable_lazy_compilation=false")
 }
 
 func TestUnusableLibrariesAreExplained(t *testing.T) {
