@@ -95,8 +95,8 @@ func checkRestarts(t require.TestingT, board *tensorBoard, logdir string) {
 }
 
 func writeEveryTab(t *testing.T, run string, hparams map[string]any, accuracy float32) {
-	require.NoError(t, events.WriteHParams(run, map[string]any{"replaced": true}, nil))
-	require.NoError(t, events.WriteHParams(run, hparams, nil))
+	require.NoError(t, events.WriteHParams(run, map[string]any{"replaced": true}))
+	require.NoError(t, events.WriteHParams(run, hparams))
 
 	byEpoch, err := events.Create(filepath.Join(run, "epochs", "eval"), 1)
 	require.NoError(t, err)

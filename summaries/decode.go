@@ -1,6 +1,7 @@
 package summaries
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
@@ -56,9 +57,13 @@ func (d *decoder) rewind() {
 
 // decode appends all of an event's entries, or none.
 func (d *decoder) decode(event []byte) error {
+	first := len(d.block)
+	if d.decodePlain(event) {
+		return nil
+	}
+	d.block = d.block[:first]
 	var step int64
 	var wallTime float64
-	first := len(d.block)
 	f := fields{message: event}
 	for f.next() {
 		switch f.key {
@@ -85,6 +90,43 @@ func (d *decoder) decode(event []byte) error {
 		d.block[i].step, d.block[i].wallTime = step, wallTime
 	}
 	return nil
+}
+
+// decodePlain is a short cut, several times quicker, for the events that fill most logs: a time, a step and
+// simple values of known tags, in that order. For anything else it returns false, perhaps after some entries.
+func (d *decoder) decodePlain(event []byte) bool {
+	if len(event) < 10 || event[0] != eventWallTime || event[9] != eventStep {
+		return false
+	}
+	wallTime := math.Float64frombits(binary.LittleEndian.Uint64(event[1:]))
+	step, size := binary.Uvarint(event[10:])
+	if size <= 0 || len(event) <= 10+size || event[10+size] != eventSummary {
+		return false
+	}
+	values := event[11+size:]
+	length, size := binary.Uvarint(values)
+	if size <= 0 || length != uint64(len(values)-size) {
+		return false
+	}
+	for values = values[size:]; len(values) > 0; {
+		// summaryValue, length, valueTag, length, the tag, valueSimple, four bytes.
+		if len(values) < 4 {
+			return false
+		}
+		tagEnd := 4 + int(values[3])
+		end := tagEnd + 5
+		if end > len(values) || values[0] != summaryValue || int(values[1]) != end-2 || values[1] >= 0x80 ||
+			values[2] != valueTag || values[tagEnd] != valueSimple {
+			return false
+		}
+		s := d.find(values[4:tagEnd])
+		if s == nil {
+			return false
+		}
+		d.append(entry{s, int64(step), wallTime, math.Float32frombits(binary.LittleEndian.Uint32(values[tagEnd+1:]))})
+		values = values[end:]
+	}
+	return true
 }
 
 func (d *decoder) decodeSummary(summary []byte) (ok bool) {
@@ -144,14 +186,18 @@ func (d *decoder) decodeValue(message []byte) (ok bool) {
 			return true
 		}
 	}
-	if d.previous.successor != s {
-		d.previous.successor = s
-	}
-	d.previous = s
-	if s.selected {
-		d.block = append(d.block, entry{series: s, value: value})
-	}
+	d.append(entry{series: s, value: value})
 	return true
+}
+
+func (d *decoder) append(e entry) {
+	if d.previous.successor != e.series {
+		d.previous.successor = e.series
+	}
+	d.previous = e.series
+	if e.series.selected {
+		d.block = append(d.block, e)
+	}
 }
 
 // find returns a tag's series, or nil. Tags mostly come round in the same order, which saves hashing them.

@@ -19,15 +19,12 @@ import (
 // TensorBoard keeps the first settings that it reads, so they live in one file that is replaced as a whole.
 const hparamsFile = filePrefix + "0000000000.hparams"
 
-// MetricName names a scalar series by its directory under the run, and its tag.
-type MetricName struct{ Group, Tag string }
-
 // WriteHParams records a run's settings for the HParams tab, in place of any earlier ones.
 //
 // It declares no experiment, and so no list of metrics: TensorBoard would take its columns from one run's
 // declaration, and hide the settings that only other models have. Without one it shows every setting of every
 // run, and every scalar under runDir as a metric.
-func WriteHParams(runDir string, values map[string]any, _ []MetricName) error {
+func WriteHParams(runDir string, values map[string]any) error {
 	start := &pb.SessionStartInfo{Hparams: map[string]*structpb.Value{}}
 	for name, value := range values {
 		if value != nil {

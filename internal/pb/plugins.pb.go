@@ -29,7 +29,6 @@ type HParamsPluginData struct {
 	Version int32                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Types that are valid to be assigned to Data:
 	//
-	//	*HParamsPluginData_Experiment
 	//	*HParamsPluginData_SessionStartInfo
 	Data          isHParamsPluginData_Data `protobuf_oneof:"data"`
 	unknownFields protoimpl.UnknownFields
@@ -80,15 +79,6 @@ func (x *HParamsPluginData) GetData() isHParamsPluginData_Data {
 	return nil
 }
 
-func (x *HParamsPluginData) GetExperiment() *Experiment {
-	if x != nil {
-		if x, ok := x.Data.(*HParamsPluginData_Experiment); ok {
-			return x.Experiment
-		}
-	}
-	return nil
-}
-
 func (x *HParamsPluginData) GetSessionStartInfo() *SessionStartInfo {
 	if x != nil {
 		if x, ok := x.Data.(*HParamsPluginData_SessionStartInfo); ok {
@@ -102,165 +92,11 @@ type isHParamsPluginData_Data interface {
 	isHParamsPluginData_Data()
 }
 
-type HParamsPluginData_Experiment struct {
-	Experiment *Experiment `protobuf:"bytes,2,opt,name=experiment,proto3,oneof"`
-}
-
 type HParamsPluginData_SessionStartInfo struct {
 	SessionStartInfo *SessionStartInfo `protobuf:"bytes,3,opt,name=session_start_info,json=sessionStartInfo,proto3,oneof"`
 }
 
-func (*HParamsPluginData_Experiment) isHParamsPluginData_Data() {}
-
 func (*HParamsPluginData_SessionStartInfo) isHParamsPluginData_Data() {}
-
-type Experiment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MetricInfos   []*MetricInfo          `protobuf:"bytes,5,rep,name=metric_infos,json=metricInfos,proto3" json:"metric_infos,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Experiment) Reset() {
-	*x = Experiment{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Experiment) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Experiment) ProtoMessage() {}
-
-func (x *Experiment) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Experiment.ProtoReflect.Descriptor instead.
-func (*Experiment) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Experiment) GetMetricInfos() []*MetricInfo {
-	if x != nil {
-		return x.MetricInfos
-	}
-	return nil
-}
-
-type MetricInfo struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          *MetricName            `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	DisplayName   string                 `protobuf:"bytes,3,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MetricInfo) Reset() {
-	*x = MetricInfo{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MetricInfo) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MetricInfo) ProtoMessage() {}
-
-func (x *MetricInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MetricInfo.ProtoReflect.Descriptor instead.
-func (*MetricInfo) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *MetricInfo) GetName() *MetricName {
-	if x != nil {
-		return x.Name
-	}
-	return nil
-}
-
-func (x *MetricInfo) GetDisplayName() string {
-	if x != nil {
-		return x.DisplayName
-	}
-	return ""
-}
-
-type MetricName struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Tag           string                 `protobuf:"bytes,2,opt,name=tag,proto3" json:"tag,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MetricName) Reset() {
-	*x = MetricName{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MetricName) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MetricName) ProtoMessage() {}
-
-func (x *MetricName) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MetricName.ProtoReflect.Descriptor instead.
-func (*MetricName) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *MetricName) GetGroup() string {
-	if x != nil {
-		return x.Group
-	}
-	return ""
-}
-
-func (x *MetricName) GetTag() string {
-	if x != nil {
-		return x.Tag
-	}
-	return ""
-}
 
 type SessionStartInfo struct {
 	state         protoimpl.MessageState     `protogen:"open.v1"`
@@ -273,7 +109,7 @@ type SessionStartInfo struct {
 
 func (x *SessionStartInfo) Reset() {
 	*x = SessionStartInfo{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[4]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +121,7 @@ func (x *SessionStartInfo) String() string {
 func (*SessionStartInfo) ProtoMessage() {}
 
 func (x *SessionStartInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[4]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +134,7 @@ func (x *SessionStartInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionStartInfo.ProtoReflect.Descriptor instead.
 func (*SessionStartInfo) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{4}
+	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *SessionStartInfo) GetHparams() map[string]*structpb.Value {
@@ -332,7 +168,7 @@ type PrCurvePluginData struct {
 
 func (x *PrCurvePluginData) Reset() {
 	*x = PrCurvePluginData{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[5]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +180,7 @@ func (x *PrCurvePluginData) String() string {
 func (*PrCurvePluginData) ProtoMessage() {}
 
 func (x *PrCurvePluginData) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[5]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +193,7 @@ func (x *PrCurvePluginData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrCurvePluginData.ProtoReflect.Descriptor instead.
 func (*PrCurvePluginData) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{5}
+	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PrCurvePluginData) GetVersion() int32 {
@@ -383,7 +219,7 @@ type ProjectorConfig struct {
 
 func (x *ProjectorConfig) Reset() {
 	*x = ProjectorConfig{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[6]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +231,7 @@ func (x *ProjectorConfig) String() string {
 func (*ProjectorConfig) ProtoMessage() {}
 
 func (x *ProjectorConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[6]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +244,7 @@ func (x *ProjectorConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectorConfig.ProtoReflect.Descriptor instead.
 func (*ProjectorConfig) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{6}
+	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ProjectorConfig) GetEmbeddings() []*EmbeddingInfo {
@@ -430,7 +266,7 @@ type EmbeddingInfo struct {
 
 func (x *EmbeddingInfo) Reset() {
 	*x = EmbeddingInfo{}
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[7]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +278,7 @@ func (x *EmbeddingInfo) String() string {
 func (*EmbeddingInfo) ProtoMessage() {}
 
 func (x *EmbeddingInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_graphtrain_pb_plugins_proto_msgTypes[7]
+	mi := &file_graphtrain_pb_plugins_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +291,7 @@ func (x *EmbeddingInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbeddingInfo.ProtoReflect.Descriptor instead.
 func (*EmbeddingInfo) Descriptor() ([]byte, []int) {
-	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{7}
+	return file_graphtrain_pb_plugins_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *EmbeddingInfo) GetTensorName() string {
@@ -490,25 +326,11 @@ var File_graphtrain_pb_plugins_proto protoreflect.FileDescriptor
 
 const file_graphtrain_pb_plugins_proto_rawDesc = "" +
 	"\n" +
-	"\x1bgraphtrain/pb/plugins.proto\x12\rgraphtrain.pb\x1a\x1cgoogle/protobuf/struct.proto\"\xc3\x01\n" +
+	"\x1bgraphtrain/pb/plugins.proto\x12\rgraphtrain.pb\x1a\x1cgoogle/protobuf/struct.proto\"\x86\x01\n" +
 	"\x11HParamsPluginData\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x05R\aversion\x12;\n" +
-	"\n" +
-	"experiment\x18\x02 \x01(\v2\x19.graphtrain.pb.ExperimentH\x00R\n" +
-	"experiment\x12O\n" +
+	"\aversion\x18\x01 \x01(\x05R\aversion\x12O\n" +
 	"\x12session_start_info\x18\x03 \x01(\v2\x1f.graphtrain.pb.SessionStartInfoH\x00R\x10sessionStartInfoB\x06\n" +
-	"\x04data\"J\n" +
-	"\n" +
-	"Experiment\x12<\n" +
-	"\fmetric_infos\x18\x05 \x03(\v2\x19.graphtrain.pb.MetricInfoR\vmetricInfos\"^\n" +
-	"\n" +
-	"MetricInfo\x12-\n" +
-	"\x04name\x18\x01 \x01(\v2\x19.graphtrain.pb.MetricNameR\x04name\x12!\n" +
-	"\fdisplay_name\x18\x03 \x01(\tR\vdisplayName\"4\n" +
-	"\n" +
-	"MetricName\x12\x14\n" +
-	"\x05group\x18\x01 \x01(\tR\x05group\x12\x10\n" +
-	"\x03tag\x18\x02 \x01(\tR\x03tag\"\xf5\x01\n" +
+	"\x04data\"\xf5\x01\n" +
 	"\x10SessionStartInfo\x12F\n" +
 	"\ahparams\x18\x01 \x03(\v2,.graphtrain.pb.SessionStartInfo.HparamsEntryR\ahparams\x12\x1d\n" +
 	"\n" +
@@ -544,32 +366,26 @@ func file_graphtrain_pb_plugins_proto_rawDescGZIP() []byte {
 	return file_graphtrain_pb_plugins_proto_rawDescData
 }
 
-var file_graphtrain_pb_plugins_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_graphtrain_pb_plugins_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_graphtrain_pb_plugins_proto_goTypes = []any{
 	(*HParamsPluginData)(nil), // 0: graphtrain.pb.HParamsPluginData
-	(*Experiment)(nil),        // 1: graphtrain.pb.Experiment
-	(*MetricInfo)(nil),        // 2: graphtrain.pb.MetricInfo
-	(*MetricName)(nil),        // 3: graphtrain.pb.MetricName
-	(*SessionStartInfo)(nil),  // 4: graphtrain.pb.SessionStartInfo
-	(*PrCurvePluginData)(nil), // 5: graphtrain.pb.PrCurvePluginData
-	(*ProjectorConfig)(nil),   // 6: graphtrain.pb.ProjectorConfig
-	(*EmbeddingInfo)(nil),     // 7: graphtrain.pb.EmbeddingInfo
-	nil,                       // 8: graphtrain.pb.SessionStartInfo.HparamsEntry
-	(*structpb.Value)(nil),    // 9: google.protobuf.Value
+	(*SessionStartInfo)(nil),  // 1: graphtrain.pb.SessionStartInfo
+	(*PrCurvePluginData)(nil), // 2: graphtrain.pb.PrCurvePluginData
+	(*ProjectorConfig)(nil),   // 3: graphtrain.pb.ProjectorConfig
+	(*EmbeddingInfo)(nil),     // 4: graphtrain.pb.EmbeddingInfo
+	nil,                       // 5: graphtrain.pb.SessionStartInfo.HparamsEntry
+	(*structpb.Value)(nil),    // 6: google.protobuf.Value
 }
 var file_graphtrain_pb_plugins_proto_depIdxs = []int32{
-	1, // 0: graphtrain.pb.HParamsPluginData.experiment:type_name -> graphtrain.pb.Experiment
-	4, // 1: graphtrain.pb.HParamsPluginData.session_start_info:type_name -> graphtrain.pb.SessionStartInfo
-	2, // 2: graphtrain.pb.Experiment.metric_infos:type_name -> graphtrain.pb.MetricInfo
-	3, // 3: graphtrain.pb.MetricInfo.name:type_name -> graphtrain.pb.MetricName
-	8, // 4: graphtrain.pb.SessionStartInfo.hparams:type_name -> graphtrain.pb.SessionStartInfo.HparamsEntry
-	7, // 5: graphtrain.pb.ProjectorConfig.embeddings:type_name -> graphtrain.pb.EmbeddingInfo
-	9, // 6: graphtrain.pb.SessionStartInfo.HparamsEntry.value:type_name -> google.protobuf.Value
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	1, // 0: graphtrain.pb.HParamsPluginData.session_start_info:type_name -> graphtrain.pb.SessionStartInfo
+	5, // 1: graphtrain.pb.SessionStartInfo.hparams:type_name -> graphtrain.pb.SessionStartInfo.HparamsEntry
+	4, // 2: graphtrain.pb.ProjectorConfig.embeddings:type_name -> graphtrain.pb.EmbeddingInfo
+	6, // 3: graphtrain.pb.SessionStartInfo.HparamsEntry.value:type_name -> google.protobuf.Value
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_graphtrain_pb_plugins_proto_init() }
@@ -578,7 +394,6 @@ func file_graphtrain_pb_plugins_proto_init() {
 		return
 	}
 	file_graphtrain_pb_plugins_proto_msgTypes[0].OneofWrappers = []any{
-		(*HParamsPluginData_Experiment)(nil),
 		(*HParamsPluginData_SessionStartInfo)(nil),
 	}
 	type x struct{}
@@ -587,7 +402,7 @@ func file_graphtrain_pb_plugins_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_graphtrain_pb_plugins_proto_rawDesc), len(file_graphtrain_pb_plugins_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,7 +1,6 @@
 package pointfmt
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/summaries"
@@ -10,15 +9,8 @@ import (
 type csvFormat struct {
 	run      lastText[string]
 	tag      tagTexts[string]
-	wallTime lastText[float64]
-}
-
-func newCSV() *csvFormat {
-	f := &csvFormat{}
-	f.run.format = func(dst []byte, run string) []byte { return append(dst, csvField(run)...) }
-	f.tag.escape = csvField
-	f.wallTime.format = func(dst []byte, seconds float64) []byte { return appendNumber(dst, seconds, 64) }
-	return f
+	step     lastText[int64]
+	wallTime wallTimes
 }
 
 func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []byte {
@@ -27,16 +19,18 @@ func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []b
 	}
 	for i := range points {
 		p := &points[i]
-		dst = append(append(dst, f.run.of(p.Run)...), ',')
-		dst = append(append(dst, f.tag.of(p.Tag)...), ',')
-		dst = append(strconv.AppendInt(dst, p.Step, 10), ',')
-		dst = append(append(dst, f.wallTime.of(p.WallTime)...), ',')
+		dst = append(append(dst, f.run.of(p.Run, appendCSVField)...), ',')
+		dst = append(append(dst, f.tag.of(p.Tag, csvField)...), ',')
+		dst = append(append(dst, f.step.of(p.Step, appendInt)...), ',')
+		dst = append(f.wallTime.append(dst, p.WallTime), ',')
 		dst = append(appendNumber(dst, float64(p.Value), 32), '\n')
 	}
 	return dst
 }
 
 func (*csvFormat) end(dst []byte) []byte { return dst }
+
+func appendCSVField(dst []byte, text string) []byte { return append(dst, csvField(text)...) }
 
 // csvField keeps text from acting in a terminal or a spreadsheet, where an apostrophe marks a cell as text.
 func csvField(text string) string {

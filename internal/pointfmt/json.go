@@ -3,7 +3,6 @@ package pointfmt
 import (
 	"fmt"
 	"math"
-	"strconv"
 
 	"github.com/graphtrain/graphtrain/summaries"
 )
@@ -13,16 +12,9 @@ import (
 type jsonFormat struct {
 	run      lastText[string]
 	tag      tagTexts[[]byte]
-	wallTime lastText[float64]
+	step     lastText[int64]
+	wallTime wallTimes
 	rows     int
-}
-
-func newJSON() *jsonFormat {
-	f := &jsonFormat{}
-	f.run.format = appendJSONString
-	f.tag.escape = func(tag string) []byte { return appendJSONString(nil, tag) }
-	f.wallTime.format = func(dst []byte, seconds float64) []byte { return appendJSONNumber(dst, seconds, 64) }
-	return f
 }
 
 func (f *jsonFormat) points(dst []byte, points []summaries.Point, _ bool) []byte {
@@ -32,11 +24,11 @@ func (f *jsonFormat) points(dst []byte, points []summaries.Point, _ bool) []byte
 		if f.rows++; f.rows == 1 {
 			lead = '['
 		}
-		dst = append(append(append(dst, lead), `{"run":`...), f.run.of(p.Run)...)
-		dst = append(append(dst, `,"tag":`...), f.tag.of(p.Tag)...)
-		dst = strconv.AppendInt(append(dst, `,"step":`...), p.Step, 10)
-		dst = append(append(dst, `,"wall_time":`...), f.wallTime.of(p.WallTime)...)
-		dst = appendJSONNumber(append(dst, `,"value":`...), float64(p.Value), 32)
+		dst = append(append(append(dst, lead), `{"run":`...), f.run.of(p.Run, appendJSONString)...)
+		dst = append(append(dst, `,"tag":`...), f.tag.of(p.Tag, jsonString)...)
+		dst = append(append(dst, `,"step":`...), f.step.of(p.Step, appendInt)...)
+		dst = appendJSONNumber(append(dst, `,"wall_time":`...), p.WallTime, f.wallTime.append)
+		dst = appendJSONNumber(append(dst, `,"value":`...), float64(p.Value), appendValue)
 		dst = append(dst, "}\n"...)
 	}
 	return dst
@@ -50,12 +42,16 @@ func (f *jsonFormat) end(dst []byte) []byte {
 }
 
 // appendJSONNumber writes NaN and the infinities, which JSON lacks, as strings.
-func appendJSONNumber(dst []byte, v float64, bits int) []byte {
+func appendJSONNumber(dst []byte, v float64, format func([]byte, float64) []byte) []byte {
 	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return append(appendNumber(append(dst, '"'), v, bits), '"')
+		return append(format(append(dst, '"'), v), '"')
 	}
-	return appendNumber(dst, v, bits)
+	return format(dst, v)
 }
+
+func appendValue(dst []byte, v float64) []byte { return appendNumber(dst, v, 32) }
+
+func jsonString(text string) []byte { return appendJSONString(nil, text) }
 
 // appendJSONString also escapes the control characters that encoding/json lets through to a terminal.
 func appendJSONString(dst []byte, text string) []byte {

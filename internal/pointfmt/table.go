@@ -1,7 +1,6 @@
 package pointfmt
 
 import (
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -17,8 +16,9 @@ const tableTime = "2006-01-02T15:04:05Z"
 
 // tableFormat aligns columns without holding the table: they fit the first batch, and widen if a later one needs it.
 type tableFormat struct {
-	names                         tagTexts[cell] // of runs too
-	second                        lastText[float64]
+	tags                          tagTexts[cell]
+	step, second                  lastText[int64]
+	rows                          [][2]cell // the batch's runs and tags
 	runWidth, tagWidth, stepWidth int
 }
 
@@ -27,33 +27,37 @@ type cell struct {
 	width int // in a terminal's columns
 }
 
-func newTable() *tableFormat {
-	f := &tableFormat{runWidth: len("run"), tagWidth: len("tag"), stepWidth: len("step")}
-	f.names.escape = newCell
-	f.second.format = func(dst []byte, second float64) []byte {
-		return time.Unix(int64(second), 0).UTC().AppendFormat(dst, tableTime)
-	}
-	return f
-}
-
 func (f *tableFormat) points(dst []byte, points []summaries.Point, first bool) []byte {
 	var lowest, highest int64
-	for _, p := range points {
-		f.runWidth, f.tagWidth = max(f.runWidth, f.names.of(p.Run).width), max(f.tagWidth, f.names.of(p.Tag).width)
+	var run cell
+	f.rows = f.rows[:0]
+	for i := range points {
+		p := &points[i]
+		if i == 0 || p.Run != points[i-1].Run {
+			run = newCell(p.Run)
+		}
+		tag := f.tags.of(p.Tag, newCell)
+		f.rows = append(f.rows, [2]cell{run, tag})
+		f.runWidth, f.tagWidth = max(f.runWidth, run.width), max(f.tagWidth, tag.width)
 		lowest, highest = min(lowest, p.Step), max(highest, p.Step)
 	}
 	f.stepWidth = max(f.stepWidth, len(strconv.FormatInt(lowest, 10)), len(strconv.FormatInt(highest, 10)))
 	if first {
+		f.runWidth, f.tagWidth, f.stepWidth = max(f.runWidth, len("run")), max(f.tagWidth, len("tag")), max(f.stepWidth, len("step"))
 		dst = f.appendStart(dst, newCell("run"), newCell("tag"), []byte("step"))
 		dst = append(appendCell(dst, newCell("wall_time"), len(tableTime)), "value\n"...)
 	}
-	var step [20]byte
-	for _, p := range points {
-		dst = f.appendStart(dst, f.names.of(p.Run), f.names.of(p.Tag), strconv.AppendInt(step[:0], p.Step, 10))
-		dst = append(append(dst, f.second.of(math.Floor(p.WallTime))...), "  "...)
+	for i := range points {
+		p := &points[i]
+		dst = f.appendStart(dst, f.rows[i][0], f.rows[i][1], f.step.of(p.Step, appendInt))
+		dst = append(append(dst, f.second.of(int64(p.WallTime), appendDate)...), "  "...)
 		dst = append(appendNumber(dst, float64(p.Value), 32), '\n')
 	}
 	return dst
+}
+
+func appendDate(dst []byte, second int64) []byte {
+	return time.Unix(second, 0).UTC().AppendFormat(dst, tableTime)
 }
 
 func (*tableFormat) end(dst []byte) []byte { return dst }

@@ -31,7 +31,7 @@ type Writer struct {
 
 // NewWriter returns a Writer for the format "table", "csv" or "json".
 func NewWriter(out io.Writer, name string) (*Writer, error) {
-	f, ok := map[string]format{"table": newTable(), "csv": newCSV(), "json": newJSON()}[name]
+	f, ok := map[string]format{"table": &tableFormat{}, "csv": &csvFormat{}, "json": &jsonFormat{}}[name]
 	if !ok {
 		return nil, fmt.Errorf("unknown format %q; use table, csv or json", name)
 	}
@@ -77,33 +77,61 @@ func appendNumber(dst []byte, v float64, bits int) []byte {
 	return strconv.AppendFloat(dst, v, 'f', -1, bits)
 }
 
-// lastText remembers how a value was last written, because a step's points often share their step and time.
-type lastText[T comparable] struct {
-	format func([]byte, T) []byte
-	value  T
-	text   []byte
+// wallTimes writes the same text as appendNumber, at a fraction of the cost for times from 2004 to 2106.
+type wallTimes struct{ second lastText[int64] }
+
+func (w *wallTimes) append(dst []byte, seconds float64) []byte {
+	if !(seconds >= 1<<30 && seconds < 1<<32) {
+		return appendNumber(dst, seconds, 64)
+	}
+	// In that range seven decimals always read back exactly, and six often do.
+	whole := int64(seconds)
+	part := seconds - float64(whole)
+	micros := int64(part*1e6 + 0.5)
+	decimals := 10 * micros
+	if float64(whole*1e6+micros)/1e6 != seconds {
+		decimals = int64(math.RoundToEven(part * 1e7))
+	}
+	dst = append(dst, w.second.of(whole, appendInt)...)
+	if decimals == 0 {
+		return dst
+	}
+	point := len(dst)
+	dst = appendInt(dst, 1e7+decimals) // the 1 keeps the leading zeros, and gives way to the point
+	dst[point] = '.'
+	for dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return dst
 }
 
-func (l *lastText[T]) of(value T) []byte {
+func appendInt(dst []byte, n int64) []byte { return strconv.AppendInt(dst, n, 10) }
+
+// lastText remembers how a value was last written, because a step's points often share their step and time.
+type lastText[T comparable] struct {
+	value T
+	text  []byte
+}
+
+func (l *lastText[T]) of(value T, format func([]byte, T) []byte) []byte {
 	if value != l.value || l.text == nil {
-		l.value, l.text = value, l.format(l.text[:0], value)
+		l.value, l.text = value, format(l.text[:0], value)
 	}
 	return l.text
 }
 
 // tagTexts remembers how each tag is written, since escaping costs more than all else in a row.
 type tagTexts[T any] struct {
-	escape func(string) T
-	texts  map[string]T
+	texts map[string]T
 }
 
-func (t *tagTexts[T]) of(tag string) T {
+func (t *tagTexts[T]) of(tag string, escape func(string) T) T {
 	text, ok := t.texts[tag]
 	if !ok {
 		if t.texts == nil {
 			t.texts = map[string]T{}
 		}
-		text = t.escape(tag)
+		text = escape(tag)
 		t.texts[tag] = text
 	}
 	return text

@@ -32,6 +32,14 @@ func (e *Error) Unwrap() error { return e.Err }
 
 const firstBufferSize = 64 << 10
 
+// shortLengthChecksums halves the checksum calls for a file of tiny records.
+var shortLengthChecksums = func() (sums [256]uint32) {
+	for length := range sums {
+		sums[length] = Checksum(binary.LittleEndian.AppendUint64(nil, uint64(length)))
+	}
+	return sums
+}()
+
 // Reader streams records. Its buffer grows only as bytes arrive, so a length field that promises more than the
 // input holds costs no memory.
 type Reader struct {
@@ -60,11 +68,16 @@ func (r *Reader) Next() ([]byte, error) {
 			return nil, err
 		}
 	}
-	length, err := payloadLength(r.unread, r.offset, r.limit)
-	if err != nil {
-		return nil, err
+	length := binary.LittleEndian.Uint64(r.unread)
+	if length >= uint64(len(shortLengthChecksums)) || shortLengthChecksums[length] != binary.LittleEndian.Uint32(r.unread[8:]) {
+		if _, err := Length(r.unread, r.offset); err != nil {
+			return nil, err
+		}
 	}
-	size := length + Overhead
+	if length > uint64(r.limit) {
+		return nil, &Error{r.offset, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, length, r.limit)}
+	}
+	size := int(length) + Overhead
 	if len(r.unread) < size {
 		if err := r.fill(size); err != nil {
 			return nil, err
@@ -111,11 +124,12 @@ func Payload(frame []byte, offset int64) ([]byte, error) {
 	if len(frame) < Overhead {
 		return nil, &Error{offset, ErrTorn}
 	}
-	length, err := payloadLength(frame, offset, len(frame)-Overhead)
-	if errors.Is(err, ErrTooLarge) {
-		return nil, &Error{offset, ErrTorn}
-	} else if err != nil {
+	length, err := Length(frame, offset)
+	if err != nil {
 		return nil, err
+	}
+	if length > uint64(len(frame)-Overhead) {
+		return nil, &Error{offset, ErrTorn}
 	}
 	return checkedPayload(frame[HeaderSize:length+Overhead], offset)
 }
@@ -158,14 +172,6 @@ func Length(header []byte, offset int64) (uint64, error) {
 		return 0, &Error{offset, fmt.Errorf("%w: the length does not match its checksum", ErrCorrupt)}
 	}
 	return binary.LittleEndian.Uint64(header), nil
-}
-
-func payloadLength(header []byte, offset int64, limit int) (int, error) {
-	length, err := Length(header, offset)
-	if err == nil && length > uint64(limit) {
-		return 0, &Error{offset, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, length, limit)}
-	}
-	return int(length), err
 }
 
 func checkedPayload(withChecksum []byte, offset int64) ([]byte, error) {
