@@ -71,6 +71,19 @@ bool gt_max_pool(const gt_window *s, const float *x, float *y);
 bool gt_pool_tiles_image(const gt_window *s);
 bool gt_max_pool_gradient(const gt_window *s, const float *x, const float *y, const float *dy, float *dx);
 
+// Element (y, x, c) of a cut image is element (y*strides[0], x*strides[1], c) + begin of the whole one, or zero
+// outside it. whole, cut and begin each hold rows, columns and channels.
+typedef struct {
+  i64 batch;
+  const i64 *whole, *cut, *begin, *strides;
+} gt_crop_shape;
+
+// gt_crop makes cut images from whole ones. Its gradient puts cut images back into zeros.
+bool gt_crop(const gt_crop_shape *s, bool gradient, const float *from, float *to);
+
+// gt_normalize sets y to (x - mean) * factor, where those two repeat after channels values.
+bool gt_normalize(i64 count, i64 channels, const uint8_t *x, const float *mean, const float *factor, float *y);
+
 // An update first adds decay times the weight to the gradient. Momentum uses only the first slot and beta1.
 typedef struct {
   i64 count;

@@ -59,7 +59,7 @@ static void block_task(const void *job, i64 index, float *scratch) {
     if (!p->packed) gt_panel_pack(own_panels, submatrix(p->b, k, column), depth, columns);
     const float *panels = p->packed ? packed_at(p, k, column) : own_panels;
     for (i64 j = 0; j < columns; j += PANEL) {
-      gt_panel_multiply(rows, columns - j, depth, a, panels + j * depth, PANEL, c + j, p->columns, p->add || k > 0);
+      gt_panel_multiply(rows, columns - j, depth, a, panels + j * depth, PANEL, c + j, p->columns, p->add || k > 0, NULL);
     }
   }
   gt_finish_rows(c, p->columns, rows, columns, p->epilogue, column);

@@ -51,7 +51,7 @@ typedef struct {
 } gt_op;
 
 // Each of these lists ends with an op that has no name.
-extern const gt_op gt_window_ops[], gt_dense_ops[], gt_norm_ops[], gt_update_ops[];
+extern const gt_op gt_window_ops[], gt_dense_ops[], gt_norm_ops[], gt_layout_ops[], gt_update_ops[];
 
 void gt_run_kernel(void (*kernel)(gt_call *), const gt_attrs *attrs, TF_OpKernelContext *context);
 

@@ -28,11 +28,20 @@ INLINE void multiply_block(int rows, i64 depth, gt_matrix a, const float *b, i64
   }
 }
 
+static inline void fetch_some(gt_lookahead *ahead) {
+  int last = ahead->ranges - 1;
+  const float *next = ahead->next[last], *stop = next + min64(ahead->floats_per_block, ahead->end[last] - next);
+  for (; next < stop; next += PANEL) __builtin_prefetch(next, 0, 2);
+  ahead->next[last] = next;
+  if (next >= ahead->end[last]) ahead->ranges--;
+}
+
 static SIMD void multiply_whole(i64 rows, i64 depth, const gt_matrix *matrix, const float *b, i64 b_row, float *c,
-                                i64 c_row, bool add) {
+                                i64 c_row, bool add, gt_lookahead *ahead) {
   gt_matrix a = *matrix;
   // Fewer than four rows cannot hide the latency of a multiply-add, so the last two blocks share what is left.
   for (; rows >= PANEL_ROWS + 4 || rows == PANEL_ROWS; rows -= PANEL_ROWS) {
+    if (ahead && ahead->ranges > 0) fetch_some(ahead);
     multiply_block(PANEL_ROWS, depth, a, b, b_row, c, c_row, add);
     a.data += PANEL_ROWS * a.row;
     c += PANEL_ROWS * c_row;
@@ -53,9 +62,9 @@ static SIMD void multiply_whole(i64 rows, i64 depth, const gt_matrix *matrix, co
 }
 
 SIMD void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c,
-                            i64 c_row, bool add) {
+                            i64 c_row, bool add, gt_lookahead *ahead) {
   if (columns >= PANEL) {
-    multiply_whole(rows, depth, &a, b, b_row, c, c_row, add);
+    multiply_whole(rows, depth, &a, b, b_row, c, c_row, add, ahead);
     return;
   }
   enum { BLOCK = 4 * PANEL_ROWS };
@@ -63,7 +72,7 @@ SIMD void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, const
   for (i64 first = 0; first < rows; first += BLOCK) {
     i64 count = min64(BLOCK, rows - first);
     gt_matrix part = submatrix(a, first, 0);
-    multiply_whole(count, depth, &part, b, b_row, whole, PANEL, false);
+    multiply_whole(count, depth, &part, b, b_row, whole, PANEL, false, ahead);
     for (i64 i = 0; i < count; i++) {
       for (i64 j = 0; j < columns; j += LANES) {
         float *to = c + (first + i) * c_row + j;

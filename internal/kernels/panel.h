@@ -10,10 +10,26 @@ enum {
   PANEL_DEPTH = 256,  // a panel this deep takes half of the first-level cache
 };
 
+// A lookahead is memory that will be needed soon. A product fetches a few lines of it for each block of rows,
+// so that waiting for memory overlaps with arithmetic.
+typedef struct {
+  const float *next[3], *end[3];
+  int ranges;  // the last is fetched first
+  i64 floats_per_block;
+} gt_lookahead;
+
+// gt_look_ahead adds floats begin to end of data, which may be NULL, to be fetched over this many more blocks.
+static inline void gt_look_ahead(gt_lookahead *ahead, const float *data, i64 begin, i64 end, i64 blocks) {
+  if (!data || begin >= end) return;
+  ahead->next[ahead->ranges] = data + begin;
+  ahead->end[ahead->ranges++] = data + end;
+  ahead->floats_per_block += ceil_div(end - begin, blocks);
+}
+
 // gt_panel_multiply sets c (rows by columns, at most 16) to a times the panel b, or adds that to it.
-// All 16 columns of b must be readable.
+// All 16 columns of b must be readable. ahead may be NULL.
 void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c, i64 c_row,
-                       bool add);
+                       bool add, gt_lookahead *ahead);
 
 // gt_panel_pack copies b (depth by columns) into consecutive panels of depth rows, padded with zeros.
 void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns);

@@ -23,74 +23,83 @@ typedef struct {
 static plan plan_for(const gt_window *s, const float *x) {
   i64 depth = s->rows * s->columns * s->channels, image_pixels = s->out_height * s->out_width;
   // Rows of a patch are copied in whole vectors, so the last may spill.
-  i64 stride = round_up(depth + LANES - 1, PANEL) | PANEL;
+  i64 stride = round_up(depth + 2 * LANES, PANEL) | PANEL;
   return (plan){*s, depth, stride, image_pixels, s->batch * image_pixels, .x = x};
 }
 
-// A place is where an output pixel's patch lies in x. Of each row of the patch, floats begin to end are inside.
+// A run is consecutive output pixels of one row. Their patches start at row top of x, which is at index offset.
 typedef struct {
-  i64 image, y, x;
-  i64 top, offset, begin, end;
-} place;
+  i64 image, y, x, count;
+  i64 top, offset;
+} run;
 
-static inline void locate(const gt_window *s, place *at) {
-  i64 left = at->x * s->stride_x - s->pad_left;
-  at->top = at->y * s->stride_y - s->pad_top;
-  at->offset = ((at->image * s->height + at->top) * s->width + left) * s->channels;
-  at->begin = max64(0, -left) * s->channels;
-  at->end = min64(s->columns, s->width - left) * s->channels;
+static inline run run_from(const gt_window *s, i64 pixel, i64 end) {
+  i64 row = pixel / s->out_width, x = pixel % s->out_width, image = row / s->out_height, y = row % s->out_height;
+  i64 top = y * s->stride_y - s->pad_top;
+  return (run){image, y, x, min64(s->out_width - x, end - pixel), top, (image * s->height + top) * s->width * s->channels};
 }
 
-static inline place place_of(const gt_window *s, i64 pixel) {
-  place at = {pixel / s->out_width / s->out_height, pixel / s->out_width % s->out_height, pixel % s->out_width};
-  locate(s, &at);
-  return at;
-}
-
-static inline void advance(const gt_window *s, place *at) {
-  if (++at->x == s->out_width) {
-    at->x = 0;
-    if (++at->y == s->out_height) at->y = 0, at->image++;
+// gather_row copies one row of each patch of a run. The first starts at index left of a row of x that has line floats.
+INLINE void gather_row(float *to, i64 stride, i64 count, const float *row, i64 left, i64 step, i64 span, i64 line) {
+  for (float *end = to + count * stride; to < end; to += stride, left += step) {
+    if (left >= 0 && left + span + LANES <= line) {
+      for (i64 i = 0; i < span; i += LANES) store(to + i, load(row + left + i));
+      continue;
+    }
+    const i64 inside = min64(span, line - left);
+    for (i64 i = 0; i < span; i += LANES) store(to + i, splat(0));
+    for (i64 i = max64(0, -left); i < inside; i += LANES) store(to + i, load_n(row + left + i, inside - i));
   }
-  locate(s, at);
+}
+
+// gather_short_row is gather_row for a span of at most one vector, as in a first layer.
+INLINE void gather_short_row(float *to, i64 stride, i64 count, const float *row, i64 left, i64 step, i64 line) {
+  i64 n = 0;
+  for (; n < count && left < 0; n++, to += stride, left += step) {
+    store(to, splat(0));
+    if (left > -LANES) store(to - left, load_n(row, line));
+  }
+  for (; n < count && left + LANES <= line; n++, to += stride, left += step) store(to, load(row + left));
+  for (; n < count; n++, to += stride, left += step) store(to, load_n(row + min64(left, line), max64(0, line - left)));
 }
 
 static SIMD void gather(const plan *p, i64 first, i64 count, float *patches) {
   const gt_window s = p->s;
-  const i64 span = s.columns * s.channels, line = s.width * s.channels, total = s.batch * s.height * line;
-  const float *x = p->x;
-  place at = place_of(&s, first);
-  for (i64 n = 0; n < count; n++, advance(&s, &at)) {
-    float *to = patches + n * p->stride;
-    bool whole = at.begin == 0 && at.end == span && at.top >= 0 && at.top + s.rows <= s.height;
-    if (whole && at.offset + s.rows * line + LANES <= total) {
-      for (i64 r = 0, from = at.offset; r < s.rows; r++, from += line, to += span) {
-        for (i64 i = 0; i < span; i += LANES) store(to + i, load(x + from + i));
+  const i64 span = s.columns * s.channels, line = s.width * s.channels, step = s.stride_x * s.channels;
+  for (i64 pixel = first; pixel < first + count;) {
+    const run at = run_from(&s, pixel, first + count);
+    const i64 left = at.x * step - s.pad_left * s.channels;
+    for (i64 r = 0; r < s.rows; r++) {
+      const bool inside = at.top + r >= 0 && at.top + r < s.height;
+      const float *row = inside ? p->x + at.offset + r * line : p->x;
+      float *to = patches + (pixel - first) * p->stride + r * span;
+      if (span <= LANES) {
+        gather_short_row(to, p->stride, at.count, row, left, step, inside ? line : 0);
+      } else {
+        gather_row(to, p->stride, at.count, row, left, step, span, inside ? line : 0);
       }
-      continue;
     }
-    for (i64 r = 0, from = at.offset; r < s.rows; r++, from += line, to += span) {
-      for (i64 i = 0; i < span; i += LANES) store(to + i, splat(0));
-      if (at.top + r < 0 || at.top + r >= s.height) continue;
-      for (i64 i = at.begin; i < at.end; i += LANES) store(to + i, load_n(x + from + i, at.end - i));
-    }
+    pixel += at.count;
   }
 }
 
 // scatter adds the gradients of patches into dx. It clears an image on reaching its first pixel.
 static SIMD void scatter(const plan *p, i64 first, i64 count, const float *patches, i64 stride) {
   const gt_window s = p->s;
-  const i64 span = s.columns * s.channels, line = s.width * s.channels;
-  place at = place_of(&s, first);
-  for (i64 n = 0; n < count; n++, advance(&s, &at)) {
+  const i64 span = s.columns * s.channels, line = s.width * s.channels, step = s.stride_x * s.channels;
+  for (i64 pixel = first; pixel < first + count;) {
+    const run at = run_from(&s, pixel, first + count);
     if (at.y == 0 && at.x == 0) memset(p->dx + at.image * s.height * line, 0, s.height * line * sizeof(float));
     for (i64 r = max64(0, -at.top); r < min64(s.rows, s.height - at.top); r++) {
-      const float *from = patches + n * stride + r * span;
-      float *to = p->dx + at.offset + r * line;
-      for (i64 i = at.begin; i < at.end; i += LANES) {
-        store_n(to + i, load_n(to + i, at.end - i) + load_n(from + i, at.end - i), at.end - i);
+      const float *from = patches + (pixel - first) * stride + r * span;
+      float *row = p->dx + at.offset + r * line;
+      for (i64 n = 0, left = at.x * step - s.pad_left * s.channels; n < at.count; n++, left += step, from += stride) {
+        i64 i = max64(0, -left), inside = min64(span, line - left);
+        for (; i + LANES <= inside; i += LANES) store(row + left + i, load(row + left + i) + load(from + i));
+        for (; i < inside; i++) row[left + i] += from[i];
       }
     }
+    pixel += at.count;
   }
 }
 
@@ -99,16 +108,29 @@ static bool is_pointwise(const gt_window *s) {
   return s->rows * s->columns * s->stride_y * s->stride_x == 1 && s->height == s->out_height && s->width == s->out_width;
 }
 
+// look_at_input fetches the part of an image like x that lies about where these output pixels do.
+static void look_at_input(gt_lookahead *ahead, const plan *p, const float *image, i64 begin, i64 end, i64 blocks) {
+  const double floats_per_pixel = (double)p->s.height * p->s.width * p->s.channels / p->image_pixels;
+  const i64 lead = p->s.out_width;  // patches reach below their pixel
+  gt_look_ahead(ahead, image, (i64)(min64(begin + lead, p->pixels) * floats_per_pixel),
+                (i64)(min64(end + lead, p->pixels) * floats_per_pixel), blocks);
+}
+
 static void forward_task(const void *job, i64 part, float *patches) {
   const plan *p = job;
   const i64 filters = p->s.out_channels, end = share(p->pixels, p->parts, part + 1);
   for (i64 first = share(p->pixels, p->parts, part); first < end; first += BLOCK_PIXELS) {
     i64 count = min64(BLOCK_PIXELS, end - first);
     float *y = p->y + first * filters;
+    i64 next = first + count, after = min64(end, next + BLOCK_PIXELS);
+    i64 blocks = ceil_div(filters, PANEL) * ceil_div(count, PANEL_ROWS);
+    gt_lookahead ahead = {0};
+    look_at_input(&ahead, p, p->x, next, after, blocks);
+    gt_look_ahead(&ahead, p->y, next * filters, after * filters, blocks);
     gather(p, first, count, patches);
     for (i64 j = 0; j < filters; j += PANEL) {
       gt_panel_multiply(count, filters - j, p->depth, (gt_matrix){patches, p->stride, 1}, p->panels + j * p->depth,
-                        PANEL, y + j, filters, false);
+                        PANEL, y + j, filters, false, &ahead);
     }
     gt_finish_rows(y, filters, count, filters, p->epilogue, 0);
   }
@@ -119,21 +141,29 @@ static void backward_task(const void *job, i64 part, float *patches) {
   const plan *p = job;
   const i64 filters = p->s.out_channels, begin = share(p->s.batch, p->parts, part) * p->image_pixels,
             end = share(p->s.batch, p->parts, part + 1) * p->image_pixels;
+  const bool pack_dy = filters % PANEL != 0 || filters > 4 * PANEL;
   float *dy_panels = patches + BLOCK_PIXELS * p->stride;
   for (i64 first = begin; first < end; first += BLOCK_PIXELS) {
     i64 count = min64(BLOCK_PIXELS, end - first);
     gt_matrix dy = {p->dy + first * filters, filters, 1};
+    i64 next = first + count, after = min64(end, next + BLOCK_PIXELS);
+    i64 blocks = ceil_div(filters, PANEL) * max64(1, p->depth / PANEL_ROWS - 1);
+    gt_lookahead ahead = {0};
+    look_at_input(&ahead, p, p->dx, next, after, blocks);
+    if (p->part_sums) look_at_input(&ahead, p, p->x, next, after, blocks);
+    gt_look_ahead(&ahead, p->dy, next * filters, after * filters, blocks);
     if (p->part_sums) {
       gather(p, first, count, patches);
-      gt_panel_pack(dy_panels, dy, count, filters);
+      if (pack_dy) gt_panel_pack(dy_panels, dy, count, filters);
       for (i64 j = 0; j < filters; j += PANEL) {
-        gt_panel_multiply(p->depth, filters - j, count, (gt_matrix){patches, 1, p->stride}, dy_panels + j * count, PANEL,
-                          p->part_sums + part * p->depth * filters + j, filters, first > begin);
+        gt_panel_multiply(p->depth, filters - j, count, (gt_matrix){patches, 1, p->stride},
+                          pack_dy ? dy_panels + j * count : dy.data + j, pack_dy ? PANEL : filters,
+                          p->part_sums + part * p->depth * filters + j, filters, first > begin, &ahead);
       }
     }
     if (p->dx) {
       for (i64 j = 0; j < p->depth; j += PANEL) {
-        gt_panel_multiply(count, PANEL, filters, dy, p->panels + j * filters, PANEL, patches + j, p->stride, false);
+        gt_panel_multiply(count, PANEL, filters, dy, p->panels + j * filters, PANEL, patches + j, p->stride, false, &ahead);
       }
       scatter(p, first, count, patches, p->stride);
     }

@@ -2,14 +2,13 @@
 // the convolution is a matrix product over channels. This file decides who multiplies what, and when.
 #include "winograd.h"
 
-int T_BLOCK = 48, T_LAYOUT = 0, T_WIDE=1<<19, T_PART=64;
 enum {
+  BLOCK_TILES = 48,  // go through the transforms and products together, within the second-level cache
+  PART_TILES = 64,   // are worth a sum of their own of the filter's gradient
   MAX_PARTS = 32,
-  WAVE_FLOATS = 1 << 22,  // transformed tiles that the schedule by panels holds at a time
+  NARROW_FILTER_FLOATS = 3 << 18,  // a transformed filter that every thread can stream through
+  WAVE_FLOATS = 1 << 22,           // transformed tiles that the schedule by panels holds at a time
 };
-#define BLOCK_TILES T_BLOCK
-#define PART_TILES T_PART
-#define NARROW_FILTER_FLOATS T_WIDE
 
 typedef struct {
   gt_pass pass;
@@ -23,24 +22,23 @@ typedef struct {
 // tiles_in lays out a block of tiles. Strides of an odd number of cache lines spread it over all cache sets.
 static gt_tiles tiles_in(const schedule *s, float *data, i64 channels) {
   i64 tile = round_up(channels, PANEL);
-  if (T_LAYOUT == 1 || (T_LAYOUT==2 && channels==PANEL)) return (gt_tiles){data, tile, POINTS * tile | PANEL};
   if (tile > 4 * PANEL) tile |= PANEL;
   return (gt_tiles){data, (s->block_tiles * tile) | PANEL, tile};
 }
 
-static i64 block_floats(const schedule *s, i64 channels) { gt_tiles t = tiles_in(s, NULL, channels); return max64(POINTS * t.point, s->block_tiles*t.tile); }
+static i64 block_floats(const schedule *s, i64 channels) { return POINTS * tiles_in(s, NULL, channels).point; }
 
 static i64 filter_floats(const gt_pass *p) { return p->taps * p->taps * p->from.channels * p->to.channels; }
 
 // convolve_block finishes one panel of the target from a block of transformed source tiles.
 static void convolve_block(const gt_pass *p, i64 first, i64 count, i64 panel, gt_tiles source, const float *filter,
-                           gt_tiles products) {
+                           gt_tiles products, gt_lookahead *ahead) {
   for (i64 point = 0; point < POINTS; point++) {
     for (i64 k = 0; k < p->from.channels; k += PANEL_DEPTH) {
       gt_matrix tiles = {source.data + point * source.point + k, source.tile, 1};
       gt_panel_multiply(count, PANEL, min64(PANEL_DEPTH, p->from.channels - k), tiles,
                         filter + point * filter_point_floats(p) + k * PANEL, PANEL,
-                        products.data + point * products.point, products.tile, k > 0);
+                        products.data + point * products.point, products.tile, k > 0, ahead);
     }
   }
   gt_collect_tiles(p, first, count, panel, products);
@@ -48,18 +46,39 @@ static void convolve_block(const gt_pass *p, i64 first, i64 count, i64 panel, gt
 
 // correlate_block sums a block of tiles into one panel of the transformed gradient of the filter.
 static void correlate_block(const gt_pass *p, i64 first, i64 count, i64 panel, gt_tiles source, gt_tiles paired,
-                            float *sums, bool add) {
+                            float *sums, bool add, gt_lookahead *ahead) {
   gt_evaluate_tiles(p, first, count, panel, paired);
   for (i64 point = 0; point < POINTS; point++) {
     gt_matrix transposed = {source.data + point * source.point, 1, source.tile};
     gt_panel_multiply(p->from.channels, PANEL, count, transposed, paired.data + point * paired.point, paired.tile,
-                      sums + point * filter_point_floats(p), PANEL, add);
+                      sums + point * filter_point_floats(p), PANEL, add, ahead);
   }
 }
 
 static void filter_task(const void *job, i64 panel, float *scratch) {
   const schedule *s = job;
   gt_evaluate_filter(&s->pass, panel, s->filters + panel * filter_panel_floats(&s->pass));
+}
+
+// reach is where the rows of an image end that the tiles before this one touch, given how far below a tile they read.
+static i64 reach(const gt_pass *p, gt_image_shape image, i64 tile, i64 below) {
+  if (tile == 0) return 0;
+  i64 row = (min64(tile, p->tiles) - 1) / p->tiles_across;
+  i64 bottom = clamp64((row % p->tiles_down + 1) * p->step + below, 0, image.height);
+  return (row / p->tiles_down * image.height + bottom) * image.width * image.channels;
+}
+
+// lookahead_for names what this block will write, and then what the next will read.
+static gt_lookahead lookahead_for(const schedule *s, i64 first, i64 count) {
+  const gt_pass *p = &s->pass;
+  const i64 next = first + count, after = next + s->block_tiles, halo = p->taps - 1 - p->pad_top;
+  i64 rows = (p->target ? count : 0) + (p->filter_gradient ? p->from.channels : 0);
+  i64 blocks = s->panels * POINTS * max64(1, rows / PANEL_ROWS - 1);
+  gt_lookahead ahead = {0};
+  gt_look_ahead(&ahead, p->source, reach(p, p->from, next, halo), reach(p, p->from, after, halo), blocks);
+  gt_look_ahead(&ahead, p->paired, reach(p, p->to, next, 0), reach(p, p->to, after, 0), blocks);
+  gt_look_ahead(&ahead, p->target, reach(p, p->to, first, 0), reach(p, p->to, next, 0), blocks);
+  return ahead;
 }
 
 static void part_task(const void *job, i64 part, float *scratch) {
@@ -73,10 +92,11 @@ static void part_task(const void *job, i64 part, float *scratch) {
   for (i64 first = begin; first < end; first += s->block_tiles) {
     i64 count = min64(s->block_tiles, end - first);
     gt_spread_tiles(p, first, count, source);
+    gt_lookahead ahead = lookahead_for(s, first, count);
     for (i64 panel = 0; panel < s->panels; panel++) {
       i64 at = panel * filter_panel_floats(p);
-      if (p->filter_gradient) correlate_block(p, first, count, panel, source, work, sums + at, first > begin);
-      if (p->target) convolve_block(p, first, count, panel, source, s->filters + at, work);
+      if (p->filter_gradient) correlate_block(p, first, count, panel, source, work, sums + at, first > begin, &ahead);
+      if (p->target) convolve_block(p, first, count, panel, source, s->filters + at, work, &ahead);
     }
   }
   for (i64 panel = 0; p->filter_gradient && panel < s->panels; panel++) {
@@ -131,7 +151,7 @@ static void panel_task(const void *job, i64 panel, float *scratch) {
   if (p->filter_gradient) {
     for (i64 t = 0; t < s->wave_tiles; t += s->block_tiles) {
       correlate_block(p, s->wave_first + t, min64(s->block_tiles, s->wave_tiles - t), panel,
-                      wave_block(s, t / s->block_tiles), work, filter, t > 0);
+                      wave_block(s, t / s->block_tiles), work, filter, t > 0, NULL);
     }
     gt_collect_filter(p, panel, filter, p->filter_gradient, s->wave_first > 0);
   }
@@ -139,7 +159,7 @@ static void panel_task(const void *job, i64 panel, float *scratch) {
     gt_evaluate_filter(p, panel, filter);
     for (i64 t = 0; t < s->wave_tiles; t += s->block_tiles) {
       convolve_block(p, s->wave_first + t, min64(s->block_tiles, s->wave_tiles - t), panel,
-                     wave_block(s, t / s->block_tiles), filter, work);
+                     wave_block(s, t / s->block_tiles), filter, work, NULL);
     }
   }
 }
