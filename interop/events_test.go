@@ -197,6 +197,9 @@ func checkHParamsTab(t require.TestingT, board *tensorBoard) {
 }
 
 func checkProjectorTab(t require.TestingT, board *tensorBoard) {
+	var tabs map[string]struct{ Enabled bool }
+	board.getJSON(t, &tabs, "/data/plugins_listing")
+	assert.True(t, tabs["projector"].Enabled)
 	query := []string{"run", "wide/eval", "name", "embeddings"}
 	want, err := binary.Append(nil, binary.LittleEndian, []float32{1, 0.1, -3, 4e-9, 5, 6})
 	require.NoError(t, err)

@@ -184,6 +184,7 @@ func TestLeavingTheLoopEarly(t *testing.T) {
 		}
 	})
 	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
 	var last error
 	for _, last = range Scalars(ctx, fixtures, Query{}) {
 		cancel()

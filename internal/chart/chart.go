@@ -115,7 +115,7 @@ func (c *Curve) lineStyle() draw.LineStyle {
 	colour := color.NRGBA{R: uint8(rgb >> 16), G: uint8(rgb >> 8), B: uint8(rgb), A: 255}
 	style := draw.LineStyle{Width: 1.4}
 	if c.Dashed && len(c.buckets) > panelWidth { // dashes would only add to the noise
-		style.Width, colour.A = 0.6, 130
+		style.Width, colour.A = 0.9, 180
 	} else if c.Dashed {
 		style.Dashes = []vg.Length{4, 2.5}
 	}

@@ -8,7 +8,6 @@ It needs TensorFlow, Keras and TensorBoard. The Go tests know the values from th
 import shutil
 from pathlib import Path
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorboard.compat.proto import event_pb2, summary_pb2
@@ -49,6 +48,7 @@ def write_tf2(logdir: Path) -> None:
 
 def write_keras(logdir: Path) -> None:
     """A model that predicts 0 and does not learn, so its loss is the square of the target."""
+    keras = tf.keras
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.0), "mse")
     x = np.ones((4, 1))
