@@ -32,7 +32,11 @@ func Fingerprint(source Source) (string, error) {
 	if own, ok := source.(interface{ Fingerprint() string }); ok {
 		sum.Write([]byte(own.Fingerprint()))
 	} else if b := asBuiltin(source); b != nil {
-		sum.Write(b.fingerprint())
+		contents, err := b.fingerprint()
+		if err != nil {
+			return "", err
+		}
+		sum.Write(contents)
 	} else {
 		r := newReader(source, schema)
 		for i := range schema.Fields {

@@ -76,8 +76,8 @@ func (s *tensorSource) readInto(index int, memory [][]byte) error {
 	return nil
 }
 
-func (s *tensorSource) fingerprint() []byte {
+func (s *tensorSource) fingerprint() ([]byte, error) {
 	var digest store.Digest
 	digest.Add(s.memory...)
-	return digest.Sum()
+	return digest.Sum(), nil
 }

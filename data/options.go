@@ -9,6 +9,7 @@ import (
 const (
 	defaultEvalSplit = 0.1
 	defaultCacheMB   = 1024
+	maxCacheMB       = 1 << 22
 	maxImageSide     = 4096
 
 	taskClassification = "classification"
@@ -72,8 +73,10 @@ func (o Options) Check() error {
 	case (o.ImageHeight != 0 || o.ImageWidth != 0) &&
 		(min(o.ImageHeight, o.ImageWidth) < 1 || max(o.ImageHeight, o.ImageWidth) > maxImageSide):
 		return fmt.Errorf("--image-size is %dx%d; each side must be 1 to %d", o.ImageHeight, o.ImageWidth, maxImageSide)
+	case o.CacheMB > maxCacheMB:
+		return fmt.Errorf("--cache-mb is %d; the limit is %d", o.CacheMB, maxCacheMB)
 	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
-		return fmt.Errorf("--decimal is %q; it must be . or ,", o.Decimal)
+		return fmt.Errorf("--decimal is %q; it must be a point or a comma", o.Decimal)
 	}
 	seen := map[string]bool{}
 	for _, name := range o.Classes {

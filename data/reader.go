@@ -12,7 +12,7 @@ type builtin interface {
 	Source
 	// readInto fills memory, which has an entry of the right size for each field.
 	readInto(index int, memory [][]byte) error
-	fingerprint() []byte
+	fingerprint() ([]byte, error)
 }
 
 // reader reads checked examples from any source, for one goroutine.
@@ -39,6 +39,8 @@ func asBuiltin(source Source) builtin {
 	switch s := source.(type) {
 	case *tensorSource:
 		return s
+	case *Inputs:
+		return s.examples
 	case *examples:
 		return s
 	}

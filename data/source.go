@@ -53,6 +53,8 @@ type Schema struct {
 	Classes []string `json:"classes,omitempty"`
 	// NoFlip marks images, such as digits, that a Loader never mirrors.
 	NoFlip bool `json:"no_flip,omitempty"`
+	// White is the value of a white pixel in float images: 1, 255, or 0 if they are on neither scale.
+	White float32 `json:"white,omitempty"`
 	// InputName and LabelName are the feature, array or column that the input and the label came from.
 	InputName string `json:"input_name,omitempty"`
 	LabelName string `json:"label_name,omitempty"`

@@ -45,3 +45,6 @@ func (d *Digest) Sum() []byte {
 	}
 	return sum
 }
+
+// Checksum returns the CRC-32C of data.
+func Checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }

@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/contactsheet"
+	"github.com/graphtrain/graphtrain/internal/formats/store"
+)
+
+const contactSheetImages = 64
+
+func newDataCommand() *cobra.Command {
+	var (
+		flags   dataFlags
+		sheet   string
+		augment data.Augment
+	)
+	cmd := &cobra.Command{
+		Use:   "data [PATH]",
+		Short: "Describe a data set and check every example",
+		Long: "Reads a data set as training would, prints what it found, and checks every example.\n" +
+			"PATH is a file, a directory, a quoted pattern, or fashion-mnist, mnist or cifar10.",
+		Example: "  train data photos/ --contact-sheet sheet.png\n" +
+			"  train data houses.csv --label price\n" +
+			"  train data 'shards/*.tfrecord' --skip-bad",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) > 1:
+				return usageErrorf("give one PATH; put a pattern in quotes, so that the shell leaves it alone")
+			case sheet != "" && !strings.EqualFold(filepath.Ext(sheet), ".png"):
+				return usageErrorf("--contact-sheet writes a PNG: give a name that ends in .png")
+			case augment.Shift < 0:
+				return usageErrorf("--shift must not be negative")
+			case len(args) == 1:
+				flags.source = args[0]
+			}
+			set, err := flags.open(cmd.Context(), cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			defer set.Close()
+			if _, ok := set.Train.Schema().Field("image"); !ok && sheet != "" {
+				return errors.New("--contact-sheet needs images, and this data has none")
+			}
+			if err := reportDataSet(cmd, set); err != nil || sheet == "" {
+				return err
+			}
+			config := data.LoaderConfig{BatchSize: contactSheetImages, Shuffle: true, Seed: flags.options.Seed, Augment: augment}
+			if err := writeContactSheet(cmd.Context(), sheet, set.Train, config); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s\n", store.Printable(sheet))
+			return err
+		},
+	}
+	f := cmd.Flags()
+	flags.register(f)
+	f.Uint64Var(&flags.options.Seed, "seed", 1, "picks the held-out examples, as in training, and those on the contact sheet")
+	f.StringVar(&sheet, "contact-sheet", "", "write 64 augmented training images, with their labels, to this PNG `file`")
+	f.BoolVar(&augment.Flip, "flip", true, "mirror half of the contact sheet's images, unless they may be digits")
+	f.IntVar(&augment.Shift, "shift", 2, "move the contact sheet's images by up to this many `pixels`")
+	return cmd
+}
+
+// reportDataSet prints the notes, reads every example, and prints what the labels hold.
+func reportDataSet(cmd *cobra.Command, set *data.Set) error {
+	out := cmd.OutOrStdout()
+	fmt.Fprintln(out, strings.Join(set.Notes, "\n"))
+	progress := slowWorkReporter(cmd.ErrOrStderr())
+	train, err := readEveryLabel(cmd.Context(), set.Train, progress)
+	if err != nil {
+		return err
+	}
+	eval, err := readEveryLabel(cmd.Context(), set.Eval, progress)
+	if err != nil {
+		return err
+	}
+	fingerprint, err := data.Fingerprint(set.Train)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out)
+	schema := set.Train.Schema()
+	if err := printLabelTable(out, schema.Classes, train, eval); err != nil {
+		return err
+	}
+	fmt.Fprintln(out)
+	if input := schema.Fields[0]; len(input.Mean) <= 12 {
+		fmt.Fprintf(out, "%s: mean %.5g, deviation %.5g\n", input.Name, input.Mean, input.Std)
+	}
+	_, err = fmt.Fprintf(out, "checked all %d examples; fingerprint %s\n", len(train)+len(eval), fingerprint)
+	return err
+}
+
+// readEveryLabel goes through a source as training does, so any example that would stop a run fails here.
+func readEveryLabel(ctx context.Context, source data.Source, progress func(string, int64, int64)) ([]float32, error) {
+	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 64})
+	if err != nil {
+		return nil, err
+	}
+	labels := make([]float32, 0, source.Len())
+	for shard, err := range loader.Epoch(ctx, 1, 0) {
+		if err != nil {
+			return nil, err
+		}
+		labels = append(labels, data.Values[float32](shard.Batch["label"].Convert(data.Float32))...)
+		progress("checking", int64(len(labels)), int64(source.Len()))
+	}
+	return labels, nil
+}
+
+func printLabelTable(out io.Writer, classes []string, train, eval []float32) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(classes) == 0 {
+		slices.Sort(train)
+		slices.Sort(eval)
+		fmt.Fprintln(w, "target\ttraining\ttest")
+		for i, name := range []string{"least", "median", "greatest"} {
+			fmt.Fprintf(w, "%s\t%v\t%v\n", name, train[i*(len(train)-1)/2], eval[i*(len(eval)-1)/2])
+		}
+		return w.Flush()
+	}
+	counts := make([][2]int, len(classes))
+	for split, labels := range [][]float32{train, eval} {
+		for _, label := range labels {
+			counts[int(label)][split]++
+		}
+	}
+	fmt.Fprintln(w, "index\tclass\ttraining\ttest")
+	for i, class := range classes {
+		fmt.Fprintf(w, "%d\t%s\t%d\t%d\n", i, store.Printable(class), counts[i][0], counts[i][1])
+	}
+	return w.Flush()
+}
+
+func writeContactSheet(ctx context.Context, path string, source data.Source, config data.LoaderConfig) error {
+	loader, err := data.NewLoader(source, config)
+	if err != nil {
+		return err
+	}
+	var cells []contactsheet.Cell
+	for shard, err := range loader.Epoch(ctx, 1, 0) {
+		if err != nil {
+			return err
+		}
+		cells = contactSheetCells(shard, source.Schema())
+		break
+	}
+	sheet, err := contactsheet.Draw(cells)
+	if err != nil {
+		return err
+	}
+	var file bytes.Buffer
+	if err := png.Encode(&file, sheet); err != nil {
+		return err
+	}
+	return os.WriteFile(path, file.Bytes(), 0o644)
+}
+
+func contactSheetCells(shard data.Shard, schema data.Schema) []contactsheet.Cell {
+	images := shard.Batch["image"]
+	height, width, channels := images.Shape()[1], images.Shape()[2], images.Shape()[3]
+	values := data.Values[float32](images.Convert(data.Float32))
+	black, white := float32(0), float32(255)
+	if images.DType() == data.Float32 {
+		black, white = slices.Min(values), slices.Max(values)
+	}
+	var cells []contactsheet.Cell
+	for row, label := range data.Values[float32](shard.Batch["label"].Convert(data.Float32)) {
+		img := image.NewRGBA(image.Rect(0, 0, width, height))
+		for i := range height * width {
+			pixel := values[(row*height*width+i)*channels:]
+			for c := range 3 {
+				img.Pix[4*i+c] = uint8(255 * (pixel[min(c, channels-1)] - black) / max(white-black, 1e-30))
+			}
+			img.Pix[4*i+3] = 255
+		}
+		caption := fmt.Sprint(label)
+		if len(schema.Classes) > 0 {
+			caption = schema.Classes[int(label)]
+		}
+		cells = append(cells, contactsheet.Cell{Image: img, Caption: caption})
+	}
+	return cells
+}

@@ -1,0 +1,448 @@
+package data
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/formats/array"
+	"github.com/graphtrain/graphtrain/internal/formats/picture"
+	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/formats/table"
+	"github.com/graphtrain/graphtrain/internal/formats/tfexample"
+)
+
+// format is a kind of file, by the name that users are told.
+type format string
+
+const (
+	formatImage    format = "image"
+	formatIDX      format = "IDX"
+	formatNpy      format = "NumPy .npy"
+	formatNpz      format = "NumPy .npz"
+	formatCIFAR    format = "CIFAR binary"
+	formatTar      format = "CIFAR archive"
+	formatTFRecord format = "TFRecord"
+	formatTable    format = "table"
+	formatFolders  format = "image folders"
+)
+
+const readableFormats = "image folders, CSV, TSV, TFRecord, .npy, .npz, IDX and CIFAR binary files"
+
+// collection is the data at one path, found but not yet read.
+type collection struct {
+	name   string
+	format format
+	splits map[split]func() ([]*piece, error)
+	size   int // the number of splits found
+	// What the images are known to show.
+	digits, objects bool
+}
+
+func newCollection(path string, f format) *collection {
+	return &collection{name: store.Printable(path), format: f, splits: map[split]func() ([]*piece, error){}}
+}
+
+func (c *collection) title() string {
+	if c.format == "" {
+		return c.name
+	}
+	return fmt.Sprintf("%s (%s)", c.name, c.format)
+}
+
+func (o *opener) discover(source string) (found *collection, err error) {
+	info, statErr := os.Stat(source)
+	switch named, isNamed := namedSets[source]; {
+	case source == "":
+		found, err = o.discoverSample()
+	case statErr == nil && info.IsDir():
+		found, err = o.discoverDir(source, 0)
+	case statErr == nil:
+		found, err = o.discoverFile(source)
+	case isNamed:
+		found, err = o.discoverNamed(source, named)
+	default:
+		found, err = o.discoverPattern(source, statErr)
+	}
+	if err == nil {
+		found.size = len(found.splits)
+	}
+	return found, err
+}
+
+func (o *opener) discoverPattern(pattern string, statErr error) (*collection, error) {
+	paths, _ := filepath.Glob(pattern)
+	paths = slices.DeleteFunc(paths, func(path string) bool { return isClutter(filepath.Base(path)) })
+	if len(paths) == 0 {
+		if errors.Is(statErr, fs.ErrNotExist) && !strings.ContainsRune(pattern, filepath.Separator) && !o.noLabels {
+			return nil, fmt.Errorf("%s: no such file or directory, and not one of %s",
+				store.Printable(pattern), strings.Join(slices.Sorted(maps.Keys(namedSets)), ", "))
+		}
+		return nil, fmt.Errorf("%s: %w", store.Printable(pattern), store.Cause(statErr))
+	}
+	byFormat := map[format][]string{}
+	for _, path := range paths {
+		f, err := o.sniff(path)
+		if err != nil {
+			return nil, err
+		}
+		byFormat[f] = append(byFormat[f], path)
+	}
+	return o.discoverOneFormat(pattern, byFormat)
+}
+
+func (o *opener) discoverFile(path string) (*collection, error) {
+	f, err := o.sniff(path)
+	if err != nil {
+		return nil, err
+	}
+	if f == formatIDX || f == formatNpy {
+		return o.discoverArrayFile(path, f)
+	}
+	return o.discoverFiles(path, f, []string{path})
+}
+
+// formatByName decides where the contents do not: CIFAR has no header, and a damaged file should meet its own reader.
+var formatByName = map[format]*regexp.Regexp{
+	formatIDX:      regexp.MustCompile(`(?i)(ubyte|\.idx)(\.gz)?$`),
+	formatNpy:      regexp.MustCompile(`(?i)\.npy(\.gz)?$`),
+	formatNpz:      regexp.MustCompile(`(?i)\.npz$`),
+	formatCIFAR:    regexp.MustCompile(`(?i)\.bin(\.gz)?$`),
+	formatTFRecord: regexp.MustCompile(`(?i)\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?$`),
+	formatTable:    regexp.MustCompile(`(?i)\.(csv|tsv|tab)(\.gz)?$`),
+	formatImage:    picture.Extension,
+}
+
+var unreadableFormats = map[string]string{
+	"PAR1":             "a Parquet file: export it as CSV",
+	"\x89HDF":          "an HDF5 file: save its arrays with numpy.savez",
+	"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+	"\x80\x02":         "a Python pickle: use CIFAR's binary version, or save the arrays with numpy.savez",
+	"\x80\x04\x95":     "a Python pickle: save the arrays with numpy.savez",
+	"\x80\x05\x95":     "a Python pickle: save the arrays with numpy.savez",
+	"{\"":              "JSON: export it as CSV",
+	"[{":               "JSON: export it as CSV",
+}
+
+// sniff tells a file's format.
+func (o *opener) sniff(path string) (format, error) {
+	name := store.Printable(path)
+	file, size, err := store.OpenRegular(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	defer file.Close()
+	head := make([]byte, 512)
+	n, _ := file.ReadAt(head, 0)
+	if head = head[:n]; picture.Is(head) {
+		return formatImage, nil
+	}
+	head, _ = o.pool.Stream(o.ctx, name, file, size).Peek(512)
+	switch {
+	case tfexample.Is(head):
+		return formatTFRecord, nil
+	case array.IsNpy(head):
+		return formatNpy, nil
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		return formatNpz, nil
+	case len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")):
+		return formatTar, nil
+	case array.IsIDX(head) && !formatByName[formatCIFAR].MatchString(path):
+		return formatIDX, nil
+	}
+	for f, pattern := range formatByName {
+		if f != formatTable && pattern.MatchString(path) {
+			return f, nil
+		}
+	}
+	for magic, advice := range unreadableFormats {
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return "", fmt.Errorf("%s is %s", name, advice)
+		}
+	}
+	if table.IsText(head) || formatByName[formatTable].MatchString(path) {
+		return formatTable, nil
+	}
+	return "", fmt.Errorf("%s: unknown format; what can be read is %s", name, readableFormats)
+}
+
+// listing is a directory's contents, without the clutter, in order of name.
+type listing struct{ dirs, files []string }
+
+func list(dir string) (listing, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return listing{}, fmt.Errorf("%s: %w", store.Printable(dir), store.Cause(err))
+	}
+	var l listing
+	for _, entry := range entries {
+		path, isDir := filepath.Join(dir, entry.Name()), entry.IsDir()
+		if entry.Type()&fs.ModeSymlink != 0 {
+			info, err := os.Stat(path)
+			isDir = err == nil && info.IsDir()
+		}
+		switch {
+		case isClutter(entry.Name()):
+		case isDir:
+			l.dirs = append(l.dirs, path)
+		default:
+			l.files = append(l.files, path)
+		}
+	}
+	return l, nil
+}
+
+// isClutter recognises what operating systems leave in folders.
+func isClutter(name string) bool {
+	return strings.HasPrefix(name, ".") || slices.Contains([]string{"thumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir"}, strings.ToLower(name))
+}
+
+// maxDescent is how many levels of folders are searched for the data.
+const maxDescent = 4
+
+func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
+	l, err := list(dir)
+	if err != nil {
+		return nil, err
+	}
+	// A folder called train that holds images itself is a class, as among vehicles.
+	isSplit := func(sub string) bool { return splitOfWord(filepath.Base(sub)) != noSplit && !o.holdsImages(sub, 0) }
+	if depth < maxDescent && slices.ContainsFunc(l.dirs, isSplit) && o.splitDirs == 0 {
+		return o.discoverSplitDirs(dir, l, depth)
+	}
+	classes := 0
+	for _, sub := range l.dirs {
+		if classes < 2 && o.holdsImages(sub, maxDescent) {
+			classes++
+		}
+	}
+	if classes < 2 {
+		if byFormat := o.dataFiles(l.files); len(byFormat) > 0 {
+			return o.discoverOneFormat(dir, byFormat)
+		}
+	}
+	switch {
+	case len(l.dirs) == 1 && depth < maxDescent && !o.holdsImages(l.dirs[0], 0) && !o.holdsImages(dir, 0) && (classes == 0 || o.splitDirs == 0):
+		return o.discoverDir(l.dirs[0], depth+1)
+	case classes > 0:
+		found := newCollection(dir, formatFolders)
+		found.splits[noSplit] = func() ([]*piece, error) { return o.readClassFolders(dir, l) }
+		return found, nil
+	case o.holdsImages(dir, 0):
+		return nil, unlabelledError{fmt.Errorf("%s: the images have no labels: put them in one folder for each class", store.Printable(dir))}
+	}
+	return nil, fmt.Errorf("%s: no data found; what can be read is %s", store.Printable(dir), readableFormats)
+}
+
+func (o *opener) discoverSplitDirs(dir string, l listing, depth int) (*collection, error) {
+	found := newCollection(dir, "")
+	var unused []string
+	for _, sub := range l.dirs {
+		s := splitOfWord(filepath.Base(sub))
+		if s == noSplit || found.splits[s] != nil {
+			unused = append(unused, filepath.Base(sub))
+			continue
+		}
+		found.splits[s] = func() ([]*piece, error) {
+			o.splitDirs++
+			defer func() { o.splitDirs-- }()
+			inner, err := o.discoverDir(sub, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			found.format, found.objects = inner.format, inner.objects
+			var all []*piece
+			for _, s := range slices.Sorted(maps.Keys(inner.splits)) {
+				pieces, err := inner.splits[s]()
+				if err != nil {
+					return nil, err
+				}
+				all = append(all, pieces...)
+			}
+			return all, nil
+		}
+	}
+	o.noteUnused(dir, unused)
+	return found, nil
+}
+
+func (o *opener) noteUnused(where string, names []string) {
+	if len(names) > 0 {
+		o.notef("%s: not used: %s", where, store.List(names))
+	}
+}
+
+// dataFiles picks the data out of a directory's files.
+func (o *opener) dataFiles(paths []string) map[format][]string {
+	byFormat := map[format][]string{}
+	for _, path := range paths {
+		// Downloads often leave a file beside its unpacked copy.
+		if _, unpacked := slices.BinarySearch(paths, strings.TrimSuffix(path, ".gz")); unpacked && strings.HasSuffix(path, ".gz") {
+			continue
+		}
+		if picture.Extension.MatchString(path) {
+			continue
+		}
+		f, err := o.sniff(path)
+		if err != nil || f == formatTable || f == formatNpz {
+			// Any text and any zip would pass, so these go by name; and a reader should report what sniff could not open.
+			f = ""
+			for candidate, pattern := range formatByName {
+				if pattern.MatchString(path) {
+					f = candidate
+				}
+			}
+		}
+		if f == "" && shardName.MatchString(path) {
+			f = formatTFRecord
+		}
+		if f != "" && f != formatImage && (f != formatTar || strings.Contains(filepath.Base(path), "cifar")) {
+			byFormat[f] = append(byFormat[f], path)
+		}
+	}
+	if len(byFormat) > 1 {
+		delete(byFormat, formatTar)
+	}
+	return byFormat
+}
+
+var shardName = regexp.MustCompile(`-\d+-of-\d+(\.gz)?$`)
+
+func (o *opener) discoverOneFormat(name string, byFormat map[format][]string) (*collection, error) {
+	if len(byFormat) == 2 && byFormat[formatTable] != nil {
+		o.noteUnused(name, byFormat[formatTable]) // a list of classes, or a sample submission
+		delete(byFormat, formatTable)
+	}
+	formats := slices.Sorted(maps.Keys(byFormat))
+	if len(formats) > 1 {
+		return nil, fmt.Errorf("%s holds both %s and %s files: name a file, or a pattern such as 'DIR/*%s'",
+			store.Printable(name), formats[0], formats[1], store.Printable(filepath.Ext(byFormat[formats[0]][0])))
+	}
+	return o.discoverFiles(name, formats[0], byFormat[formats[0]])
+}
+
+// discoverFiles sorts files of one format into splits, by their names.
+func (o *opener) discoverFiles(name string, f format, paths []string) (*collection, error) {
+	found := newCollection(name, f)
+	var read func(path string) (*piece, error)
+	switch f {
+	case formatImage:
+		if !o.noLabels {
+			return nil, unlabelledError{fmt.Errorf("%s: images have no labels of their own: name a directory with one folder for each class", found.name)}
+		}
+		found.splits[noSplit] = func() ([]*piece, error) { return o.readImageFiles(found.name, paths, nil) }
+		return found, nil
+	case formatIDX, formatNpy, formatNpz:
+		return found, o.discoverArrays(found, paths)
+	case formatTar:
+		if len(paths) > 1 {
+			return nil, fmt.Errorf("%s holds several archives: name one", found.name)
+		}
+		return found, o.discoverCIFARArchive(found, paths[0])
+	case formatCIFAR:
+		found.objects, read = true, o.readCIFARFile
+	case formatTFRecord:
+		read = o.readRecords
+	default:
+		read = o.readTable
+	}
+	addFiles(o, found, paths, filepath.Base, read)
+	return found, nil
+}
+
+// addFiles makes a split of each group of files. A lone file is not a split, whatever its name.
+func addFiles[F any](o *opener, found *collection, files []F, nameOf func(F) string, read func(F) (*piece, error)) {
+	groups := map[split][]F{}
+	for _, file := range files {
+		s := parseName(nameOf(file)).split
+		if len(files) == 1 {
+			s = noSplit
+		}
+		groups[s] = append(groups[s], file)
+	}
+	if groups[trainSplit] != nil {
+		var unused []string
+		for _, file := range groups[noSplit] {
+			unused = append(unused, nameOf(file))
+		}
+		o.noteUnused(found.name, unused)
+		delete(groups, noSplit)
+	}
+	for s, group := range groups {
+		found.splits[s] = func() ([]*piece, error) {
+			pieces := []*piece{}
+			for i, file := range group {
+				p, err := read(file)
+				if err != nil {
+					return nil, err
+				}
+				if p.count > 0 {
+					pieces = append(pieces, p)
+				}
+				o.progress("reading "+found.name, int64(i+1), int64(len(group)))
+			}
+			return pieces, nil
+		}
+	}
+}
+
+// readInputs reads the paths given for prediction, in order.
+func (o *opener) readInputs(paths []string) (pieces []*piece, err error) {
+	if len(paths) == 0 {
+		return nil, errors.New("there are no files to read")
+	}
+	var images []string // a run of image files becomes one piece
+	flush := func() error {
+		if len(images) == 0 {
+			return nil
+		}
+		more, err := o.readImageFiles("the images", images, nil)
+		pieces, images = append(pieces, more...), nil
+		return err
+	}
+	for _, path := range paths {
+		if f, _ := o.sniff(path); f == formatImage {
+			images = append(images, path)
+			continue
+		}
+		if err := flush(); err != nil {
+			return nil, err
+		}
+		more, err := o.readInput(path)
+		if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, more...)
+	}
+	err = flush()
+	return pieces, err
+}
+
+func (o *opener) readInput(path string) ([]*piece, error) {
+	if path == "" {
+		return nil, errors.New("an input's path is empty")
+	}
+	if o.Like.input().Name == imageField && o.holdsImages(path, maxDescent) {
+		files, err := walk(path, nil, nil)
+		if err != nil {
+			return nil, err
+		}
+		return o.readImageFiles(store.Printable(path), files, nil)
+	}
+	found, err := o.discover(path)
+	if err != nil {
+		return nil, err
+	}
+	pieces, origin, err := o.readForTesting(found)
+	if found.size > 1 {
+		o.notef("%s: using %s", found.name, origin)
+	}
+	return pieces, err
+}

@@ -1,0 +1,90 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/formats/picture"
+	"github.com/graphtrain/graphtrain/internal/formats/store"
+)
+
+// reasonsShown is how many skipped examples the notes name.
+const reasonsShown = 10
+
+func (o *opener) notef(format string, args ...any) {
+	if note := store.Printable(fmt.Sprintf(format, args...)); !slices.Contains(o.notes, note) {
+		o.notes = append(o.notes, note)
+	}
+}
+
+// headline puts a note before the others.
+func (o *opener) headline(format string, args ...any) {
+	o.notes = slices.Insert(o.notes, 0, fmt.Sprintf(format, args...))
+}
+
+func (o *opener) progress(what string, done, total int64) {
+	if o.Progress != nil {
+		o.Progress(what, done, total)
+	}
+}
+
+// reject decides about a bad example: it returns nil if the example is to be skipped.
+func (o *opener) reject(err error) error {
+	switch {
+	case o.ctx.Err() != nil:
+		return o.ctx.Err()
+	case errors.Is(err, picture.ErrDecoder):
+		return err
+	case !o.SkipBad:
+		return fmt.Errorf("%w (--skip-bad leaves such examples out)", err)
+	}
+	if o.skipped++; o.skipped <= reasonsShown {
+		o.reasons = append(o.reasons, err.Error())
+	}
+	return nil
+}
+
+func (o *opener) emptyError(name string) error {
+	if o.skipped > 0 {
+		return fmt.Errorf("%s: no examples are left after skipping %s; the first was %s", name, thousands(o.skipped), o.reasons[0])
+	}
+	return fmt.Errorf("%s: the data set is empty", name)
+}
+
+// describe puts the input and the task in words.
+func (s Schema) describe() string {
+	input := s.input()
+	words := plural(input.size()/input.DType.Size(), "feature")
+	if input.Name == imageField {
+		words = dimensions(input.Shape) + " images"
+	}
+	if len(s.Classes) == 0 {
+		return words + ", regression"
+	}
+	return words + ", " + plural(len(s.Classes), "class")
+}
+
+func dimensions(shape []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "×")
+}
+
+func thousands(n int) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func plural(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "s"):
+		noun += "e"
+	}
+	return thousands(n) + " " + noun + "s"
+}

@@ -1,0 +1,69 @@
+// Package contactsheet draws small captioned images in a grid.
+package contactsheet
+
+import (
+	"image"
+	"image/draw"
+	"strings"
+	"unicode"
+
+	xdraw "golang.org/x/image/draw"
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/gofont/goregular"
+	"golang.org/x/image/font/opentype"
+	"golang.org/x/image/math/fixed"
+)
+
+const (
+	columns       = 8
+	cellSide      = 112
+	gap           = 8
+	captionHeight = 18
+)
+
+// Cell is one image and the words under it.
+type Cell struct {
+	Image   image.Image
+	Caption string
+}
+
+// Draw lays out the cells, which are all of one size, eight to a row.
+func Draw(cells []Cell) (*image.RGBA, error) {
+	parsed, err := opentype.Parse(goregular.TTF)
+	if err != nil {
+		return nil, err
+	}
+	face, err := opentype.NewFace(parsed, &opentype.FaceOptions{Size: 12, DPI: 72, Hinting: font.HintingFull})
+	if err != nil {
+		return nil, err
+	}
+	// Small images grow by a whole factor, so that their pixels can be counted.
+	size, scaler := cells[0].Image.Bounds().Size(), xdraw.Interpolator(xdraw.NearestNeighbor)
+	if longer := max(size.X, size.Y); longer <= cellSide {
+		size = size.Mul((cellSide + longer/2) / longer)
+	} else {
+		size, scaler = size.Mul(2*cellSide).Div(max(longer, 2*cellSide)), xdraw.BiLinear
+	}
+	pitch := image.Pt(max(size.X, cellSide)+gap, size.Y+captionHeight+gap)
+	rows := (len(cells) + columns - 1) / columns
+	sheet := image.NewRGBA(image.Rect(0, 0, min(len(cells), columns)*pitch.X+gap, rows*pitch.Y+gap))
+	draw.Draw(sheet, sheet.Rect, image.White, image.Point{}, draw.Src)
+	for i, cell := range cells {
+		corner := image.Pt(gap+i%columns*pitch.X, gap+i/columns*pitch.Y)
+		scaler.Scale(sheet, image.Rectangle{Min: corner, Max: corner.Add(size)}, cell.Image, cell.Image.Bounds(), draw.Src, nil)
+		pen := font.Drawer{Dst: sheet, Src: image.Black, Face: face, Dot: fixed.P(corner.X, corner.Y+size.Y+captionHeight-4)}
+		pen.DrawString(shorten(face, cell.Caption, pitch.X-gap))
+	}
+	return sheet, face.Close()
+}
+
+func shorten(face font.Face, caption string, width int) string {
+	letters := []rune(strings.Join(strings.FieldsFunc(caption, unicode.IsControl), " "))
+	letters = letters[:min(len(letters), width)]
+	text := string(letters)
+	for len(letters) > 0 && font.MeasureString(face, text).Ceil() > width {
+		letters = letters[:len(letters)-1]
+		text = string(letters) + "…"
+	}
+	return text
+}

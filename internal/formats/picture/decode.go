@@ -1,0 +1,142 @@
+package picture
+
+import (
+	"bytes"
+	"context"
+	"image"
+	"image/draw"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// Raster is an image as rows of interleaved 8-bit channels.
+type Raster struct {
+	Pixels                  []byte
+	Height, Width, Channels int
+	// The share of the last row and column that lies outside the picture, after a JPEG was scaled down.
+	spareHeight, spareWidth float64
+}
+
+// decoding limits the pixels being decoded at once, so that many workers cannot multiply a huge image's memory.
+var decoding = semaphore.NewWeighted(MaxPixels)
+
+// Decode fills dst, of 1 or 3 channels, with an image file: upright, on a white background, and stretched to fit.
+// Of an animation or a document it takes the first frame or page.
+func Decode(file []byte, dst Raster) (err error) {
+	info, err := Probe(file, int64(len(file)))
+	if err != nil {
+		return err
+	}
+	pixels := int64(info.Height) * int64(info.Width)
+	if err := decoding.Acquire(context.Background(), pixels); err != nil {
+		return err
+	}
+	defer decoding.Release(pixels)
+	defer recoverDecoder(&err)
+
+	finish := func(src Raster) {
+		if info.orientation == 1 {
+			Fit(dst, src)
+			return
+		}
+		stored := dst
+		stored.Pixels = make([]byte, len(dst.Pixels))
+		if info.turned() {
+			stored.Height, stored.Width = dst.Width, dst.Height
+		}
+		Fit(stored, src)
+		orient(dst, stored, info.orientation)
+	}
+	if info.format == jpegFormat {
+		return decodeJPEG(file, info, dst.Height, dst.Width, finish)
+	}
+	if info.cmyk {
+		file = cmykAsRGBA(file)
+	}
+	img, err := info.format.decode(bytes.NewReader(file))
+	if err != nil {
+		return unreadable(info.format, err)
+	}
+	if inks, ok := img.(*image.NRGBA); ok && info.cmyk {
+		img = &image.CMYK{Pix: inks.Pix, Stride: inks.Stride, Rect: inks.Rect}
+	}
+	if screen := image.Rect(0, 0, info.Width, info.Height); info.format == gifFormat && img.Bounds() != screen {
+		whole := image.NewRGBA(screen)
+		draw.Draw(whole, img.Bounds(), img, img.Bounds().Min, draw.Src)
+		img = whole
+	}
+	finish(flatten(img, info.Colour))
+	return nil
+}
+
+// flatten converts any image to 8-bit grey or RGB, over white.
+func flatten(img image.Image, colour bool) Raster {
+	bounds := img.Bounds()
+	r := Raster{Height: bounds.Dy(), Width: bounds.Dx(), Channels: 1}
+	if grey, ok := img.(*image.Gray); ok && grey.Stride == r.Width {
+		r.Pixels = grey.Pix[:r.Height*r.Width]
+		return r
+	}
+	if colour {
+		r.Channels = 3
+	}
+	r.Pixels = make([]byte, r.Height*r.Width*r.Channels)
+	row := image.NewRGBA(image.Rect(0, 0, r.Width, 1))
+	for y := range r.Height {
+		switch lossy := img.(type) {
+		case *image.YCbCr:
+			webpRow(row.Pix, lossy, nil, y)
+		case *image.NYCbCrA:
+			webpRow(row.Pix, &lossy.YCbCr, lossy.A[y*lossy.AStride:], y)
+		default:
+			draw.Draw(row, row.Rect, img, bounds.Min.Add(image.Pt(0, y)), draw.Src)
+		}
+		out := r.Pixels[y*r.Width*r.Channels:]
+		for x := range r.Width {
+			pixel := row.Pix[4*x : 4*x+4] // premultiplied by its alpha
+			for c := range r.Channels {
+				out[x*r.Channels+c] = byte(min(int(pixel[c])+255-int(pixel[3]), 255))
+			}
+		}
+	}
+	return r
+}
+
+// webpRow converts a row of a lossy WebP to premultiplied RGBA. Its luma runs from 16 to 235, as in
+// video (ITU-R BT.601); Go's own conversion assumes JPEG's full range, and would wash the image out.
+func webpRow(dst []byte, img *image.YCbCr, alpha []byte, y int) {
+	for x := range img.Rect.Dx() {
+		luma := 76309*(int(img.Y[img.YOffset(x, y)])-16) + 1<<15
+		blue, red := int(img.Cb[img.COffset(x, y)])-128, int(img.Cr[img.COffset(x, y)])-128
+		opacity := 255
+		if alpha != nil {
+			opacity = int(alpha[x])
+		}
+		for c, value := range [3]int{luma + 104597*red, luma - 25675*blue - 53279*red, luma + 132201*blue} {
+			dst[4*x+c] = byte((min(max(value>>16, 0), 255)*opacity + 127) / 255)
+		}
+		dst[4*x+3] = byte(opacity)
+	}
+}
+
+// orient copies src to dst, undoing an EXIF orientation.
+func orient(dst, src Raster, orientation int) {
+	mirrorX := orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8
+	mirrorY := orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7
+	n := src.Channels
+	for y := range dst.Height {
+		for x := range dst.Width {
+			sx, sy := x, y
+			if orientation >= 5 {
+				sx, sy = y, x
+			}
+			if mirrorX {
+				sx = src.Width - 1 - sx
+			}
+			if mirrorY {
+				sy = src.Height - 1 - sy
+			}
+			copy(dst.Pixels[(y*dst.Width+x)*n:][:n], src.Pixels[(sy*src.Width+sx)*n:])
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package table
+
+import (
+	"bufio"
+	"bytes"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const sampleRows = 200
+
+// sampled is one of the first rows of a file.
+type sampled struct {
+	line  int
+	cells []string
+}
+
+// layout is how a file is arranged, as its first rows show.
+type layout struct {
+	delimiter byte
+	first     sampled // the header, or without one the first row of data
+	headed    bool
+}
+
+var separatorLine = regexp.MustCompile(`^\x{feff}?"?sep=([,;\t|])"?[\r\n]`)
+
+// sniff finds the delimiter and the header. known are names that the header may hold.
+func sniff(head []byte, whole bool, known []string) (layout, bool) {
+	// On a tie the earlier wins: commas inside cells are common, and the others are not.
+	delimiters := []byte{'\t', ';', '|', ','}
+	declared := separatorLine.FindSubmatch(head)
+	if declared != nil {
+		delimiters = declared[1]
+	}
+	var rows []sampled
+	best, bestScore := byte(comma), 0.0
+	for _, delimiter := range delimiters {
+		candidate := sample(head, delimiter, whole)
+		if score := regularity(candidate); score > bestScore {
+			rows, best, bestScore = candidate, delimiter, score
+		}
+	}
+	if bestScore < 0.5 { // one column, or rows too long for the sample
+		best = mostCommon(head, delimiters)
+		rows = sample(head, best, true)
+	}
+	if declared != nil && len(rows) > 0 {
+		rows = rows[1:]
+	}
+	if len(rows) == 0 {
+		return layout{delimiter: best}, false
+	}
+	at := firstOfTable(rows, known)
+	return layout{delimiter: best, first: rows[at], headed: isHeader(rows[at].cells, rows[at+1:], known)}, true
+}
+
+func sample(head []byte, delimiter byte, whole bool) []sampled {
+	s := splitter{in: bufio.NewReader(bytes.NewReader(head)), delimiter: delimiter}
+	var rows []sampled
+	for len(rows) < sampleRows && s.next() == nil {
+		rows = append(rows, sampled{s.start, cutCells(nil, string(s.row))})
+	}
+	if !whole && len(rows) > 1 {
+		rows = rows[:len(rows)-1] // it may be cut short
+	}
+	return rows
+}
+
+// regularity is the share of rows that have the most common number of cells, if that is above 1.
+func regularity(rows []sampled) float64 {
+	widths, most := map[int]int{}, 0
+	for _, row := range rows {
+		if len(row.cells) > 1 {
+			widths[len(row.cells)]++
+			most = max(most, widths[len(row.cells)])
+		}
+	}
+	return float64(most) / float64(max(len(rows), 1))
+}
+
+func mostCommon(head, delimiters []byte) byte {
+	return slices.MaxFunc(delimiters, func(a, b byte) int { return bytes.Count(head, []byte{a}) - bytes.Count(head, []byte{b}) })
+}
+
+func count(cells []string, is func(string) bool) int {
+	n := 0
+	for _, cell := range cells {
+		if is(cell) {
+			n++
+		}
+	}
+	return n
+}
+
+func isFilled(cell string) bool { return cell != "" }
+func isNumber(cell string) bool { return readingOf(cell) != notNumber }
+
+func holdsName(cells, names []string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool {
+		return cell != "" && !isNumber(cell) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, cell) })
+	})
+}
+
+// firstOfTable passes over titles and comments, and returns the index of the table's first row.
+func firstOfTable(rows []sampled, known []string) int {
+	filled := make([]int, len(rows))
+	for i, row := range rows {
+		filled[i] = count(row.cells, isFilled)
+	}
+	typical := slices.Sorted(slices.Values(filled))[len(rows)/2]
+	width := len(rows[len(rows)/2].cells)
+	for i, row := range rows[:len(rows)-1] {
+		next := rows[i+1].cells
+		named := holdsName(row.cells, known)
+		switch {
+		case named && len(row.cells) == width && !holdsName(next, known):
+			return i
+		case 2*filled[i] <= typical && (len(row.cells) != width || count(row.cells, isNumber) == 0 || isHeader(next, rows[i+2:], known)):
+			// Too little for a header, and not a sparse row of data.
+		case filled[i+1] > filled[i] && count(next, isNumber) == 0 && (holdsName(next, known) || headsNumbers(next, rows[i+2:])):
+			// A fuller header follows.
+		case len(row.cells) != width && !named && i+2 < len(rows) && slices.ContainsFunc(rows[i+1:min(i+10, len(rows)-1)], func(r sampled) bool {
+			return len(r.cells) == width && count(r.cells, isNumber) == 0 && headsNumbers(r.cells, rows[len(rows)/2:])
+		}):
+			// A title that happens to hold delimiters.
+		default:
+			return i
+		}
+	}
+	return len(rows) - 1
+}
+
+// headsNumbers reports whether a row has text above a column of numbers.
+func headsNumbers(cells []string, below []sampled) bool {
+	for column, cell := range cells {
+		if IsMissing(cell) || isNumber(cell) {
+			continue
+		}
+		numbers := 0
+		for _, row := range below {
+			if column < len(row.cells) && isNumber(row.cells[column]) {
+				numbers++
+			}
+		}
+		if 2*numbers > len(below) {
+			return true
+		}
+	}
+	return false
+}
+
+func isHeader(cells []string, below []sampled, known []string) bool {
+	if holdsName(cells, known) || count(cells, isNumber) == 0 || headsNumbers(cells, below) {
+		return true
+	}
+	// pandas numbers the columns that have no names, after an unnamed index and perhaps before a label.
+	numbered := cells
+	if numbered[0] == "" {
+		numbered = numbered[1:]
+	}
+	run := 0
+	for run < len(numbered) && numbered[run] == strconv.Itoa(run) {
+		run++
+	}
+	return run >= 3 && count(numbered[run:], isNumber) == 0
+}

@@ -1,0 +1,149 @@
+package table
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// The decimal marks.
+const (
+	point = '.'
+	comma = ','
+)
+
+// IsMissing reports whether a cell among numbers stands for no value.
+func IsMissing(cell string) bool {
+	switch cell {
+	case "", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "?", "-", "–", "—", `\N`:
+		return true
+	}
+	return false
+}
+
+// grouped matches a number whose digits may be in groups, with a point as its decimal mark.
+var grouped = regexp.MustCompile(`^([1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?$`)
+
+var plainSigns = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " ", "’", "'", "−", "-")
+
+// parseNumber reads a number as programs and spreadsheets write it. NaN and infinities are numbers here.
+func parseNumber(cell string, mark byte) (float64, bool) {
+	if value, ok := parseDigits(cell); ok {
+		return value, true
+	}
+	if mark == comma {
+		cell = strings.Map(swapMarks, cell)
+	}
+	if value, ok := parsePlain(cell); ok {
+		return value, true
+	}
+	if !strings.ContainsAny(cell, "0123456789") {
+		return 0, false
+	}
+	text, divisor := plainSigns.Replace(cell), 1.0
+	// Spreadsheets keep a number from being reformatted by writing ="007" or '007.
+	if inner, ok := strings.CutPrefix(text, `="`); ok {
+		text = strings.TrimSuffix(inner, `"`)
+	}
+	text = trimCurrency(strings.TrimPrefix(text, "'"))
+	switch {
+	case strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")"):
+		text, divisor = text[1:len(text)-1], -1
+	case strings.HasPrefix(text, "-"):
+		text, divisor = text[1:], -1
+	case strings.HasSuffix(text, "-"):
+		text, divisor = text[:len(text)-1], -1
+	default:
+		text = strings.TrimPrefix(text, "+")
+	}
+	if number, ok := strings.CutSuffix(text, "%"); ok {
+		text, divisor = number, divisor*100
+	}
+	if text = trimCurrency(text); !grouped.MatchString(text) {
+		return 0, false
+	}
+	value, ok := parsePlain(strings.Map(dropGrouping, text))
+	return value / divisor, ok
+}
+
+// parseDigits is the fast path, for small whole numbers.
+func parseDigits(cell string) (float64, bool) {
+	value := 0
+	for i := range len(cell) {
+		if cell[i]-'0' > 9 {
+			return 0, false
+		}
+		value = value*10 + int(cell[i]-'0')
+	}
+	return float64(value), len(cell) > 0 && len(cell) < 16
+}
+
+func parsePlain(text string) (float64, bool) {
+	if text == "" || strings.ContainsAny(text, "xX_") {
+		return 0, false
+	}
+	value, err := strconv.ParseFloat(text, 64)
+	return value, err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+func trimCurrency(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return r == ' ' || unicode.Is(unicode.Sc, r) })
+}
+
+func swapMarks(r rune) rune {
+	switch r {
+	case point:
+		return comma
+	case comma:
+		return point
+	}
+	return r
+}
+
+func dropGrouping(r rune) rune {
+	if r == comma || r == ' ' || r == '\'' {
+		return -1
+	}
+	return r
+}
+
+// reading says which decimal marks make a cell a number.
+type reading int
+
+const (
+	notNumber  reading = iota
+	eitherMark         // the same number with both
+	pointOnly
+	commaOnly
+	ambiguous // 1,234 or 1.234
+	readings
+)
+
+func readingOf(cell string) reading {
+	_, withPoint := parseNumber(cell, point)
+	at := strings.IndexAny(cell, ".,")
+	if at < 0 {
+		if withPoint {
+			return eitherMark
+		}
+		return notNumber
+	}
+	// The common case, spared the second parse: a point that cannot be grouping digits.
+	if _, short := parseDigits(cell[at+1:]); withPoint && short && cell[at] == point && len(cell)-at != 4 {
+		return pointOnly
+	}
+	switch _, withComma := parseNumber(cell, comma); {
+	case withPoint && withComma:
+		return ambiguous
+	case withPoint:
+		return pointOnly
+	case withComma:
+		return commaOnly
+	}
+	return notNumber
+}
+
+func fitsFloat32(value float64) bool { return math.Abs(value) <= math.MaxFloat32 }

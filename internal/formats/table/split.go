@@ -1,0 +1,188 @@
+package table
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxColumns is the most columns that a table may have.
+	MaxColumns = 200_000
+	// MaxRowSize is the most bytes that a row may have.
+	MaxRowSize = 16 << 20
+
+	// endOfCell follows each cell of a stored row. Text never holds it.
+	endOfCell = 0
+)
+
+// utf16Order recognises UTF-16 by its byte-order mark, or by the zero half of its Latin characters.
+func utf16Order(head []byte) (order unicode.Endianness, ok bool) {
+	head = head[:min(len(head), 512)&^1]
+	var zeros [2]int
+	for i, b := range head {
+		if b == 0 {
+			zeros[i%2]++
+		}
+	}
+	switch {
+	case bytes.HasPrefix(head, []byte{0xff, 0xfe}), zeros[1] > len(head)/4 && zeros[0] == 0:
+		return unicode.LittleEndian, true
+	case bytes.HasPrefix(head, []byte{0xfe, 0xff}), zeros[0] > len(head)/4 && zeros[1] == 0:
+		return unicode.BigEndian, true
+	}
+	return order, false
+}
+
+// IsText reports whether a file starts as text does.
+func IsText(head []byte) bool {
+	_, wide := utf16Order(head)
+	return wide || bytes.IndexByte(head[:min(len(head), 512)], 0) < 0
+}
+
+// decodeText converts UTF-16 to UTF-8. Windows-1252 is left for the splitter, which tells it cell by cell.
+func decodeText(in *bufio.Reader) *bufio.Reader {
+	head, _ := in.Peek(512)
+	if order, ok := utf16Order(head); ok {
+		return bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), in.Size())
+	}
+	return in
+}
+
+// splitter cuts text into rows of trimmed cells. encoding/csv does not serve: it has no limit on a row,
+// knows no lone CR, and either refuses 5" in a cell or lets an unclosed quote swallow the rest of the file.
+type splitter struct {
+	in        *bufio.Reader
+	delimiter byte
+	line      int // the last line read, from 1
+
+	row   []byte // the cells, each followed by endOfCell
+	cells int
+	start int // the row's first line
+	text  []byte
+}
+
+var byteOrderMark = []byte("\ufeff")
+
+// readLine returns the next line without its ending, which is LF, CRLF or CR.
+func (s *splitter) readLine() ([]byte, error) {
+	s.text = s.text[:0]
+	for {
+		if _, err := s.in.Peek(1); errors.Is(err, io.EOF) && len(s.text) > 0 {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		held, _ := s.in.Peek(min(s.in.Buffered(), 4096))
+		end := len(held)
+		for _, ending := range []byte{'\n', '\r'} {
+			if i := bytes.IndexByte(held[:end], ending); i >= 0 {
+				end = i
+			}
+		}
+		if bytes.IndexByte(held[:end], 0) >= 0 {
+			return nil, fmt.Errorf("line %d holds a zero byte: the file is damaged, or is not a table", s.line+1)
+		}
+		if s.text = append(s.text, held[:end]...); len(s.text)+len(s.row) > MaxRowSize {
+			return nil, fmt.Errorf("line %d starts a row of more than %d MiB, the limit: is a quote left open?", s.start, MaxRowSize>>20)
+		}
+		_, _ = s.in.Discard(end)
+		if end < len(held) {
+			if ending, _ := s.in.ReadByte(); ending == '\r' {
+				if next, _ := s.in.Peek(1); len(next) == 1 && next[0] == '\n' {
+					_, _ = s.in.Discard(1)
+				}
+			}
+			break
+		}
+	}
+	s.line++
+	// A mark can start any line of files that were joined, and DOS ends a file with Ctrl-Z.
+	return bytes.TrimSuffix(bytes.TrimPrefix(s.text, byteOrderMark), []byte{0x1a}), nil
+}
+
+// next reads the next row that has anything in it. It returns io.EOF at the end.
+func (s *splitter) next() error {
+	for {
+		s.row, s.cells, s.start = s.row[:0], 0, s.line+1
+		rest, err := s.readLine()
+		for more := true; more && err == nil; {
+			rest, more, err = s.readCell(rest)
+		}
+		if err != nil || len(s.row) > s.cells {
+			return err
+		}
+	}
+}
+
+func (s *splitter) readCell(line []byte) (rest []byte, more bool, err error) {
+	if s.cells++; s.cells > MaxColumns {
+		return nil, false, fmt.Errorf("line %d has more than %d columns, the limit", s.start, MaxColumns)
+	}
+	from := len(s.row)
+	for len(line) > 0 && line[0] == ' ' {
+		line = line[1:]
+	}
+	quoted := len(line) > 0 && line[0] == '"'
+	if quoted {
+		if line, err = s.readQuoted(line[1:]); err != nil {
+			return nil, false, err
+		}
+	}
+	end := 0
+	for end < len(line) && line[end] != s.delimiter {
+		end++
+	}
+	if quoted && s.line > s.start && len(bytes.TrimSpace(line[:end])) > 0 {
+		return nil, false, fmt.Errorf("line %d opens a quote that is never closed", s.start)
+	}
+	s.row = append(s.row, line[:end]...)
+	cell := s.row[from:]
+	if !utf8.Valid(cell) {
+		if cell, err = charmap.Windows1252.NewDecoder().Bytes(cell); err != nil {
+			return nil, false, err
+		}
+	}
+	s.row = append(append(s.row[:from], bytes.TrimSpace(cell)...), endOfCell)
+	return line[min(end+1, len(line)):], end < len(line), nil
+}
+
+// readQuoted appends the text up to the closing quote, on this line or a later one, and returns what follows.
+func (s *splitter) readQuoted(line []byte) ([]byte, error) {
+	for {
+		text, rest, found := bytes.Cut(line, []byte{'"'})
+		s.row = append(s.row, text...)
+		switch {
+		case !found:
+			s.row = append(s.row, '\n')
+			var err error
+			if line, err = s.readLine(); errors.Is(err, io.EOF) {
+				return nil, fmt.Errorf("line %d opens a quote that is never closed", s.start)
+			} else if err != nil {
+				return nil, err
+			}
+		case len(rest) > 0 && rest[0] == '"':
+			s.row, line = append(s.row, '"'), rest[1:]
+		default:
+			return rest, nil
+		}
+	}
+}
+
+// cutCells appends the cells of a stored row to cells.
+func cutCells(cells []string, row string) []string {
+	from := 0
+	for i := range len(row) {
+		if row[i] == endOfCell {
+			cells, from = append(cells, row[from:i]), i+1
+		}
+	}
+	return cells
+}
