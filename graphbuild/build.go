@@ -33,6 +33,7 @@ type build struct {
 	freezeMatched   map[string]bool
 	layers          []*Scope
 	differentiating bool
+	askedForData    bool
 	misnested       *mistake
 	lateUse         atomic.Pointer[mistake]
 }
@@ -41,18 +42,26 @@ func buildModel(model Model, setting program.Setting) (built *program.Model, err
 	if err := tf.Load(); err != nil {
 		return nil, err
 	}
-	defer recoverMistake(&err)
 	b := &build{
 		setting: setting, modelSite: definitionSite(model),
 		trained: map[string]*Variable{}, options: map[string]string{}, freezeMatched: map[string]bool{},
 	}
-	m := &program.Model{Options: b.options, Late: b.lateError}
+	defer func() {
+		if m, ok := err.(mistake); ok && b.askedForData && len(setting.Fields) == 0 { //nolint:errorlint // never wrapped here
+			err = noData{m}
+		}
+	}()
+	defer recoverMistake(&err)
+	m := &program.Model{Options: b.options, Tags: map[string]bool{}, Late: b.lateError}
 	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
 		m.Structure = g.structure(spec)
 		for _, s := range b.layers {
 			m.Layers = append(m.Layers, s.layer())
 		}
 		g.finishTraining(spec)
+		for tag := range g.declared.tags {
+			m.Tags[tag] = true
+		}
 		for _, v := range g.variables {
 			m.Variables = append(m.Variables, v.spec)
 		}
@@ -75,7 +84,7 @@ func (b *build) graph(mode Mode, model Model, finish func(*Graph, Spec)) *progra
 		build: b, mode: mode, record: &ir.Graph{}, checker: ir.NewChecker(), stage: ir.Compute,
 		names: map[string]declaration{}, custom: map[*ir.Node]customGradient{},
 		random:   randomState{draws: map[string]int{}},
-		declared: declarations{tags: map[string]string{lossTag: ""}},
+		declared: declarations{tags: map[string]string{lossTag: "", program.SettingsTag: ""}},
 	}
 	defer func() {
 		g.finished = true

@@ -27,6 +27,11 @@ func (m mistake) Error() string {
 	return b.String() + m.problem
 }
 
+// noData is a mistake in a model that asked about data which the build did not have.
+type noData struct{ mistake }
+
+func (noData) Unwrap() error { return program.ErrNoData }
+
 // Failf stops the build with an error that names the caller's file and line and the current scope.
 // Layers use it to refuse bad arguments.
 func (g *Graph) Failf(format string, args ...any) {

@@ -78,6 +78,7 @@ func (g *Graph) Denormalize(field string, x Tensor) Tensor {
 // Fields returns the names of the data's tensors, such as "image" and "label".
 // It is empty in a hand-written loop that was given no data set.
 func (g *Graph) Fields() []string {
+	g.askedForData = true
 	names := make([]string, len(g.setting.Fields))
 	for i, f := range g.setting.Fields {
 		names[i] = f.Name
@@ -86,13 +87,16 @@ func (g *Graph) Fields() []string {
 }
 
 // Classes returns the number of classes in the data, or 0 if it has none.
-func (g *Graph) Classes() int { return g.setting.Classes }
+func (g *Graph) Classes() int {
+	g.askedForData = true
+	return g.setting.Classes
+}
 
 func (g *Graph) field(name string) program.Field {
 	i := slices.Index(g.Fields(), name)
 	switch {
 	case len(g.setting.Fields) == 0:
-		g.Failf("the model takes the shape of %q from the data, but there is none; give the engine a data set or a schema, or declare the shape with Input", name)
+		g.Failf("the model takes the shape of %q from the data, but there is none; give the engine a data set or a Schema, or declare the shape with Input", name)
 	case i < 0:
 		g.Failf("the model needs the input %q, but the data has %s", name, strings.Join(g.Fields(), ", "))
 	}

@@ -20,6 +20,11 @@ type Gradient struct {
 	Value Tensor
 }
 
+// Params returns the parameters declared so far, frozen ones included.
+func (g *Graph) Params() []*Variable {
+	return slices.DeleteFunc(slices.Clone(g.variables), func(v *Variable) bool { return v.spec.Kind != program.Param })
+}
+
 // Slot declares an optimizer's own variable of v's shape, such as its momentum, stored as "<v's path>/<name>".
 func (v *Variable) Slot(name string, init Initializer) *Variable {
 	g := v.g

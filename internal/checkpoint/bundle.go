@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/dtype"
@@ -22,6 +24,10 @@ func Files(prefix string) []string {
 
 // Write saves tensors, and texts as string scalars, and returns once they are on the disk.
 func Write(prefix string, tensors map[string]data.Tensor, texts map[string]string) error {
+	prefix, err := filepath.Abs(prefix) // or TensorFlow might take a directory's name for a URL scheme
+	if err != nil {
+		return err
+	}
 	var g ir.Graph
 	var call machine.Call
 	var values []ir.Value
@@ -56,13 +62,21 @@ func Write(prefix string, tensors map[string]data.Tensor, texts map[string]strin
 func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, error) {
 	tensors := make(map[string]data.Tensor, len(wanted))
 	for _, name := range Files(prefix) {
-		if _, err := os.Stat(name); err != nil {
+		f, err := os.Open(name)
+		if err != nil {
 			return nil, err
 		}
+		_ = f.Close()
 	}
 	if len(wanted) == 0 {
 		return tensors, nil
 	}
+	dir, cleanUp, err := PlainPath(filepath.Dir(prefix))
+	if err != nil {
+		return nil, err
+	}
+	defer cleanUp()
+	prefix = filepath.Join(dir, filepath.Base(prefix))
 	var g ir.Graph
 	var keys []string
 	var types []dtype.DType
@@ -88,6 +102,24 @@ func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, erro
 		tensors[b.Key] = fetched[i]
 	}
 	return tensors, nil
+}
+
+// PlainPath returns an absolute name for dir without wildcard characters, through a temporary link
+// if need be. TensorFlow treats the path of a checkpoint that it restores as a pattern.
+func PlainPath(dir string) (plain string, cleanUp func(), err error) {
+	if dir, err = filepath.Abs(dir); err != nil || !strings.ContainsAny(dir, `*?[\`) {
+		return dir, func() {}, err
+	}
+	temp, err := os.MkdirTemp("", "graphtrain")
+	if err != nil {
+		return "", nil, err
+	}
+	plain, cleanUp = filepath.Join(temp, "link"), func() { _ = os.RemoveAll(temp) }
+	if err := os.Symlink(dir, plain); err != nil {
+		cleanUp()
+		return "", nil, err
+	}
+	return plain, cleanUp, nil
 }
 
 func bundleInputs(g *ir.Graph, prefix string, keys []string) []ir.Value {

@@ -133,7 +133,20 @@ func (f *Forward) Evaluate(ctx context.Context, batches iter.Seq2[data.Shard, er
 	for i, s := range p.Scalars {
 		e.Values[s.Tag] = totals[i] / float64(e.Examples)
 	}
-	return e, f.finalize(e)
+	if err := f.finalize(e); err != nil {
+		return nil, err
+	}
+	WithError(e.Values)
+	return e, nil
+}
+
+// WithError adds "error" to values that have "accuracy" and no error of their own, and returns them.
+func WithError(values map[string]float64) map[string]float64 {
+	accuracy, hasAccuracy := values["accuracy"]
+	if _, hasError := values["error"]; hasAccuracy && !hasError {
+		values["error"] = 1 - accuracy
+	}
+	return values
 }
 
 // ErrPeerStopped reports that another worker asked the job to stop. It is a context.Canceled.

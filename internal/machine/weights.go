@@ -27,15 +27,19 @@ func NewWeights(s *Session, variables []program.Binding, device string) (*Weight
 	w := &Weights{session: s, byKey: map[string]access{}}
 	var g ir.Graph
 	var err error
+	var place string
 	add := func(op string, attrs ir.Attrs, inputs ...ir.Value) ir.Value {
 		n, failure := g.Op(weightsPrefix+op, op, attrs, inputs...)
 		if failure != nil {
 			err, n = failure, &ir.Node{Outputs: make([]ir.Type, 1)}
 		}
-		n.Device = device
+		n.Device = place
 		return n.Out(0)
 	}
 	for _, v := range variables {
+		if place = device; device != "" && v.DType != data.Float32 {
+			place = "/device:CPU:0" // where the step is counted
+		}
 		handle := add("VarHandleOp", ir.Attrs{"dtype": v.DType, "shape": v.Shape, "shared_name": v.Key})
 		value := add("Placeholder", ir.Attrs{"dtype": v.DType})
 		w.byKey[v.Key] = access{

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/graphtrain/graphtrain/internal/dtype"
@@ -44,11 +45,19 @@ type Model struct {
 	Options map[string]string
 	// Layers lists the named scopes of the training graph, in order of entry.
 	Layers []Layer
+	// Tags holds the tags that training records.
+	Tags map[string]bool
 	// Structure is a hash of what the model function built for training.
 	Structure string
 	// Late returns an error once the model's code has used a graph after the build.
 	Late func() error
 }
+
+// ErrNoData is wrapped by the error of a model that asked about its data, and was built without any.
+var ErrNoData = errors.New("the model needs to know its data")
+
+// SettingsTag is the tag of the text that lists a run's settings.
+const SettingsTag = "settings"
 
 // StepVariable is the name of the int64 variable that counts finished steps.
 const StepVariable = "global_step"

@@ -157,6 +157,20 @@ func (p *Program) Tensors() []string {
 	return names
 }
 
+// ScalarTags lists the tags of the scalars and the scalar metrics.
+func (p *Program) ScalarTags() []string {
+	var tags []string
+	for _, s := range p.Scalars {
+		tags = append(tags, s.Tag)
+	}
+	for _, m := range p.Metrics {
+		if m.Kind == ScalarMetric {
+			tags = append(tags, m.Tag)
+		}
+	}
+	return tags
+}
+
 // Keep returns the nodes that a pass must leave with their name and meaning.
 func (p *Program) Keep() map[string]bool {
 	keep := map[string]bool{}

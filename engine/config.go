@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Limits that keep a slip of the finger from exhausting memory or overflowing a count.
+const (
+	maxBatch  = 1 << 20
+	maxEpochs = 1 << 30
+)
+
+// Config describes a run. [Train] needs only Train and Epochs; zero values are sensible defaults.
+//
+// A run resumes if Dir already holds it. Its length, its output settings and where it executes may then
+// differ. Any other difference is refused.
+type Config struct {
+	// Dir is the run directory. If empty, a new one is made under "runs".
+	Dir string
+	// Name is the model's name in run.json.
+	Name string
+	// Options overrides the hyperparameters that the model and its optimizer read, such as "depth" or "lr".
+	Options map[string]string
+	// Seed keys every random draw: weights, order, augmentation and dropout.
+	Seed uint64
+
+	// Train is the training set, and Eval the optional test set.
+	Train, Eval data.Source
+	// Origin, if set, is recorded so that `train eval` can open the test set again.
+	Origin *Origin
+	// Schema describes the batches of a hand-written loop that has no Train, for models that ask about their data.
+	Schema *data.Schema
+	// BatchSize is the number of examples computed at once, over all devices and workers. 0 means 128.
+	BatchSize int
+	// Accumulate is the number of batches in each step, whose gradients are averaged. 0 means 1.
+	Accumulate int
+	Augment    data.Augment
+
+	// Epochs is the length of the run.
+	Epochs int
+	// MaxSteps, if not 0, stops training at that step, and leaves the schedule as it is.
+	MaxSteps int
+	// TotalSteps is the length that schedules plan for. 0 means Epochs times the steps in an epoch.
+	TotalSteps int
+
+	// EvalEvery is the number of epochs between evaluations. 0 means 1. The last epoch is always evaluated.
+	EvalEvery int
+	// A checkpoint ends each epoch. CheckpointSteps and CheckpointInterval, if not 0, add more.
+	CheckpointSteps    int
+	CheckpointInterval time.Duration
+	// Keep is the number of recent checkpoints kept, besides the best. 0 means 3.
+	Keep int
+	// ProfileStep, if not 0, is a step to trace, as [Run.Profile] does.
+	ProfileStep int
+
+	// Monitor is the tag that picks the best checkpoint and drives EarlyStop and Plateau: of the test set if
+	// there is one, else of training. Empty means "accuracy" if the model records it, else "loss".
+	// Write "min:tag" or "max:tag" where the name does not say which way is better.
+	Monitor string
+	// MinDelta is the change that EarlyStop and Plateau require of an improvement.
+	MinDelta float64
+	// EarlyStop, if not 0, ends the run after that many evaluations without an improvement.
+	EarlyStop int
+	// Plateau, if not 0, multiplies the learning rate by PlateauFactor after that many evaluations
+	// without an improvement. A PlateauFactor of 0 means 0.1.
+	Plateau       int
+	PlateauFactor float64
+	// ClipNorm, if not 0, scales the gradients down to that global norm.
+	ClipNorm float64
+	// EMA, if not 0, is the decay of a moving average of the weights, which evaluation, prediction and export use.
+	EMA float64
+
+	// InitFrom is a run directory or an .npz file of named weights to start from.
+	InitFrom string
+	// Freeze lists patterns, as for graphbuild's Variable.Matches, of variables that training leaves alone.
+	Freeze []string
+
+	// Device is "auto", "cpu", "gpu" or "gpu:N". Empty means "auto".
+	Device string
+	// Devices is the number of devices that share each batch. 0 means 1.
+	Devices int
+	// Precision is "float32", "mixed", "float16" or "bfloat16". Empty means "float32". Weights are always float32.
+	Precision string
+	// XLA turns on TensorFlow's just-in-time compiler.
+	XLA bool
+	// Threads is the number of CPU threads. 0 means all that the process may use. A process's first run fixes
+	// the size of TensorFlow's own pool.
+	Threads int
+	// StockKernels turns graphtrain's own CPU kernels off.
+	StockKernels bool
+
+	// OnStep and OnEpoch are called after each step and each epoch, before any checkpoint that covers it.
+	// An error ends training; [ErrStop] ends it as a success.
+	OnStep  func(run *Run, step StepResult) error
+	OnEpoch func(run *Run, epoch EpochResult) error
+	// OnNote receives what a person should know, such as a warning or what InitFrom loaded.
+	OnNote func(note string)
+}
+
+// Origin holds the arguments of [data.Open] that gave a run its data.
+type Origin struct {
+	Source  string
+	Options data.Options
+}
+
+// resolved returns the configuration with its defaults filled in, or the first thing wrong with it.
+func (c Config) resolved() (Config, error) {
+	c.Name = cmp.Or(c.Name, "model")
+	c.BatchSize, c.Accumulate = cmp.Or(c.BatchSize, 128), cmp.Or(c.Accumulate, 1)
+	c.EvalEvery, c.Keep = cmp.Or(c.EvalEvery, 1), cmp.Or(c.Keep, 3)
+	c.PlateauFactor, c.Precision = cmp.Or(c.PlateauFactor, 0.1), cmp.Or(c.Precision, "float32")
+	if err := c.checkRanges(); err != nil {
+		return c, err
+	}
+	for name, source := range map[string]data.Source{"training": c.Train, "test": c.Eval} {
+		if source != nil && source.Len() == 0 {
+			return c, fmt.Errorf("the %s set has no examples", name)
+		}
+	}
+	if source := cmp.Or(c.Train, c.Eval); source != nil {
+		schema := source.Schema()
+		c.Schema = &schema
+	}
+	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())
+	if c.Eval != nil {
+		return c, checkAlike(*c.Schema, c.Eval.Schema())
+	}
+	return c, nil
+}
+
+func (c Config) checkRanges() error {
+	const unlimited = math.MaxFloat32
+	for _, r := range []struct {
+		name       string
+		value, max float64
+		want       string
+	}{
+		{"epochs", float64(c.Epochs), maxEpochs, "from 1 to 2^30"},
+		{"batch-size", float64(c.BatchSize), maxBatch, "from 1 to 2^20"},
+		{"accumulate", float64(c.Accumulate), maxBatch / float64(c.BatchSize), "at least 1, with at most 2^20 examples in a step"},
+		{"max-steps", float64(c.MaxSteps), unlimited, "0 or more"},
+		{"total-steps", float64(c.TotalSteps), unlimited, "0 or more"},
+		{"eval-every", float64(c.EvalEvery), unlimited, "at least 1"},
+		{"checkpoint-every", float64(min(time.Duration(c.CheckpointSteps), c.CheckpointInterval)), unlimited, "0 or more"},
+		{"keep", float64(c.Keep), unlimited, "at least 1"},
+		{"profile", float64(c.ProfileStep), unlimited, "a step, counted from 1"},
+		{"min-delta", c.MinDelta, unlimited, "0 or more"},
+		{"early-stop", float64(c.EarlyStop), unlimited, "0 or more"},
+		{"plateau", float64(c.Plateau), unlimited, "0 or more"},
+		{"plateau-factor", c.PlateauFactor, math.Nextafter(1, 0), "above 0 and below 1"},
+		{"clip-norm", c.ClipNorm, unlimited, "0 or more"},
+		{"ema", c.EMA, math.Nextafter(1, 0), "from 0 to below 1, such as 0.999"},
+	} {
+		if !(r.value >= 0 && r.value <= r.max) {
+			return &program.OptionError{Name: r.name, Value: fmt.Sprint(r.value), Reason: "it must be " + r.want}
+		}
+	}
+	return nil
+}
+
+// stepsPerEpoch is 0 without a training set.
+func (c Config) stepsPerEpoch() int {
+	if c.Train == nil {
+		return 0
+	}
+	return 1 + (c.Train.Len()-1)/(c.BatchSize*c.Accumulate)
+}
+
+// checkAlike refuses a test set whose examples would mean something else to the model.
+func checkAlike(train, eval data.Schema) error {
+	for _, want := range train.Fields {
+		if got, ok := eval.Field(want.Name); ok && !slices.Equal(got.Shape, want.Shape) {
+			return fmt.Errorf("%q has shape %v in the training set, but %v in the test set; give both the same", want.Name, want.Shape, got.Shape)
+		}
+	}
+	// A test set that only numbers its classes may lack the last ones.
+	if n := len(eval.Classes); len(train.Classes) > 0 && (n > len(train.Classes) || !slices.Equal(eval.Classes, train.Classes[:n])) {
+		return fmt.Errorf("the test set has the classes %.200q, but the training set has %.200q; give both the same list",
+			fmt.Sprint(eval.Classes), fmt.Sprint(train.Classes))
+	}
+	return nil
+}
+
+func (c Config) setting() program.Setting {
+	s := settingFor(c.Schema)
+	s.TotalSteps, s.Seed, s.Options = c.TotalSteps, c.Seed, c.Options
+	s.Freeze, s.ClipNorm, s.EMA = c.Freeze, c.ClipNorm, c.EMA
+	return s
+}
+
+func settingFor(schema *data.Schema) (s program.Setting) {
+	if schema != nil {
+		s.Classes = len(schema.Classes)
+		for _, f := range schema.Fields {
+			s.Fields = append(s.Fields, program.Field(f))
+		}
+	}
+	return s
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+// EpochResult is what one epoch measured.
+type EpochResult struct {
+	// Epoch counts from 1, and Step is its last step.
+	Epoch, Step int
+	// Train holds each scalar's mean over the epoch's examples, and each metric's value for them.
+	Train map[string]float64
+	// Eval is nil if the epoch was not evaluated.
+	Eval map[string]float64
+	// Best is true if no earlier epoch was as good, by Config.Monitor.
+	Best bool
+}
+
+// EndEpoch closes the current epoch: it evaluates Config.Eval if that is due, adds a point to the curves
+// by epoch, applies early stopping and reduce-on-plateau, and writes a checkpoint. If you called
+// [Run.Evaluate] since the last step, that evaluation is the epoch's.
+func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
+	if err := r.usable(); err != nil {
+		return EpochResult{}, err
+	}
+	if r.loop.Batch == 0 {
+		return EpochResult{}, errors.New("an epoch cannot end before it has had a step")
+	}
+	c, loop := r.config, &r.loop
+	result := EpochResult{Epoch: loop.Epoch + 1, Step: loop.Step, Train: r.epochValues()}
+	if due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs; due && c.Eval != nil && loop.EvalStep != loop.Step {
+		if _, err := r.Evaluate(ctx, c.Eval); err != nil {
+			return EpochResult{}, err
+		}
+	}
+	if loop.EvalStep == loop.Step {
+		result.Eval = convert[float64](loop.Eval)
+	}
+	if err := r.begin(); err != nil {
+		return EpochResult{}, err
+	}
+	if err := r.cannotWrite(r.recorder.epoch(result)); err != nil {
+		return EpochResult{}, err
+	}
+	loop.Epoch, loop.Batch, loop.Train = result.Epoch, 0, convert[rundir.Number](result.Train)
+	r.unsaved = true
+	result.Best = r.judge(result)
+
+	var err error
+	if c.OnEpoch != nil {
+		err = c.OnEpoch(r, result)
+	}
+	if saving := r.Checkpoint(); saving != nil {
+		err = saving
+	}
+	return result, err
+}
+
+func (r *Run) epochValues() map[string]float64 {
+	values := convert[float64](r.loop.Sums)
+	for tag := range values {
+		values[tag] /= float64(r.loop.Examples)
+	}
+	maps.Copy(values, convert[float64](r.loop.Metrics))
+	return machine.WithError(values)
+}
+
+// Evaluate runs the model over every example of source once, and records the results at the current step.
+// It returns each scalar's mean over the examples, and each metric's value, by tag. It changes no variable.
+func (r *Run) Evaluate(ctx context.Context, source data.Source) (map[string]float64, error) {
+	values, err := r.evaluate(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	r.loop.EvalStep, r.loop.Eval = r.loop.Step, convert[rundir.Number](values)
+	r.unsaved = true
+	return values, nil
+}
+
+func (r *Run) evaluate(ctx context.Context, source data.Source) (map[string]float64, error) {
+	if err := r.usable(); err != nil {
+		return nil, err
+	}
+	if source == nil || source.Len() == 0 {
+		return nil, errors.New("there are no examples to evaluate")
+	}
+	schema := source.Schema()
+	if trained := r.config.Schema; trained != nil {
+		if err := checkAlike(*trained, schema); err != nil {
+			return nil, err
+		}
+		schema = *trained
+	}
+	loader, err := r.evalLoader(source)
+	if err != nil {
+		return nil, err
+	}
+	e, err := r.machine.Eval.Evaluate(ctx, loader.Epoch(context.WithoutCancel(ctx), 1, 0),
+		machine.EvalOptions{Group: r.group, Details: r.dir != nil})
+	if err == nil {
+		err = r.begin()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e.Values, r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e, schema.Classes, r.notef))
+}
+
+// Predict returns the model's outputs for a batch, with the weights as they are now.
+func (r *Run) Predict(ctx context.Context, batch data.Batch) (data.Batch, error) {
+	if err := errors.Join(r.usable(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	return r.machine.Predict.Predict(batch)
+}

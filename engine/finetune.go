@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/checkpoint"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+// pretrained reads InitFrom, and returns the weights in it that the model takes over.
+func (r *Run) pretrained(ctx context.Context) (map[string]data.Tensor, error) {
+	source := r.config.InitFrom
+	offered, err := r.readWeights(ctx, source)
+	if err == nil {
+		err = rundir.CheckFinite(offered)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot start from %s: %w", source, err)
+	}
+	loaded := map[string]data.Tensor{}
+	var head, missing, frozen []string
+	for _, v := range r.model.Variables {
+		if v.Kind == program.Slot {
+			continue
+		}
+		value, ok := offered[v.Name]
+		delete(offered, v.Name)
+		if ok && len(v.Shape) == 0 && slices.Equal(value.Shape(), []int{1}) { // as a scalar comes out of an .npz file
+			value = data.Scalar(data.Values[float32](value)[0])
+		}
+		switch {
+		case !ok:
+			missing = append(missing, v.Name)
+		case slices.Equal(value.Shape(), v.Shape):
+			loaded[v.Name] = value
+			continue
+		case r.differsByClasses(value.Shape(), v.Shape):
+			head = append(head, v.Name)
+		default:
+			return nil, fmt.Errorf("cannot start from %s: %s has shape %v there, but %v in this model; use the same model options and input shape",
+				source, v.Name, value.Shape(), v.Shape)
+		}
+		if v.Frozen {
+			frozen = append(frozen, v.Name)
+		}
+	}
+	unused := slices.Sorted(maps.Keys(offered))
+	if len(loaded) == 0 {
+		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike",
+			source, listed(unused), listed(append(missing, head...)))
+	}
+	r.notef("loaded %d of %d variables from %s", len(loaded), len(loaded)+len(head)+len(missing), source)
+	for _, group := range []struct {
+		what  string
+		names []string
+	}{
+		{"new, for the new number of classes", head},
+		{"new, since " + source + " lacks them", missing},
+		{"not used by this model", unused},
+		{"warning: frozen at their initial values", frozen},
+	} {
+		if len(group.names) > 0 {
+			r.notef("%s: %s", group.what, listed(group.names))
+		}
+	}
+	return loaded, nil
+}
+
+// differsByClasses reports whether the shapes differ only where the model's has one entry for each class, or one for a regression.
+func (r *Run) differsByClasses(theirs, ours []int) bool {
+	if r.config.Schema == nil || len(theirs) != len(ours) {
+		return false
+	}
+	for i := range ours {
+		atEnd := i == 0 || i == len(ours)-1 // so not a convolution's input channels
+		if theirs[i] != ours[i] && (!atEnd || ours[i] != max(1, len(r.config.Schema.Classes))) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Run) readWeights(ctx context.Context, source string) (map[string]data.Tensor, error) {
+	info, err := os.Stat(source)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give a run directory or an .npz file", err)
+	}
+	if !info.IsDir() {
+		return checkpoint.ReadNpz(ctx, source)
+	}
+	dir, err := rundir.Open(source)
+	if err != nil {
+		return nil, err
+	}
+	var wanted []program.Binding
+	for i, binding := range dir.Manifest.Bindings() {
+		if dir.Manifest.Variables[i].Kind != program.Slot {
+			wanted = append(wanted, binding)
+		}
+	}
+	saved, err := dir.ReadCheckpoint("last", wanted)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range saved.Warnings {
+		r.notef("warning: %s", warning)
+	}
+	return saved.Tensors, nil
+}
+
+func listed(names []string) string {
+	const most = 6
+	text := strings.Join(names[:min(most, len(names))], ", ")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}

@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/graphtrain/graphtrain/data"
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/cluster"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+// Open starts a run in dir for a loop of your own, or resumes the one that is there. The caller closes it.
+func Open(model gb.Model, dir string) (*Run, error) {
+	return OpenWith(context.Background(), model, Config{Dir: dir})
+}
+
+// OpenWith is Open with a configuration. It writes nothing unless the model and the configuration are sound.
+// ctx only limits the wait for other workers and the reading of InitFrom.
+func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err error) {
+	r := &Run{loop: rundir.NewLoop()}
+	if r.config, err = config.resolved(); err != nil {
+		return nil, err
+	}
+	if r.model, err = program.Build(model, r.config.setting()); err != nil {
+		return nil, err
+	}
+	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
+		return nil, err
+	}
+	if err := r.checkLoaders(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = r.release() // err is the cause
+		}
+	}()
+	if r.group, err = cluster.JoinContext(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.load(); err != nil {
+		return nil, err
+	}
+	if err := r.checkWorkersAgree(); err != nil {
+		return nil, err
+	}
+	var weights map[string]data.Tensor
+	if r.group.Rank() == 0 {
+		weights, err = r.takeDirectory(ctx)
+	}
+	if weights, err = r.shareStart(weights, err); err != nil {
+		return nil, err
+	}
+	return r, r.machine.Weights.Set(weights)
+}
+
+func (r *Run) load() (err error) {
+	c := r.config
+	r.machine, err = machine.New(r.model, machine.Setup{
+		Threads: c.Threads, StockKernels: c.StockKernels, Device: c.Device, Devices: c.Devices,
+		Precision: c.Precision, XLA: c.XLA, Accumulate: c.Accumulate, Group: r.group,
+	})
+	if err != nil {
+		return err
+	}
+	r.manifest, err = r.describe()
+	return err
+}
+
+func (r *Run) describe() (m *rundir.Manifest, err error) {
+	c := r.config
+	m = &rundir.Manifest{
+		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
+		Settings: rundir.Settings{
+			BatchSize: c.BatchSize, Accumulate: c.Accumulate, Seed: c.Seed, Flip: c.Augment.Flip, Shift: c.Augment.Shift,
+			ClipNorm: c.ClipNorm, EMA: c.EMA, Monitor: r.monitor.String(), MinDelta: c.MinDelta, EarlyStop: c.EarlyStop,
+			Plateau: c.Plateau, PlateauFactor: c.PlateauFactor, Freeze: c.Freeze, Precision: c.Precision,
+		},
+		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
+		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
+		Data:      rundir.Data{Origin: (*rundir.Origin)(c.Origin), Schema: c.Schema},
+		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: r.model.Structure},
+	}
+	if c.InitFrom != "" {
+		m.Settings.InitFrom = filepath.Clean(c.InitFrom)
+	}
+	for _, v := range r.machine.Variables {
+		m.Variables = append(m.Variables, rundir.Variable{Name: v.Name, Kind: v.Kind, DType: v.DType, Shape: append([]int{}, v.Shape...), Frozen: v.Frozen})
+	}
+	if c.Train != nil {
+		m.Data.TrainExamples = c.Train.Len()
+		m.Data.TrainFingerprint, err = data.Fingerprint(c.Train)
+	}
+	if c.Eval != nil && err == nil {
+		m.Data.EvalExamples = c.Eval.Len()
+		m.Data.EvalFingerprint, err = data.Fingerprint(c.Eval)
+	}
+	return m, err
+}
+
+// takeDirectory locks the run directory, and returns the variables to go on from.
+func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor, err error) {
+	unnamed := r.config.Dir == ""
+	dir := &rundir.Dir{}
+	if !unnamed {
+		if dir, err = rundir.Inspect(r.config.Dir); err != nil {
+			return nil, err
+		}
+	}
+	if dir.Manifest == nil { // a bad InitFrom must leave no directory behind
+		weights, err = r.firstWeights(ctx)
+	} else {
+		err = r.checkSameRun(dir)
+	}
+	if err == nil && unnamed {
+		dir.Path, err = newDirectory(r.config.Name)
+		r.config.Dir = dir.Path
+	}
+	if err == nil {
+		err = dir.Lock()
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.dir = dir
+	if dir.Manifest == nil {
+		err = dir.WriteManifest(r.manifest)
+	} else {
+		weights, err = r.resume(ctx)
+	}
+	if err == nil {
+		err = errors.Join(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict))
+	}
+	if err == nil && weights == nil { // the run was deleted between the look and the lock
+		return r.firstWeights(ctx)
+	}
+	return weights, err
+}
+
+func (r *Run) checkSameRun(dir *rundir.Dir) error {
+	if differences := dir.Manifest.Differences(r.manifest, "in the run", "now"); len(differences) > 0 {
+		return fmt.Errorf("%s holds a different run; repeat its settings to resume it, or choose another directory:\n  %s",
+			dir.Path, strings.Join(differences, "\n  "))
+	}
+	return nil
+}
+
+func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
+	if err := r.checkSameRun(r.dir); err != nil {
+		return nil, err
+	}
+	saved, err := r.dir.ReadCheckpoint("last", r.manifest.Bindings())
+	if errors.Is(err, rundir.ErrNoCheckpoint) {
+		return r.firstWeights(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range saved.Warnings {
+		r.notef("warning: %s", warning)
+	}
+	r.loop = saved.Loop
+	if before, now := r.dir.Manifest.Execution, r.manifest.Execution; before != now && !r.finished() {
+		r.notef("the run began on %s and goes on with %s, so it may round differently from an uninterrupted one",
+			describeExecution(before), describeExecution(now))
+	}
+	return saved.Tensors, nil
+}
+
+func describeExecution(e rundir.Execution) string {
+	return fmt.Sprintf("%s (workers: %d, TensorFlow %s)", e.Machine, e.Workers, e.TensorFlow)
+}
+
+func (r *Run) firstWeights(ctx context.Context) (map[string]data.Tensor, error) {
+	var loaded map[string]data.Tensor
+	if r.config.InitFrom != "" {
+		var err error
+		if loaded, err = r.pretrained(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return machine.InitialValues(r.machine.Variables, loaded)
+}
+
+var notInFileName = regexp.MustCompile(`[^\pL\pN_.-]`)
+
+// newDirectory makes runs/<model>-<time>, with a number added if another run started in the same second.
+func newDirectory(model string) (string, error) {
+	base := filepath.Join("runs", notInFileName.ReplaceAllString(model, "_")+time.Now().Format("-20060102-150405"))
+	err := os.MkdirAll("runs", 0o777)
+	for path, n := base, 2; err == nil; path, n = fmt.Sprintf("%s-%d", base, n), n+1 {
+		if err = os.Mkdir(path, 0o777); err == nil {
+			return path, nil
+		} else if errors.Is(err, os.ErrExist) {
+			err = nil
+		}
+	}
+	return "", fmt.Errorf("cannot make a run directory: %w; name one that can be written to", err)
+}

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/graphtrain/graphtrain/data"
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/machine"
+)
+
+// ErrStop, returned by a callback, ends training with a checkpoint and without an error. The run can be resumed.
+var ErrStop = errors.New("stop training")
+
+var errNoTrainingSet = errors.New("training needs a Config with a Train set and at least one epoch in Epochs")
+
+// Train trains a model, or resumes its run, as config says. It returns nil at once for a finished run.
+//
+// When ctx ends, Train finishes the step, writes a checkpoint and returns ctx's error. Training again
+// with the same configuration gives the weights and curves of an uninterrupted run, bit for bit.
+func Train(ctx context.Context, model gb.Model, config Config) error {
+	if config.Train == nil || config.Epochs == 0 {
+		return errNoTrainingSet
+	}
+	run, err := OpenWith(ctx, model, config)
+	if err != nil {
+		return err
+	}
+	err = run.Train(ctx)
+	if closing := run.Close(); closing != nil {
+		return errors.Join(err, closing)
+	}
+	return err
+}
+
+// Train runs the loop of the function [Train] on a run that is already open.
+func (r *Run) Train(ctx context.Context) error {
+	if r.config.Train == nil || r.config.Epochs == 0 {
+		return errNoTrainingSet
+	}
+	if err := r.usable(); err != nil {
+		return err
+	}
+	err := r.trainEpochs(ctx)
+	if errors.Is(err, ErrStop) {
+		err = nil
+	}
+	if r.unsaved && r.broken == nil {
+		// A stop that could not be saved is a failure, so it must not pass for the context's error.
+		if saving := r.Checkpoint(); saving != nil {
+			return saving
+		}
+	}
+	return err
+}
+
+func (r *Run) trainEpochs(ctx context.Context) error {
+	loader, err := r.trainLoader()
+	if err != nil {
+		return err
+	}
+	firstStep := r.loop.Step
+	for !r.finished() {
+		if err := r.trainBatches(ctx, loader); err != nil {
+			return err
+		}
+		if r.loop.Batch < loader.Len() { // MaxSteps was reached
+			if r.loop.Step == firstStep {
+				return nil
+			}
+			return r.evaluateWhereStopped(ctx)
+		}
+		if _, err := r.EndEpoch(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trainBatches trains on what is left of the current epoch.
+func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
+	c := r.config
+	atMaxSteps := func() bool { return c.MaxSteps > 0 && r.loop.Step >= c.MaxSteps }
+	if r.loop.Batch >= loader.Len() || atMaxSteps() {
+		return nil
+	}
+	saved := time.Now()
+	// The loader outlives ctx: workers must all reach the step at which they agree to stop.
+	for shard, err := range loader.Epoch(context.WithoutCancel(ctx), r.loop.Epoch+1, r.loop.Batch) {
+		if err == nil {
+			err = r.stoppedAlone(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		result, stop, err := r.step(ctx, shard)
+		if err == nil && c.OnStep != nil {
+			err = c.OnStep(r, result)
+		}
+		switch {
+		case err != nil:
+			return err
+		case stop:
+			return machine.Stopped(ctx)
+		case atMaxSteps() || r.loop.Batch == loader.Len():
+			return nil
+		}
+		if (c.CheckpointSteps > 0 && result.Step%c.CheckpointSteps == 0) || (c.CheckpointInterval > 0 && time.Since(saved) >= c.CheckpointInterval) {
+			if err := r.Checkpoint(); err != nil {
+				return err
+			}
+			saved = time.Now()
+		}
+	}
+	return nil
+}
+
+// evaluateWhereStopped gives a run that MaxSteps cut short a result. Its loop state does not count
+// that evaluation, so a resumed run has the curves of an uninterrupted one.
+func (r *Run) evaluateWhereStopped(ctx context.Context) (err error) {
+	if r.config.Eval != nil && r.loop.EvalStep != r.loop.Step {
+		r.stoppedEval, err = r.evaluate(ctx, r.config.Eval)
+	}
+	return err
+}
+
+func (r *Run) trainLoader() (*data.Loader, error) {
+	c := r.config
+	return data.NewLoader(c.Train, data.LoaderConfig{
+		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment,
+		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads,
+	})
+}
+
+func (r *Run) evalLoader(source data.Source) (*data.Loader, error) {
+	return data.NewLoader(source, data.LoaderConfig{
+		BatchSize: r.config.BatchSize, Shard: r.group.Rank(), Shards: r.group.Size(), Workers: r.config.Threads,
+	})
+}
+
+// checkLoaders finds what is wrong with the data's schemas now, and not after the first epoch.
+func (r *Run) checkLoaders() error {
+	if r.config.Train != nil {
+		if _, err := r.trainLoader(); err != nil {
+			return err
+		}
+	}
+	if r.config.Eval == nil {
+		return nil
+	}
+	if _, err := r.evalLoader(r.config.Eval); err != nil {
+		return err
+	}
+	example := data.Batch{}
+	for _, f := range r.config.Eval.Schema().Fields {
+		example[f.Name] = data.Zeros(f.DType, append([]int{1}, f.Shape...)...)
+	}
+	if _, err := machine.Rows(r.model.Eval.Inputs, example); err != nil {
+		return errors.New("the test set does not suit the model: " + err.Error())
+	}
+	return nil
+}

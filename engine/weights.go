@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+// Checkpoint saves the variables and the loop's state, after the events that they cover are on the disk.
+// Weights that are not finite are never saved. Only the chief writes.
+func (r *Run) Checkpoint() error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	if r.dir != nil {
+		values, err := r.machine.Weights.Get()
+		if err != nil {
+			return err
+		}
+		if err = r.recorder.sync(); err == nil {
+			err = r.dir.WriteCheckpoint(values, &r.loop, r.config.Keep)
+		}
+		if notFinite, ok := errors.AsType[*rundir.NotFiniteError](err); ok {
+			return r.diverged(r.loop.Step, notFinite.Error())
+		}
+		if err != nil {
+			return r.cannotWrite(err)
+		}
+	}
+	r.unsaved = false
+	return nil
+}
+
+// Weights returns copies of the named variables, such as "logits/kernel".
+// With no names it returns every parameter and state, but none of the optimizer's slots.
+func (r *Run) Weights(names ...string) (map[string]data.Tensor, error) {
+	if err := r.usable(); err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		for _, v := range r.model.Variables {
+			if v.Kind != program.Slot {
+				names = append(names, v.Name)
+			}
+		}
+	}
+	return r.machine.Weights.Get(names...)
+}
+
+// SetWeights assigns the given variables, and restarts their moving averages. If one does not fit, none is assigned.
+func (r *Run) SetWeights(weights map[string]data.Tensor) error {
+	if err := r.usable(); err != nil {
+		return err
+	}
+	if _, ok := weights[program.StepVariable]; ok {
+		return fmt.Errorf("%s cannot be set: only Step changes it", program.StepVariable)
+	}
+	if err := rundir.CheckFinite(weights); err != nil {
+		return fmt.Errorf("cannot set the weights: %w", err)
+	}
+	all := map[string]data.Tensor{}
+	for _, v := range r.model.Variables {
+		if value, ok := weights[v.AverageOf]; ok && v.AverageOf != "" {
+			all[v.Name] = value
+		}
+	}
+	maps.Copy(all, weights)
+	if err := r.machine.Weights.Set(all); err != nil {
+		return err
+	}
+	r.unsaved = true
+	return nil
+}

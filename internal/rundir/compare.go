@@ -1,0 +1,111 @@
+package rundir
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// maxListed keeps the differences between two unrelated models readable.
+const maxListed = 5
+
+// Differences lists what keeps a run with manifest m from going on as one with manifest other.
+// The two names say whose each value is, as in "depth: 20 in the run, 32 now".
+func (m *Manifest) Differences(other *Manifest, name, otherName string) []string {
+	compare := func(prefix string, a, b map[string]string) []string {
+		var found []string
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+			if a[key] != b[key] {
+				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key]), name, brief(b[key]), otherName))
+			}
+		}
+		return found
+	}
+	found := compare("", m.fixed(), other.fixed())
+	found = append(found, compare("", m.Hyperparameters, other.Hyperparameters)...)
+	found = append(found, compare("data ", m.Data.fixed(), other.Data.fixed())...)
+	if len(found) > 0 {
+		return found // any other difference follows from these
+	}
+	if found = compare("variable ", m.variables(), other.variables()); len(found) > maxListed {
+		return append(found[:maxListed], fmt.Sprintf("and %d more variables", len(found)-maxListed))
+	}
+	// A model may build the run's length into its graph.
+	comparable := m.Structure.Version == other.Structure.Version && m.Length.TotalSteps == other.Length.TotalSteps
+	if len(found) == 0 && comparable && m.Structure.Hash != other.Structure.Hash {
+		found = append(found, "the model's code computes a different loss")
+	}
+	return found
+}
+
+// Describe returns the model, settings and length by the names of their flags.
+func (m *Manifest) Describe() map[string]string {
+	all := m.fixed()
+	maps.Copy(all, fields(m.Length))
+	maps.Copy(all, m.Hyperparameters)
+	return all
+}
+
+func (m *Manifest) fixed() map[string]string {
+	all := fields(m.Settings)
+	all["model"] = m.Model
+	if m.Settings.EarlyStop > 0 || m.Settings.Plateau > 0 { // then evaluations steer the training
+		all["eval-every"] = fmt.Sprint(m.Length.EvalEvery)
+	}
+	return all
+}
+
+func (d Data) fixed() map[string]string {
+	schema := d.Schema
+	d.Origin, d.Schema = nil, nil // the files may have moved
+	all := fields(d)
+	if schema != nil {
+		all["classes"] = strings.Join(schema.Classes, ", ")
+		for _, f := range schema.Fields {
+			all[f.Name] = fmt.Sprint(f.DType, f.Shape)
+			all[f.Name+" normalisation"] = fmt.Sprint(f.Mean, f.Std)
+		}
+	}
+	return all
+}
+
+func (m *Manifest) variables() map[string]string {
+	all := map[string]string{}
+	for _, v := range m.Variables {
+		all[v.Name] = fmt.Sprintf("%s %v", v.Kind, v.Shape)
+		if v.Frozen {
+			all[v.Name] += " frozen"
+		}
+	}
+	return all
+}
+
+// fields returns a struct's JSON fields as text, with empty values as "".
+func fields(value any) map[string]string {
+	text, _ := json.Marshal(value) // our own structs, whose numbers are finite
+	var raw map[string]json.RawMessage
+	_ = json.Unmarshal(text, &raw)
+	all := map[string]string{}
+	for key, field := range raw {
+		var s string
+		if json.Unmarshal(field, &s) != nil && string(field) != "[]" {
+			s = string(field)
+		}
+		all[strings.ReplaceAll(key, "_", "-")] = s
+	}
+	return all
+}
+
+func brief(value string) string {
+	const limit = 60
+	if runes := []rune(value); len(runes) > limit {
+		return string(runes[:limit]) + "..."
+	}
+	if value == "" {
+		return "none"
+	}
+	return value
+}

@@ -1,0 +1,101 @@
+package rundir
+
+import (
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// FormatVersion is the version of the run directory that this release writes, and the newest that it reads.
+const FormatVersion = 1
+
+// StructureVersion must be raised whenever a change to graphbuild, nn or a built-in model changes the nodes
+// that an unchanged model makes. Structures of different versions are not compared, so older runs still resume.
+const StructureVersion = 1
+
+// Manifest is run.json.
+type Manifest struct {
+	FormatVersion int    `json:"format_version"`
+	Model         string `json:"model"`
+	// Hyperparameters holds the options that the model and its optimizer read.
+	Hyperparameters map[string]string `json:"hyperparameters"`
+	Settings        Settings          `json:"settings"`
+	Length          Length            `json:"length"`
+	Execution       Execution         `json:"execution"`
+	Data            Data              `json:"data"`
+	Structure       Structure         `json:"structure"`
+	// Variables lists the tensors in a checkpoint.
+	Variables []Variable `json:"variables"`
+}
+
+// Settings are fixed for the life of a run.
+type Settings struct {
+	BatchSize     int      `json:"batch_size"`
+	Accumulate    int      `json:"accumulate"`
+	Seed          uint64   `json:"seed"`
+	Flip          bool     `json:"flip"`
+	Shift         int      `json:"shift"`
+	ClipNorm      float64  `json:"clip_norm"`
+	EMA           float64  `json:"ema"`
+	Monitor       string   `json:"monitor"`
+	MinDelta      float64  `json:"min_delta"`
+	EarlyStop     int      `json:"early_stop"`
+	Plateau       int      `json:"plateau"`
+	PlateauFactor float64  `json:"plateau_factor"`
+	InitFrom      string   `json:"init_from"`
+	Freeze        []string `json:"freeze"`
+	Precision     string   `json:"precision"`
+}
+
+// Length may change when a run resumes.
+type Length struct {
+	Epochs     int `json:"epochs"`
+	TotalSteps int `json:"total_steps"`
+	EvalEvery  int `json:"eval_every"`
+}
+
+// Execution is where the run last started. It may change, at the price of different rounding.
+type Execution struct {
+	Machine    string `json:"machine"`
+	Workers    int    `json:"workers"`
+	TensorFlow string `json:"tensorflow"`
+}
+
+// Data describes what a run trains on. Schema is nil for a hand-written loop that was given none.
+type Data struct {
+	Origin           *Origin      `json:"origin,omitempty"`
+	TrainExamples    int          `json:"train_examples"`
+	EvalExamples     int          `json:"eval_examples"`
+	TrainFingerprint string       `json:"train_fingerprint"`
+	EvalFingerprint  string       `json:"eval_fingerprint"`
+	Schema           *data.Schema `json:"schema,omitempty"`
+}
+
+// Origin holds the arguments of data.Open that gave the run its data.
+type Origin struct {
+	Source  string       `json:"source"`
+	Options data.Options `json:"options"`
+}
+
+// Structure identifies the arithmetic of the model's loss.
+type Structure struct {
+	Version int    `json:"version"`
+	Hash    string `json:"hash"`
+}
+
+// Variable is one tensor of a checkpoint.
+type Variable struct {
+	Name   string               `json:"name"`
+	Kind   program.VariableKind `json:"kind"`
+	DType  data.DType           `json:"dtype"`
+	Shape  []int                `json:"shape"`
+	Frozen bool                 `json:"frozen,omitempty"`
+}
+
+// Bindings describes the checkpoint's tensors, for ReadCheckpoint.
+func (m *Manifest) Bindings() []program.Binding {
+	bindings := make([]program.Binding, len(m.Variables))
+	for i, v := range m.Variables {
+		bindings[i] = program.Binding{Key: v.Name, DType: v.DType, Shape: v.Shape}
+	}
+	return bindings
+}
