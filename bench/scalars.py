@@ -3,9 +3,9 @@
     python bench/scalars.py --train bin/train
 
 The log has one scalar in each record, as PyTorch and Keras write them, or with --merged five, as the engine does.
-`train scalars` reads all of it, with restart rules. summary_iterator reads the first --prefix records, and its
-time is scaled to the whole; importing TensorFlow is not counted. It is timed twice: only reading the points, and
-also writing the same CSV.
+We read all of it, with restart rules. summary_iterator reads the first --prefix records, and its time is scaled to
+the whole; importing TensorFlow is not counted. It is timed twice: only reading the points, which is the job of
+summaries.Scalars, and also writing CSV, which is the job of `train scalars`.
 """
 
 import argparse
@@ -62,9 +62,11 @@ def main() -> None:
     parser.add_argument("--merged", action="store_true", help="five scalars in each record")
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as logdir:
-        generate = ["go", "run", "./scalarlog", f"-dir={logdir}", f"-bytes={args.megabytes * 10**6}"]
-        subprocess.run([*generate, f"-merged={args.merged}"], cwd=Path(__file__).parent, check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        logdir, tool = f"{scratch}/log", f"{scratch}/scalarlog"
+        subprocess.run(["go", "build", "-o", tool, "./scalarlog"], cwd=Path(__file__).parent, check=True)
+        write = [tool, f"-dir={logdir}", f"-bytes={args.megabytes * 10**6}", f"-merged={args.merged}"]
+        subprocess.run(write, check=True)
         files = sorted(Path(logdir).iterdir())
         size = sum(file.stat().st_size for file in files)
         # In a process of its own: a child's peak memory starts from that of its parent.
@@ -72,10 +74,13 @@ def main() -> None:
             reading, with_csv = (size * rate for rate in pool.apply(time_peer, (str(files[0]), args.prefix)))
         print(f"{size / 1e6:.0f} MB; summary_iterator, scaled from {args.prefix:,} records:")
         print(f"  {reading:.1f} s to read, {with_csv:.1f} s with CSV")
-        print(f"{'train scalars':<20}{'seconds':>8}{'peak MB':>9}{'vs reading':>12}{'vs CSV':>8}")
-        for flags in ("--format csv", "--format csv --raw", "--format table", "--format json", "--tag loss"):
-            seconds, peak = time_command([args.train, "scalars", logdir, *flags.split()])
-            print(f"{flags:<20}{seconds:>8.1f}{peak:>9.0f}{reading / seconds:>11.1f}x{with_csv / seconds:>7.1f}x")
+        commands = {"summaries.Scalars": [tool, f"-dir={logdir}", "-read"]}
+        for flags in ("--format csv", "--format csv --raw", "--format table", "--format json"):
+            commands[f"train scalars {flags}"] = [args.train, "scalars", logdir, *flags.split()]
+        print(f"{'':<34}{'seconds':>8}{'peak MB':>9}{'vs reading':>12}{'vs CSV':>8}")
+        for name, command in commands.items():
+            seconds, peak = time_command(command)
+            print(f"{name:<34}{seconds:>8.1f}{peak:>9.0f}{reading / seconds:>11.1f}x{with_csv / seconds:>7.1f}x")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-// Command scalarlog writes the large event log that bench/scalars.py reads.
+// Command scalarlog writes the large event log that bench/scalars.py reads, or with -read loops over its points.
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"log"
@@ -11,15 +12,25 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/events"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/summaries"
 )
 
 var tags = []string{"loss", "accuracy", "learning_rate", "gradient_norm", "weight_norm"}
 
 func main() {
-	dir := flag.String("dir", "", "the directory to write")
+	dir := flag.String("dir", "", "the log's directory")
+	read := flag.Bool("read", false, "read the log with summaries.Scalars")
 	size := flag.Int("bytes", 1e9, "about how much to write")
 	merged := flag.Bool("merged", false, "write a record for each step, and not for each scalar")
 	flag.Parse()
+	if *read {
+		for _, err := range summaries.Scalars(context.Background(), *dir, summaries.Query{}) {
+			if err != nil {
+				log.Fatal(err)
+			}
+		}
+		return
+	}
 	// The run is resumed once from an earlier step, so that the restart rules have work to do.
 	last, err := writeFile(*dir, 1, *size/2, *merged)
 	if err == nil {
