@@ -1,0 +1,26 @@
+package nn
+
+import gb "github.com/graphtrain/graphtrain/graphbuild"
+
+// Dropout sets elements to 0 at random in training, and scales the others up so that the mean stays as it is.
+type Dropout struct {
+	// Rate is the chance that an element is dropped.
+	Rate float64
+}
+
+// Apply returns a tensor of x's shape. In evaluation and prediction that is x itself.
+func (l Dropout) Apply(name string, x gb.Tensor) gb.Tensor {
+	g := x.Graph()
+	if !(l.Rate >= 0 && l.Rate < 1) {
+		g.Failf("Dropout.Rate must be at least 0 and below 1, not %v", l.Rate)
+	}
+	if l.Rate == 0 {
+		return x
+	}
+	defer g.Enter(name).Leave()
+	if !g.Training() {
+		return x
+	}
+	keep := 1 - l.Rate
+	return x.Mul(g.Uniform(x).Less(g.Float(keep)).Cast(gb.Float32).Scale(1 / keep))
+}

@@ -1,0 +1,87 @@
+package nn
+
+import (
+	"cmp"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+)
+
+const usualEpsilon = 1e-5
+
+// BatchNorm normalises each channel, which is the last axis. Training uses the batch's own mean and variance, and
+// updates the states "moving_mean" and "moving_variance". Evaluation, prediction and a frozen layer use those states.
+// The parameters "gamma" and "beta" then scale and shift the result.
+type BatchNorm struct {
+	// Momentum is the share of the moving averages that a step keeps. It is 0.9 if left out.
+	Momentum float64
+	// Epsilon is added to the variance. It is 1e-5 if left out.
+	Epsilon float64
+	// Init gives gamma its first values, which are ones if it is left out.
+	Init   gb.Initializer
+	Frozen bool
+}
+
+// Apply returns a tensor of x's shape.
+func (l BatchNorm) Apply(name string, x gb.Tensor) gb.Tensor {
+	g := x.Graph()
+	defer g.Enter(name).Leave()
+	channels, momentum := width("BatchNorm", x), cmp.Or(l.Momentum, 0.9)
+	if !(momentum > 0 && momentum < 1) {
+		g.Failf("BatchNorm.Momentum must be between 0 and 1, not %v", momentum)
+	}
+	if l.Init == nil {
+		l.Init = gb.Ones
+	}
+	gamma, beta := param(g, "gamma", l.Init, l.Frozen, channels), param(g, "beta", gb.Zeros, l.Frozen, channels)
+	mean, variance := g.State("moving_mean", gb.Zeros, channels), g.State("moving_variance", gb.Ones, channels)
+	if l.Frozen {
+		mean.Freeze()
+		variance.Freeze()
+	}
+
+	images := x
+	if x.Rank() != 4 {
+		images = x.Reshape(gb.Batch, 1, 1, channels)
+	}
+	training := g.Training() && !mean.Frozen()
+	attrs := gb.Attrs{"epsilon": epsilon(g, "BatchNorm", l.Epsilon), "is_training": training}
+	var out []gb.Tensor
+	if training {
+		none := gb.Const(g, []float32{})
+		out = g.Op("FusedBatchNormV3", attrs, images, gamma, beta, none, none)
+		share := g.Float(1 - momentum)
+		mean.Update(mean.Value().Add(out[1].Sub(mean.Value()).Mul(share)))
+		variance.Update(variance.Value().Add(out[2].Sub(variance.Value()).Mul(share)))
+	} else {
+		out = g.Op("FusedBatchNormV3", attrs, images, gamma, beta, mean.Value(), variance.Value())
+	}
+	if x.Rank() != 4 {
+		return out[0].Reshape(x.Shape()...)
+	}
+	return out[0]
+}
+
+// LayerNorm normalises each vector along the last axis. The parameters "gamma" and "beta" then scale and shift it.
+type LayerNorm struct {
+	// Epsilon is added to the variance. It is 1e-5 if left out.
+	Epsilon float64
+	Frozen  bool
+}
+
+// Apply returns a tensor of x's shape.
+func (l LayerNorm) Apply(name string, x gb.Tensor) gb.Tensor {
+	g := x.Graph()
+	defer g.Enter(name).Leave()
+	size := width("LayerNorm", x)
+	gamma, beta := param(g, "gamma", gb.Ones, l.Frozen, size), param(g, "beta", gb.Zeros, l.Frozen, size)
+	centered := x.Sub(x.Mean(-1).Expand(-1))
+	variance := centered.Square().Mean(-1).Expand(-1)
+	return centered.Mul(variance.AddScalar(epsilon(g, "LayerNorm", l.Epsilon)).Rsqrt()).Mul(gamma).Add(beta)
+}
+
+func epsilon(g *gb.Graph, layer string, given float64) float64 {
+	if !(given >= 0) {
+		g.Failf("%s.Epsilon must be positive, not %v", layer, given)
+	}
+	return cmp.Or(given, usualEpsilon)
+}

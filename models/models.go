@@ -1,0 +1,81 @@
+// Package models has the built-in models, and the blocks from which they are made.
+//
+// Each takes its input's shape and the number of classes from the data. With a label that is a number and not a class,
+// all but vgg-center do regression. They use the public API alone, so any of them can be copied and changed.
+package models
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/opt"
+)
+
+// All returns the built-in models. The first is the default.
+func All() []gb.Definition {
+	return []gb.Definition{ResNet(), CNN(), MLP(), VGGCenter(), ResNet18(), ResNet34(), ResNet50()}
+}
+
+// Recipe returns the optimizer that most built-in models use: Nesterov momentum of 0.9 and weight decay of 5e-4,
+// with a rate that rises to its peak over a quarter of the run and then falls to 0.
+func Recipe(peak float64) opt.SGD {
+	return opt.SGD{Rate: opt.Linear(peak).Warmup(0.25), Momentum: 0.9, Nesterov: true, WeightDecay: 5e-4}
+}
+
+var (
+	dropoutOption   = gb.Option[float64]{Name: "dropout", Usage: "share of the hidden features dropped in training"}
+	smoothingOption = gb.Option[float64]{Name: "label-smoothing", Usage: "share of each label spread over all classes"}
+	momentumOption  = gb.Option[float64]{Name: "bn-momentum", Default: 0.9, Usage: "share of batch norm's moving averages that a step keeps"}
+)
+
+func widthOption(channels int) gb.Option[int] {
+	return gb.Option[int]{Name: "width", Default: channels, Usage: "channels of the first convolution; later ones are multiples"}
+}
+
+// maxWidth keeps every kernel within the size limit of a variable.
+const maxWidth = 512
+
+func width(g *gb.Graph, o gb.Option[int]) int {
+	value := o.Get(g)
+	if value < 1 || value > maxWidth {
+		o.Refuse(g, fmt.Sprintf("it must be from 1 to %d", maxWidth))
+	}
+	return value
+}
+
+func fraction(g *gb.Graph, o gb.Option[float64]) float64 {
+	value := o.Get(g)
+	if value < 0 || value >= 1 {
+		o.Refuse(g, "it must be at least 0 and below 1")
+	}
+	return value
+}
+
+func normMomentum(g *gb.Graph) float64 {
+	value := momentumOption.Get(g)
+	if value <= 0 || value >= 1 {
+		momentumOption.Refuse(g, "it must be above 0 and below 1")
+	}
+	return value
+}
+
+// images returns the input of a convolutional model that needs at least the given height and width.
+func images(g *gb.Graph, model string, smallest int) gb.Tensor {
+	if fields := g.Fields(); len(fields) > 0 && !slices.Contains(fields, "image") {
+		g.Failf("%s needs images, but the data has %s; for a table, use the model mlp", model, strings.Join(fields, ", "))
+	}
+	x := g.Data("image").Cast(gb.Float32)
+	if x.Rank() == 3 {
+		x = x.Expand(3)
+	}
+	if x.Rank() != 4 {
+		g.Failf("%s needs images of shape [height, width, channels], but an example has shape %v; use the model mlp", model, x.Shape()[1:])
+	}
+	if min(x.Dim(1), x.Dim(2)) < smallest {
+		g.Failf("%s needs images of at least %d×%d pixels, but these are %d×%d; enlarge them, or use the model mlp",
+			model, smallest, smallest, x.Dim(1), x.Dim(2))
+	}
+	return x
+}
