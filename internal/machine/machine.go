@@ -1,10 +1,11 @@
 package machine
 
 import (
+	"slices"
+
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/kernels"
+	"github.com/graphtrain/graphtrain/internal/passes"
 	"github.com/graphtrain/graphtrain/internal/program"
-	"github.com/graphtrain/graphtrain/internal/tuning"
 )
 
 // The training graph keeps its own names, so that a profile matches the graph in TensorBoard.
@@ -25,13 +26,15 @@ type Setup struct {
 	Device string
 	// Devices is the number of devices that share each batch; 0 means 1.
 	Devices int
-	// Precision is "float32" (or empty), or a reduced one.
+	// Precision is "float32" (or empty), "mixed", "float16" or "bfloat16".
 	Precision string
 	XLA       bool
 	// Accumulate is the number of parts in which a step's batch is computed; 0 means 1.
 	Accumulate int
 	// Group is nil in a job of one process.
 	Group *cluster.Group
+	// SimulatedGPUs makes that many virtual CPU devices, beside the host's, stand in for GPUs. It is for checks of placement.
+	SimulatedGPUs int
 }
 
 // Machine is a model loaded into a session. Its variables have no values until Weights.Set gives them some.
@@ -45,13 +48,29 @@ type Machine struct {
 	Description string
 
 	train *program.Program
+	// parts is nil if a batch is computed whole.
+	parts      *passes.Parts
+	accumulate int
+	group      *cluster.Group
+	// exchange is what workers add up on each step: the parts' vector, then the votes to stop.
+	exchange []float32
 }
 
 // New loads a model, which it leaves unchanged.
 func New(model *program.Model, setup Setup) (_ *Machine, err error) {
-	m := &Machine{Variables: model.Variables, train: model.Train, Description: "CPU"}
-	threads, own := tuning.Threads(setup.Threads), !setup.StockKernels && kernels.Available()
-	if m.Session, err = NewSession("", tuning.SessionConfig(threads, own)); err != nil {
+	plan, err := newPlan(setup)
+	if err != nil {
+		return nil, err
+	}
+	train, err := plan.rewrite(model.Train)
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{
+		Variables: slices.Concat(model.Variables, train.variables), Description: plan.String(),
+		train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group,
+	}
+	if m.Session, err = NewSession("", plan.config()); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -59,22 +78,35 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 			_ = m.Session.Close()
 		}
 	}()
-	m.Eval = &Forward{m.Session, model.Eval, evalPrefix}
-	m.Predict = &Forward{m.Session, model.Predict, predictPrefix}
-	for prefix, p := range map[string]*program.Program{"": model.Train, evalPrefix: model.Eval, predictPrefix: model.Predict} {
-		g := p.Graph
-		if own {
-			g = g.Clone()
-			if err := Fuse(g, p.Keep(), threads); err != nil {
-				return nil, err
-			}
-		}
-		if err := m.Session.Import(g.Def(prefix)); err != nil {
+	if err := m.Session.Import(train.Graph.Def("")); err != nil {
+		return nil, err
+	}
+	if m.Eval, err = m.loadForward(plan, model.Eval, evalPrefix); err != nil {
+		return nil, err
+	}
+	if m.Predict, err = m.loadForward(plan, model.Predict, predictPrefix); err != nil {
+		return nil, err
+	}
+	if m.Weights, err = NewWeights(m.Session, Bindings(m.Variables), plan.devices.names()[0]); err != nil {
+		return nil, err
+	}
+	if m.group != nil {
+		m.exchange = make([]float32, m.parts.Length+1)
+	}
+	if m.accumulate > 1 {
+		if _, err := m.Session.Run(Call{Targets: []string{m.parts.Reset}}); err != nil {
 			return nil, err
 		}
 	}
-	m.Weights, err = NewWeights(m.Session, Bindings(m.Variables), "")
-	return m, err
+	return m, nil
+}
+
+func (m *Machine) loadForward(plan plan, p *program.Program, prefix string) (*Forward, error) {
+	l, err := plan.rewrite(p)
+	if err != nil {
+		return nil, err
+	}
+	return &Forward{Session: m.Session, Program: p, Prefix: prefix}, m.Session.Import(l.Graph.Def(prefix))
 }
 
 // Init gives every variable its first value.

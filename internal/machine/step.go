@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"time"
+
 	"github.com/graphtrain/graphtrain/data"
 )
 
@@ -20,7 +22,7 @@ type StepInput struct {
 	Stop bool
 }
 
-// StepOutput is what a training step reports. All but Details and Trace is the same on every worker.
+// StepOutput is what a training step reports. All but Details, Trace and AllReduce is the same on every worker.
 type StepOutput struct {
 	// Summary, Details and Trace are serialized: two Summary messages and a RunMetadata.
 	Summary, Details, Trace []byte
@@ -28,16 +30,22 @@ type StepOutput struct {
 	Statistics []data.Tensor
 	// Stop is true if any worker asked to stop.
 	Stop bool
+	// AllReduce is the time spent adding up results among workers, including the wait for the slowest.
+	AllReduce time.Duration
 }
 
 // Step trains on one batch. The call that changes the variables also evaluates the summaries.
 func (m *Machine) Step(in StepInput) (StepOutput, error) {
-	p := m.train
-	call := Call{
-		Feeds:   append(batchFeeds(p, "", in.Shard.Batch, in.Shard.Offset), m.settingFeeds(in)...),
-		Fetches: []string{p.Step.Summary},
-		Targets: []string{p.Step.Target},
+	if m.parts != nil {
+		return m.stepInParts(in)
 	}
+	return m.apply(in, append(batchFeeds(m.train, "", in.Shard.Batch, in.Shard.Offset), m.settingFeeds(in)...))
+}
+
+// apply makes the one call of a step that changes the model.
+func (m *Machine) apply(in StepInput, feeds []Feed) (StepOutput, error) {
+	p := m.train
+	call := Call{Feeds: feeds, Fetches: []string{p.Step.Summary}, Targets: []string{p.Step.Target}}
 	for _, metric := range p.Metrics {
 		call.Fetches = append(call.Fetches, metric.Statistics)
 	}

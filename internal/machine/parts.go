@@ -1,0 +1,106 @@
+package machine
+
+import (
+	"time"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/passes"
+)
+
+// stepInParts is Step for a batch that is shared among accumulated parts, devices or workers.
+func (m *Machine) stepInParts(in StepInput) (StepOutput, error) {
+	settings := append(m.settingFeeds(in), Feed{m.parts.Examples, data.Scalar(float32(in.Shard.Total))})
+	parts := max(1, min(m.accumulate, in.Shard.Count)) // a short batch has no empty parts
+	feeds := func(i int) []Feed {
+		feeds := append(m.replicaFeeds(share(in.Shard, i, parts)), settings...)
+		if m.parts.Carried != "" {
+			feeds = append(feeds, Feed{m.parts.Carried, data.Scalar(i > 0)})
+		}
+		return feeds
+	}
+	for i := range parts - 1 {
+		if _, err := m.Session.Run(Call{Feeds: feeds(i), Targets: []string{m.parts.Save}}); err != nil {
+			return StepOutput{}, err
+		}
+	}
+	if m.group == nil {
+		return m.apply(in, feeds(parts-1))
+	}
+	return m.stepWithWorkers(in, feeds(parts-1), settings)
+}
+
+// stepWithWorkers computes this worker's last part, adds up all workers' results in one all-reduce, and applies them.
+func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (StepOutput, error) {
+	var trace []byte
+	sums, vote := m.exchange[:m.parts.Length], &m.exchange[m.parts.Length]
+	if in.Shard.Count == 0 {
+		clear(sums)
+	} else {
+		call := Call{Feeds: lastPart, Fetches: []string{m.parts.Sums}}
+		if in.Trace {
+			call.Trace, in.Trace = &trace, false
+		}
+		fetched, err := m.Session.Run(call)
+		if err != nil {
+			return StepOutput{}, err
+		}
+		copy(sums, data.Values[float32](fetched[0]))
+	}
+	if *vote = 0; in.Stop {
+		*vote = 1
+	}
+	start := time.Now()
+	if err := m.group.SumFloat32(m.exchange); err != nil {
+		return StepOutput{}, err
+	}
+	allReduce := time.Since(start)
+
+	in.Stop = *vote > 0
+	feeds := settings
+	if in.Details { // histograms and images may need the forward pass again
+		feeds = lastPart
+	}
+	out, err := m.apply(in, append(feeds, Feed{m.parts.Sums, data.Of(sums)}))
+	out.AllReduce = allReduce
+	if trace != nil {
+		out.Trace = trace
+	}
+	return out, err
+}
+
+// span is the rows from first to last (excluded) of a shard.
+type span struct {
+	shard       data.Shard
+	first, last int
+}
+
+// share returns the i'th of n nearly equal runs of a shard's rows.
+func share(shard data.Shard, i, n int) span { return span{shard, 0, shard.Count}.share(i, n) }
+
+// share rounds up, so that the first run is the last to be empty.
+func (s span) share(i, n int) span {
+	edge := func(i int) int { return s.first + ((s.last-s.first)*i+n-1)/n }
+	return span{s.shard, edge(i), edge(i + 1)}
+}
+
+func (m *Machine) replicaFeeds(part span) []Feed {
+	var feeds []Feed
+	for i, replica := range m.parts.Replicas {
+		feeds = part.share(i, len(m.parts.Replicas)).appendFeeds(feeds, replica)
+	}
+	return feeds
+}
+
+func (s span) appendFeeds(feeds []Feed, replica passes.Replica) []Feed {
+	feeds = append(feeds, Feed{replica.Count, data.Scalar(float32(s.last - s.first))})
+	if s.first == s.last { // many ops fail on an empty batch
+		s.first, s.last = 0, 1
+	}
+	for _, port := range replica.Inputs {
+		feeds = append(feeds, Feed{port.Tensor, s.shard.Batch[port.Name].Rows(s.first, s.last).Convert(port.DType)})
+	}
+	if replica.Offset != "" {
+		feeds = append(feeds, Feed{replica.Offset, data.Scalar(int64(s.shard.Offset + s.first))})
+	}
+	return feeds
+}

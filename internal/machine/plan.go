@@ -1,0 +1,183 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/kernels"
+	"github.com/graphtrain/graphtrain/internal/passes"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tf"
+	"github.com/graphtrain/graphtrain/internal/tuning"
+)
+
+// plan is a Setup, checked and with every choice made.
+type plan struct {
+	devices                      devices
+	threads, accumulate, workers int
+	precision                    dtype.DType
+	xla, ownKernels              bool
+}
+
+func newPlan(setup Setup) (p plan, err error) {
+	for name, value := range map[string]int{"threads": setup.Threads, "accumulate": setup.Accumulate} {
+		if value < 0 {
+			return p, &program.OptionError{Name: name, Value: strconv.Itoa(value), Reason: "it must not be negative"}
+		}
+	}
+	if _, err := choosePrecision(setup.Precision, cpu); err != nil {
+		return p, err
+	}
+	p = plan{threads: tuning.Threads(setup.Threads), accumulate: max(setup.Accumulate, 1), workers: setup.Group.Size(), xla: setup.XLA}
+	// Our kernels are float32 on a CPU, and XLA cannot compile them.
+	p.precision, _ = choosePrecision(setup.Precision, cpu)
+	p.ownKernels = !setup.StockKernels && !p.xla && p.precision == dtype.Float32 && kernels.Available()
+	survey := func() (gpuSurvey, error) { return surveyGPUs(tuning.SessionConfig(p.threads, p.ownKernels)) }
+	if setup.SimulatedGPUs > 0 {
+		survey = func() (gpuSurvey, error) { return gpuSurvey{count: setup.SimulatedGPUs}, nil }
+	}
+	if p.devices, err = chooseDevices(setup.Device, setup.Devices, survey); err != nil {
+		return p, err
+	}
+	if p.devices.kind == gpu {
+		p.ownKernels = false
+		p.precision, _ = choosePrecision(setup.Precision, gpu)
+		if setup.SimulatedGPUs > 0 {
+			p.devices = devices{cpu, p.devices.first + 1, p.devices.count}
+		}
+	}
+	if p.xla {
+		err = checkXLA(p.devices.kind)
+	}
+	return p, err
+}
+
+func choosePrecision(name, kind string) (dtype.DType, error) {
+	switch name = strings.ToLower(name); {
+	case name == "" || name == "float32":
+		return dtype.Float32, nil
+	case name == "float16" || (name == "mixed" && kind == gpu): // every GPU with tensor cores has it
+		return dtype.Float16, nil
+	case name == "bfloat16" || name == "mixed":
+		return dtype.BFloat16, nil
+	}
+	return 0, &program.OptionError{Name: "precision", Value: name, Reason: "it must be float32, mixed, float16 or bfloat16"}
+}
+
+// checkXLA refuses a library without the compiler, which would ignore the request.
+func checkXLA(kind string) error {
+	has, err := passes.HasKernel("_XlaCompile", kind, dtype.Float32)
+	if err == nil && !has {
+		err = errors.New(tf.Path() + " is built without XLA for the " + kind + "; train without XLA, or use a build that has it")
+	}
+	return err
+}
+
+// splits reports whether a step's batch is computed in more than one share.
+func (p plan) splits() bool { return p.devices.count > 1 || p.accumulate > 1 || p.workers > 1 }
+
+func (p plan) config() *pb.ConfigProto {
+	config := tuning.SessionConfig(p.threads, p.ownKernels)
+	if p.devices.kind == gpu {
+		// TensorFlow's own defaults suit a GPU: Grappler picks the layout, and copies overlap with kernels.
+		config = &pb.ConfigProto{
+			IntraOpParallelismThreads: int32(p.threads),
+			GpuOptions:                &pb.GPUOptions{AllowGrowth: true},
+			AllowSoftPlacement:        true, // an op with no GPU kernel runs on the host
+		}
+	} else {
+		config.DeviceCount = map[string]int32{cpu: int32(p.devices.first + p.devices.count), gpu: 0}
+		if p.devices.names()[0] != "" {
+			// A negative number runs a step on the calling thread, which suits only a graph on one device.
+			config.InterOpParallelismThreads = max(config.InterOpParallelismThreads, 1)
+		}
+	}
+	if p.xla {
+		config.GraphOptions = &pb.GraphOptions{OptimizerOptions: &pb.OptimizerOptions{
+			GlobalJitLevel: pb.OptimizerOptions_ON_1, CpuGlobalJit: p.devices.kind == cpu,
+		}}
+	}
+	return config
+}
+
+// loaded is a program after the passes, with what they added.
+type loaded struct {
+	*program.Program
+	parts     *passes.Parts
+	variables []program.Variable
+}
+
+// rewrite runs the plan's passes over a copy of a program. Evaluation and prediction stay in
+// float32 and on the first device, so that they give what an exported model gives.
+func (p plan) rewrite(original *program.Program) (l loaded, err error) {
+	l.Program = passes.Clone(original)
+	training, names := original.Step != nil, p.devices.names()
+	if p.ownKernels {
+		keep := l.Keep()
+		if p.splits() {
+			keep = passes.Keep(l.Program)
+		}
+		if err := Fuse(l.Graph, keep, p.threads); err != nil {
+			return l, err
+		}
+	}
+	if training && p.precision != dtype.Float32 {
+		if l.variables, err = p.reducePrecision(l.Program); err != nil {
+			return l, err
+		}
+	}
+	if training && p.splits() {
+		if l.parts, err = passes.Split(l.Program, names, p.accumulate > 1); err != nil {
+			return l, err
+		}
+	}
+	if names[0] != "" {
+		passes.Place(l.Graph, names[0])
+	}
+	return l, nil
+}
+
+func (p plan) reducePrecision(train *program.Program) ([]program.Variable, error) {
+	converted, err := passes.ReducePrecision(train, p.precision, p.devices.kind)
+	switch {
+	case err != nil:
+		return nil, err
+	case converted == 0:
+		return nil, &program.OptionError{Name: "precision", Value: p.precision.String(), Reason: fmt.Sprintf(
+			"the model has no matrix product or convolution that TensorFlow %s can run in it on the %s; use float32", tf.Version(), p.devices.kind)}
+	case p.precision == dtype.Float16: // bfloat16 has the range of float32
+		return passes.ScaleLoss(train)
+	}
+	return nil, nil
+}
+
+func (p plan) String() string {
+	words := []string{p.devices.String()}
+	if p.devices.kind == cpu {
+		words = append(words, counted(p.threads, "thread"))
+		if !p.ownKernels {
+			words = append(words, "stock kernels")
+		}
+	}
+	if p.precision != dtype.Float32 {
+		words = append(words, p.precision.String())
+	}
+	if p.xla {
+		words = append(words, "XLA")
+	}
+	if p.workers > 1 {
+		words = append(words, counted(p.workers, "worker"))
+	}
+	return strings.Join(words, ", ")
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
