@@ -1,5 +1,5 @@
 // The functions of TensorFlow's kernel C API that we call, as F(result, name, parameters). The includer defines F.
-// A test checks each line against TensorFlow's own headers.
+// testdata/prototypes.cc checks each line against TensorFlow's own headers.
 
 F(TF_Status *, TF_NewStatus, (void))
 F(void, TF_DeleteStatus, (TF_Status *))

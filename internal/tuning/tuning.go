@@ -1,22 +1,34 @@
-// Package tuning holds the settings of TensorFlow and of the C allocator that make a step fast.
+// Package tuning holds the thread count and the session settings that make a step fast on a CPU.
 package tuning
 
 import (
+	"os"
 	"runtime"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
 )
 
-// Threads returns requested if it is positive, and otherwise the number of cores that the process may use.
+// Threads returns requested if it is positive. Otherwise it returns the number of cores that the process may use,
+// given its CPU affinity and its container's quota.
 func Threads(requested int) int {
 	if requested > 0 {
 		return requested
 	}
-	return runtime.GOMAXPROCS(0)
+	// GOMAXPROCS follows the quota too, but never below 2, and not if it was set by hand.
+	return min(runtime.GOMAXPROCS(0), runtime.NumCPU(), quotaCores(os.DirFS("/")))
 }
 
-// SessionConfig returns the settings of a CPU session.
+// SessionConfig returns the settings of a CPU session. Ops run one at a time, each on all threads.
 func SessionConfig(threads int, ownKernels bool) *pb.ConfigProto {
 	config := &pb.ConfigProto{IntraOpParallelismThreads: int32(threads), InterOpParallelismThreads: 1}
+	if !ownKernels {
+		return config
+	}
+	// Running in the caller's thread saves two wake-ups a step, and lets concurrent predictions overlap.
+	config.InterOpParallelismThreads = -1
+	// TensorFlow's idle threads would spin on the cores that ours need next.
+	config.Experimental = &pb.ConfigProto_Experimental{DisableThreadSpinning: true}
+	// The graph is fused already. Grappler would delay the first call of each kind, and gain nothing.
+	config.GraphOptions = &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{DisableMetaOptimizer: true}}
 	return config
 }

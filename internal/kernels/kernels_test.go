@@ -1,0 +1,238 @@
+package kernels_test
+
+import (
+	"maps"
+	"math"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/kernels"
+	"github.com/graphtrain/graphtrain/internal/kernels/kerneltest"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+// The tests of package fuse compare results with the stock ops. These cover what no stock graph leads to.
+func TestMain(m *testing.M) { os.Exit(kerneltest.Main(m)) }
+
+// call is one use of an op: its attributes, and the shapes of its inputs.
+type call struct {
+	op     string
+	attrs  ir.Attrs
+	shapes [][]int
+}
+
+// run feeds random floats, except where the op takes sizes or bytes, and returns all outputs.
+func (c call) run(t require.TestingT) ([]data.Tensor, error) {
+	g := kerneltest.New(t)
+	def, err := ir.OpDef("Graphtrain" + c.op)
+	require.NoError(t, err)
+	var inputs []ir.Value
+	for i, shape := range c.shapes {
+		switch dtype.DType(def.GetInputArg()[min(i, len(def.GetInputArg())-1)].GetType()) {
+		case dtype.Int32:
+			inputs = append(inputs, g.Ints(shape))
+		case dtype.Uint8:
+			inputs = append(inputs, g.Feed(data.Zeros(dtype.Uint8, shape...)))
+		default:
+			inputs = append(inputs, g.Input(shape...))
+		}
+	}
+	n := g.Op("Graphtrain"+c.op, c.attrs, inputs...).Node
+	var fetches []string
+	for i := range n.Outputs {
+		fetches = append(fetches, n.Out(i).String())
+	}
+	return g.Run(&g.Graph, fetches...)
+}
+
+func (c call) withShape(input int, shape ...int) call {
+	c.shapes = append([][]int(nil), c.shapes...)
+	if input == len(c.shapes) {
+		c.shapes = append(c.shapes, nil)
+	}
+	c.shapes[input] = shape
+	return c
+}
+
+func (c call) withAttr(name string, value any) call {
+	c.attrs = maps.Clone(c.attrs)
+	c.attrs[name] = value
+	return c
+}
+
+// Sound calls, which the tests then spoil.
+var (
+	images, filter, filtered, pooled, channels = []int{2, 6, 6, 8}, []int{3, 3, 8, 4}, []int{2, 4, 4, 4}, []int{2, 5, 5, 8}, []int{8}
+
+	sliding = ir.Attrs{"strides": []int{1, 1}, "same": false, "padding": []int{0, 0, 0, 0}}
+	norming = ir.Attrs{"epsilon": 1e-3, "slope": 0.0}
+	cutting = ir.Attrs{"begin": []int{1, -1, 2}, "strides": []int{2, 1}, "size": []int{3, 4, 9}}
+
+	conv        = call{"Conv", sliding, [][]int{images, filter, {4}}}.withAttr("slope", 1.0)
+	convGrad    = call{"ConvGrad", sliding, [][]int{images, filter, filtered}}
+	inputGrad   = call{"ConvInputGrad", sliding, [][]int{images, filter, filtered}}
+	filterGrad  = call{"ConvFilterGrad", sliding, [][]int{images, filter, filtered}}
+	maxPool     = call{"MaxPool", sliding, [][]int{images}}.withAttr("window", []int{2, 2})
+	maxPoolGrad = call{"MaxPoolGrad", maxPool.attrs, [][]int{images, pooled, pooled}}
+	matMul      = call{"MatMul", ir.Attrs{"transpose_a": false, "transpose_b": false, "slope": 1.0}, [][]int{{3, 5}, {5, 8}, channels}}
+	reluGrad    = call{"ActivationGrad", ir.Attrs{"slope": 0.0}, [][]int{images, images}}
+	biasGrad    = call{"BiasGrad", nil, [][]int{images}}
+	norm        = call{"BatchNorm", norming, [][]int{images, channels, channels, images}}
+	inference   = call{"BatchNormInference", norming, [][]int{images, channels, channels, channels, channels, images}}
+	normGrad    = call{"BatchNormGrad", norming, [][]int{images, channels, channels, channels, channels, images, images}}
+	residual    = call{"ResidualNormGrad", norming, normGrad.shapes}
+	crop        = call{"Crop", cutting, [][]int{images}}
+	cropGrad    = call{"CropGrad", cutting, [][]int{images}}
+	normalize   = call{"Normalize", nil, [][]int{images, channels, channels}}
+
+	soundCalls = []call{
+		conv, convGrad, inputGrad, filterGrad, maxPool, maxPoolGrad, matMul, reluGrad, biasGrad,
+		norm, inference, normGrad, residual, crop, cropGrad, normalize,
+	}
+)
+
+func requireRefusal(t require.TestingT, err error, message string) {
+	var status *tf.Error
+	require.ErrorAs(t, err, &status)
+	require.Equal(t, tf.InvalidArgument, status.Code, status)
+	require.ErrorContains(t, err, message)
+}
+
+func TestSoundCallsRun(t *testing.T) {
+	for _, c := range soundCalls {
+		_, err := c.run(t)
+		assert.NoError(t, err, c.op)
+	}
+}
+
+func TestBadShapesGiveAStatus(t *testing.T) {
+	const huge = math.MaxInt32
+	for _, c := range []struct {
+		call
+		message string
+	}{
+		{conv.withShape(0, 6, 6, 8), "the input must have 4 dimensions, but has 3"},
+		{conv.withShape(1, 3, 3, 7, 4), "the filter is for 7 channels, but the input has 8"},
+		{conv.withShape(1, 0, 3, 8, 4), "the filter is empty"},
+		{conv.withShape(1, 9, 3, 8, 4), "a window of 9 does not fit 6 padded pixels"},
+		{conv.withShape(2, 5), "bias must have shape [4], but has [5]"},
+		{conv.withShape(3, 4), "there may be only one bias"},
+		{conv.withAttr("strides", []int{1, 0}), "strides must be 2 numbers from 1"},
+		{conv.withAttr("strides", []int{1, 1, 1, 1}), "strides must be 2 numbers"},
+		{conv.withAttr("padding", []int{0, -1, 0, 0}), "padding must be 4 numbers from 0"},
+		{conv.withAttr("padding", []int{huge, huge, huge, huge}), "is too large"},
+		{convGrad.withShape(2, 3, 4, 4, 4), "the gradient must have shape [2,4,4,4], but has [3,4,4,4]"},
+		{inputGrad.withShape(0, 2, -6, 6, 8), "the input's sizes must not be negative"},
+		{inputGrad.withShape(0, 2, 6, 6), "the input's sizes must have shape [4]"},
+		{filterGrad.withShape(1, 3, 3, 8, 5), "the gradient must have shape [2,4,4,5]"},
+		{maxPool.withAttr("padding", []int{2, 0, 0, 0}), "the padding must be smaller than the window"},
+		{maxPoolGrad.withShape(1, 2, 3, 3, 8), "the output must have shape [2,5,5,8]"},
+		{matMul.withShape(1, 4, 8), "a matrix of 5 columns cannot multiply one of 4 rows"},
+		{reluGrad.withShape(1, 2, 8), "the activation must have shape [2,6,6,8]"},
+		{biasGrad.withShape(0, 1, 1, 1, 1, 1, 1, 1, 1, 8), "more than 8 dimensions"},
+		{norm.withShape(1, 7), "the scale must have shape [8], but has [7]"},
+		{norm.withShape(3, 1, 6, 6, 8), "residual must have shape [2,6,6,8], but has [1,6,6,8]"},
+		{inference.withShape(4), "the variance must have shape [8], but has []"},
+		{normGrad.withShape(6, 2, 6, 6, 7), "further gradient must have shape"},
+		{crop.withAttr("size", []int{huge, huge, huge}), "is too large"},
+		{normalize.withShape(1, 3), "the mean must have shape [8], but has [3]"},
+	} {
+		t.Run(c.message, func(t *testing.T) {
+			_, err := c.run(t)
+			requireRefusal(t, err, c.message)
+		})
+	}
+}
+
+// Under AddressSanitizer this also shows that whatever is accepted stays inside its tensors.
+func TestAnyShapeRunsOrGivesAStatus(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for range 4 {
+			c := rapid.SampledFrom(soundCalls).Draw(t, "call")
+			from, to := rapid.SampledFrom([]int{2, 3, 4, 5, 6, 8}).Draw(t, "from"), rapid.IntRange(0, 9).Draw(t, "to")
+			everywhere := rapid.Bool().Draw(t, "everywhere")
+			for i, shape := range c.shapes {
+				shape = append([]int(nil), shape...)
+				for axis, size := range shape {
+					if size == from && (everywhere || rapid.Bool().Draw(t, "here")) {
+						shape[axis] = to
+					}
+				}
+				c = c.withShape(i, shape...)
+			}
+			if _, err := c.run(t); err != nil {
+				requireRefusal(t, err, "Graphtrain"+c.op)
+			}
+		}
+	})
+}
+
+func TestAnEmptyBatchHasZeroGradients(t *testing.T) {
+	for _, c := range []call{convGrad, filterGrad, reluGrad, biasGrad, normGrad, residual} {
+		for i, shape := range c.shapes {
+			if len(shape) == 4 && shape[0] == 2 {
+				c = c.withShape(i, 0, shape[1], shape[2], shape[3])
+			}
+		}
+		results, err := c.run(t)
+		require.NoError(t, err, c.op)
+		for _, result := range results {
+			values := kerneltest.Floats(result)
+			assert.Equal(t, make([]float32, len(values)), values, c.op)
+		}
+	}
+}
+
+func TestUpdateOfAnUnfitVariableGivesAStatus(t *testing.T) {
+	update := func(weight, slot data.Tensor, initialized bool) error {
+		g := kerneltest.New(t)
+		w, assignWeight := g.Variable(g.Feed(weight), weight.Shape()...)
+		s, assignSlot := g.Variable(g.Feed(slot), slot.Shape()...)
+		one := g.Float(1)
+		n := g.Op("GraphtrainMomentum", ir.Attrs{"nesterov": true}, w, s, one, g.Input(9), one, one).Node
+		if initialized {
+			n.Control = []*ir.Node{assignWeight, assignSlot}
+		}
+		done := g.Op("Identity", nil, one)
+		done.Node.Control = []*ir.Node{n}
+		_, err := g.Run(&g.Graph, done.String())
+		return err
+	}
+	nine, eight := data.Zeros(dtype.Float32, 9), data.Zeros(dtype.Float32, 8)
+	require.NoError(t, update(nine, nine, true))
+	requireRefusal(t, update(nine, eight, true), "a slot must have shape [9], but has [8]")
+	requireRefusal(t, update(eight, eight, true), "the gradient must have shape [8], but has [9]")
+	requireRefusal(t, update(data.Zeros(dtype.Uint8, 9), nine, true), "the weight must be a float32 variable")
+	require.ErrorContains(t, update(nine, nine, false), "does not exist")
+}
+
+func TestConcurrentSessionsAndThreadCounts(t *testing.T) {
+	c := convGrad.withShape(0, 16, 18, 18, 16).withShape(1, 3, 3, 16, 24).withShape(2, 16, 16, 16, 24)
+	want, err := c.run(t)
+	require.NoError(t, err)
+	var callers sync.WaitGroup
+	for caller := range 4 {
+		callers.Go(func() {
+			for round := range 8 {
+				kernels.SetThreads([]int{1, 2, 7, 0, 1000}[(caller+round)%5])
+				if got, err := c.run(t); assert.NoError(t, err) {
+					assert.True(t, assert.ObjectsAreEqual(want, got), "the results differ")
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestRegisterTwice(t *testing.T) {
+	require.NoError(t, kernels.Register())
+	assert.Contains(t, kernels.Describe(), "AVX2")
+}
