@@ -9,7 +9,7 @@ DISTFLAGS ?= -trimpath
 # Without this, a missing C compiler shows up as undefined names.
 export CGO_ENABLED = 1
 
-.PHONY: build setup run test lint interop bench gpu-check install dist image-root proto clean help
+.PHONY: build setup run test asan lint interop bench gpu-check install dist image-root proto clean help
 
 build: ## build bin/train
 	$(GO) build -o bin/train ./cmd/train
@@ -22,6 +22,11 @@ run: setup ## train the ResNet for 10 epochs; ARGS adds flags
 
 test: setup ## run the tests; TESTFLAGS adds flags
 	$(GO) test $(TESTFLAGS) ./...
+
+# oneDNN's pooling allocator would hide overruns. Unlike `go test -asan`, this rebuilds only the C.
+asan: setup ## test the CPU kernels under AddressSanitizer
+	TF_ENABLE_ONEDNN_OPTS=0 ASAN_OPTIONS=detect_leaks=0 CGO_CFLAGS='-g -fsanitize=address' CGO_LDFLAGS=-fsanitize=address \
+		$(GO) test ./internal/kernels ./internal/fuse -rapid.checks=40
 
 lint: ## check the Go, Python and shell code
 	scripts/lint.sh
