@@ -15,6 +15,9 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tuning"
 )
 
+// maxThreads stops a slip of the finger: TensorFlow aborts if it cannot start a thread.
+const maxThreads = 1024
+
 // plan is a Setup, checked and with every choice made.
 type plan struct {
 	devices                      devices
@@ -24,17 +27,17 @@ type plan struct {
 }
 
 func newPlan(setup Setup) (p plan, err error) {
-	for name, value := range map[string]int{"threads": setup.Threads, "accumulate": setup.Accumulate} {
-		if value < 0 {
-			return p, &program.OptionError{Name: name, Value: strconv.Itoa(value), Reason: "it must not be negative"}
-		}
+	if setup.Threads < 0 || setup.Threads > maxThreads {
+		return p, &program.OptionError{Name: "threads", Value: strconv.Itoa(setup.Threads), Reason: fmt.Sprintf("it must be from 1 to %d", maxThreads)}
 	}
-	if _, err := choosePrecision(setup.Precision, cpu); err != nil {
-		return p, err
+	if setup.Accumulate < 0 {
+		return p, &program.OptionError{Name: "accumulate", Value: strconv.Itoa(setup.Accumulate), Reason: "it must be at least 1"}
 	}
 	p = plan{threads: tuning.Threads(setup.Threads), accumulate: max(setup.Accumulate, 1), workers: setup.Group.Size(), xla: setup.XLA}
+	if p.precision, err = choosePrecision(setup.Precision, cpu); err != nil {
+		return p, err
+	}
 	// Our kernels are float32 on a CPU, and XLA cannot compile them.
-	p.precision, _ = choosePrecision(setup.Precision, cpu)
 	p.ownKernels = !setup.StockKernels && !p.xla && p.precision == dtype.Float32 && kernels.Available()
 	survey := func() (gpuSurvey, error) { return surveyGPUs(tuning.SessionConfig(p.threads, p.ownKernels)) }
 	if setup.SimulatedGPUs > 0 {
@@ -134,6 +137,9 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 		if l.parts, err = passes.Split(l.Program, names, p.accumulate > 1); err != nil {
 			return l, err
 		}
+	}
+	if p.xla {
+		passes.KeepDrawsFromXLA(l.Graph)
 	}
 	if names[0] != "" {
 		passes.Place(l.Graph, names[0])
