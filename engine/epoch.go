@@ -48,7 +48,8 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	if err := r.cannotWrite(r.recorder.epoch(result)); err != nil {
 		return EpochResult{}, err
 	}
-	loop.Epoch, loop.Batch, loop.Train = result.Epoch, 0, convert[rundir.Number](result.Train)
+	loop.Epoch, loop.Train = result.Epoch, convert[rundir.Number](result.Train)
+	loop.StartEpoch()
 	r.unsaved = true
 	result.Best = r.judge(result)
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,10 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if weights, err = r.shareStart(weights, err); err != nil {
 		return nil, err
 	}
-	return r, r.machine.Weights.Set(weights)
+	if err := r.machine.Weights.Set(weights); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *Run) load() (err error) {
@@ -134,12 +138,12 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 	}
 	r.dir = dir
 	if dir.Manifest == nil {
-		err = dir.WriteManifest(r.manifest)
+		err = r.cannotWrite(dir.WriteManifest(r.manifest))
 	} else {
 		weights, err = r.resume(ctx)
 	}
 	if err == nil {
-		err = errors.Join(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict))
+		err = r.cannotWrite(cmp.Or(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict)))
 	}
 	if err == nil && weights == nil { // the run was deleted between the look and the lock
 		return r.firstWeights(ctx)

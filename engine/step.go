@@ -149,10 +149,6 @@ func (r *Run) metricSums() [][]float64 {
 // remember adds a step to the loop's state.
 func (r *Run) remember(result StepResult, statistics []data.Tensor) {
 	loop := &r.loop
-	if loop.Batch == 0 {
-		loop.Examples, loop.Sums = 0, map[string]rundir.Number{}
-		loop.Statistics, loop.Metrics = map[string][]rundir.Number{}, map[string]rundir.Number{}
-	}
 	loop.Step, loop.Batch, loop.Examples = result.Step, loop.Batch+1, loop.Examples+result.Examples
 	for i, m := range r.model.Train.Metrics {
 		if size := program.Size(m.Shape); len(loop.Statistics[m.Tag]) != size {

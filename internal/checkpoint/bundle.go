@@ -68,8 +68,8 @@ func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, erro
 		}
 		_ = f.Close()
 	}
-	if len(wanted) == 0 {
-		return tensors, nil
+	if err := CheckIndex(prefix + ".index"); err != nil || len(wanted) == 0 {
+		return tensors, err
 	}
 	dir, cleanUp, err := PlainPath(filepath.Dir(prefix))
 	if err != nil {

@@ -38,7 +38,17 @@ type Loop struct {
 }
 
 // NewLoop returns the state before the first step.
-func NewLoop() Loop { return Loop{EvalStep: -1, RateScale: 1} }
+func NewLoop() Loop {
+	loop := Loop{EvalStep: -1, RateScale: 1}
+	loop.StartEpoch()
+	return loop
+}
+
+// StartEpoch forgets the current epoch's position and sums.
+func (l *Loop) StartEpoch() {
+	l.Batch, l.Examples = 0, 0
+	l.Sums, l.Statistics, l.Metrics = map[string]Number{}, map[string][]Number{}, map[string]Number{}
+}
 
 // Best is the epoch with the best monitored value.
 type Best struct {

@@ -1,0 +1,69 @@
+package engine_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/graphtrain/graphtrain/engine"
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/models"
+)
+
+func TestTheTopLevelOfAnExportedGraphReadsLikeTheArchitecture(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, engine.ExportGraph(models.ResNet().Build, dir))
+	assert.Empty(t, curvesIn(t, dir), "no step is run")
+
+	var groups []string
+	for _, node := range graphIn(t, dir).GetNode() {
+		if group, _, _ := strings.Cut(node.GetName(), "/"); !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+		if node.GetOp() == "Conv2D" {
+			assert.Len(t, node.GetAttr()["_output_shapes"].GetList().GetShape()[0].GetDim(), 4)
+		}
+		assert.Less(t, proto.Size(node.GetAttr()["value"]), 100, "%s holds data", node.GetName())
+	}
+	assert.Subset(t, groups, []string{"inputs", "stage1", "stage2", "stage3", "logits", "gradients", "optimizer", "summaries"})
+	assert.LessOrEqual(t, len(groups), 24, "%v", groups)
+}
+
+func TestGraphFormatsHoldTheSameGraph(t *testing.T) {
+	schema := stripes(3, 3, 1).Schema()
+	config := engine.GraphConfig{Dir: t.TempDir(), Mode: gb.Predict, Schema: &schema, Options: map[string]string{"filters": "2"}}
+	description, err := engine.ExportGraphWith(stripesModel, config)
+	require.NoError(t, err)
+	assert.Equal(t, 3*3*2+2*2+72*3+3, description.Parameters)
+	assert.Equal(t, []engine.Layer{{"conv", []int{-1, 6, 6, 2}, 18}, {"norm", []int{-1, 6, 6, 2}, 4}, {"dropout", []int{-1, 72}, 0}, {"logits", []int{-1, 3}, 219}},
+		description.Layers[:4])
+
+	want := graphIn(t, config.Dir)
+	assert.False(t, slices.ContainsFunc(want.GetNode(), func(n *pb.NodeDef) bool { return strings.HasPrefix(n.GetName(), "gradients") }))
+	for format, unmarshal := range map[string]func([]byte, proto.Message) error{"pb": proto.Unmarshal, "pbtxt": prototext.Unmarshal} {
+		config.Format = format
+		description, err := engine.ExportGraphWith(stripesModel, config)
+		require.NoError(t, err)
+		contents, err := os.ReadFile(description.Path)
+		require.NoError(t, err)
+		var got pb.GraphDef
+		require.NoError(t, unmarshal(contents, &got))
+		assert.True(t, proto.Equal(want, &got), format)
+	}
+}
+
+func TestExportingAGraphIntoARunKeepsItsCurves(t *testing.T) {
+	run := openRun(t, lineModel, engine.Config{})
+	stepOnce(t, run, lineBatch(1))
+	require.NoError(t, run.Close())
+	before := curvesIn(t, run.Status().Dir)
+	require.NoError(t, engine.ExportGraph(lineModel, run.Status().Dir+"/train"))
+	assert.Equal(t, before, curvesIn(t, run.Status().Dir))
+}

@@ -1,0 +1,80 @@
+package checkpoint_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/checkpoint"
+	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tf/tftest"
+)
+
+var (
+	tensors = map[string]data.Tensor{"w": data.Of([]float32{1, 2, 3, 4}, 2, 2), "step": data.Scalar(int64(7))}
+	wanted  = []program.Binding{
+		{Key: "w", DType: dtype.Float32, Shape: []int{2, 2}}, {Key: "step", DType: dtype.Int64}, {Key: "note", DType: dtype.String},
+	}
+)
+
+func written(t *testing.T, dirName string) string {
+	tftest.Load(t)
+	dir := filepath.Join(t.TempDir(), dirName)
+	require.NoError(t, os.Mkdir(dir, 0o777))
+	prefix := filepath.Join(dir, "ckpt")
+	require.NoError(t, checkpoint.Write(prefix, tensors, map[string]string{"note": "hello"}))
+	return prefix
+}
+
+func requireWhole(t *testing.T, read map[string]data.Tensor) {
+	require.Equal(t, []float32{1, 2, 3, 4}, data.Values[float32](read["w"]))
+	require.Equal(t, []int64{7}, data.Values[int64](read["step"]))
+	require.Equal(t, "hello", string(read["note"].Bytes()))
+}
+
+func TestAnyDirectoryNameWorks(t *testing.T) {
+	for _, name := range []string{"plain", "a b", "[0-9]*?", `back\slash`, "größe"} {
+		read, err := checkpoint.Read(written(t, name), wanted)
+		require.NoError(t, err, name)
+		requireWhole(t, read)
+	}
+}
+
+func TestATensorThatDiffersIsAnError(t *testing.T) {
+	prefix := written(t, "run")
+	for want, binding := range map[string]program.Binding{
+		"not found":        {Key: "v", DType: dtype.Float32},
+		"does not equal":   {Key: "w", DType: dtype.Int64, Shape: []int{2, 2}},
+		"has shape [2 2],": {Key: "w", DType: dtype.Float32, Shape: []int{4}},
+	} {
+		_, err := checkpoint.Read(prefix, []program.Binding{binding})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// Damage to any byte gives an error or, in padding, the right values. It never aborts the process.
+func TestDamageIsNeverReadAsValues(t *testing.T) {
+	prefix := written(t, "run")
+	for _, name := range checkpoint.Files(prefix) {
+		whole, err := os.ReadFile(name)
+		require.NoError(t, err)
+		for i := range whole {
+			flipped, overwritten := slices.Clone(whole), slices.Clone(whole)
+			flipped[i] ^= 0x10
+			copy(overwritten[i:], "\xff\xff\xff\xff\xff\xff\x7f")
+			for _, damaged := range [][]byte{flipped, overwritten, whole[:i]} {
+				require.NoError(t, os.WriteFile(name, damaged, 0o666))
+				if read, err := checkpoint.Read(prefix, wanted); err == nil {
+					requireWhole(t, read)
+				}
+			}
+		}
+		require.NoError(t, os.WriteFile(name, whole, 0o666))
+	}
+}
