@@ -69,7 +69,7 @@ func newDataCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	flags.register(f)
-	f.Uint64Var(&flags.options.Seed, "seed", 1, "picks the held-out examples, as in training, and those on the contact sheet")
+	f.Uint64Var(&flags.options.Seed, "seed", 0, "picks the held-out examples, as in training, and those on the contact sheet")
 	f.StringVar(&sheet, "contact-sheet", "", "write 64 augmented training images, with their labels, to this PNG `file`")
 	f.BoolVar(&augment.Flip, "flip", true, "mirror half of the contact sheet's images, unless they may be digits")
 	f.IntVar(&augment.Shift, "shift", 2, "move the contact sheet's images by up to this many `pixels`")

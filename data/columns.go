@@ -6,6 +6,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/formats/store"
@@ -72,6 +73,7 @@ func (o *opener) chooseColumns(train []*piece) ([]Column, error) {
 		}
 		switch {
 		case ignored[i]:
+		case c.Numbers+c.Texts == 0 && c.Name == "column"+strconv.Itoa(i+1): // every line ends in a delimiter
 		case c.Numbers+c.Texts == 0:
 			empty = append(empty, c.Name)
 		case categorical[i] || !c.IsNumeric():
@@ -236,6 +238,7 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 			continue
 		case c.Categories != nil:
 			c.Categories = slices.Sorted(maps.Keys(t.categories))
+			o.noteLookalikes(c.Categories, "categories")
 			encoded = append(encoded, fmt.Sprintf("%.60s (%d)", c.Name, distinct))
 		default:
 			c.Fill, c.MarkEmpty = t.mean(), t.count < rows

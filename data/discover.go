@@ -1,7 +1,6 @@
 package data
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,29 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/formats/array"
 	"github.com/graphtrain/graphtrain/internal/formats/picture"
 	"github.com/graphtrain/graphtrain/internal/formats/store"
-	"github.com/graphtrain/graphtrain/internal/formats/table"
-	"github.com/graphtrain/graphtrain/internal/formats/tfexample"
 )
-
-// format is a kind of file, by the name that users are told.
-type format string
-
-const (
-	formatImage    format = "image"
-	formatIDX      format = "IDX"
-	formatNpy      format = "NumPy .npy"
-	formatNpz      format = "NumPy .npz"
-	formatCIFAR    format = "CIFAR binary"
-	formatTar      format = "CIFAR archive"
-	formatTFRecord format = "TFRecord"
-	formatTable    format = "table"
-	formatFolders  format = "image folders"
-)
-
-const readableFormats = "image folders, CSV, TSV, TFRecord, .npy, .npz, IDX and CIFAR binary files"
 
 // collection is the data at one path, found but not yet read.
 type collection struct {
@@ -109,70 +88,6 @@ func (o *opener) discoverFile(path string) (*collection, error) {
 	return o.discoverFiles(path, f, []string{path})
 }
 
-// formatByName decides where the contents do not: CIFAR has no header, and a damaged file should meet its own reader.
-var formatByName = map[format]*regexp.Regexp{
-	formatIDX:      regexp.MustCompile(`(?i)(ubyte|\.idx)(\.gz)?$`),
-	formatNpy:      regexp.MustCompile(`(?i)\.npy(\.gz)?$`),
-	formatNpz:      regexp.MustCompile(`(?i)\.npz$`),
-	formatCIFAR:    regexp.MustCompile(`(?i)\.bin(\.gz)?$`),
-	formatTFRecord: regexp.MustCompile(`(?i)\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?$`),
-	formatTable:    regexp.MustCompile(`(?i)\.(csv|tsv|tab)(\.gz)?$`),
-	formatImage:    picture.Extension,
-}
-
-var unreadableFormats = map[string]string{
-	"PAR1":             "a Parquet file: export it as CSV",
-	"\x89HDF":          "an HDF5 file: save its arrays with numpy.savez",
-	"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
-	"\x80\x02":         "a Python pickle: use CIFAR's binary version, or save the arrays with numpy.savez",
-	"\x80\x04\x95":     "a Python pickle: save the arrays with numpy.savez",
-	"\x80\x05\x95":     "a Python pickle: save the arrays with numpy.savez",
-	"{\"":              "JSON: export it as CSV",
-	"[{":               "JSON: export it as CSV",
-}
-
-// sniff tells a file's format.
-func (o *opener) sniff(path string) (format, error) {
-	name := store.Printable(path)
-	file, size, err := store.OpenRegular(path)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", name, err)
-	}
-	defer file.Close()
-	head := make([]byte, 512)
-	n, _ := file.ReadAt(head, 0)
-	if head = head[:n]; picture.Is(head) {
-		return formatImage, nil
-	}
-	head, _ = o.pool.Stream(o.ctx, name, file, size).Peek(512)
-	switch {
-	case tfexample.Is(head):
-		return formatTFRecord, nil
-	case array.IsNpy(head):
-		return formatNpy, nil
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
-		return formatNpz, nil
-	case len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")):
-		return formatTar, nil
-	case array.IsIDX(head) && !formatByName[formatCIFAR].MatchString(path):
-		return formatIDX, nil
-	}
-	for f, pattern := range formatByName {
-		if f != formatTable && pattern.MatchString(path) {
-			return f, nil
-		}
-	}
-	for magic, advice := range unreadableFormats {
-		if bytes.HasPrefix(head, []byte(magic)) {
-			return "", fmt.Errorf("%s is %s", name, advice)
-		}
-	}
-	if table.IsText(head) || formatByName[formatTable].MatchString(path) {
-		return formatTable, nil
-	}
-	return "", fmt.Errorf("%s: unknown format; what can be read is %s", name, readableFormats)
-}
-
 // listing is a directory's contents, without the clutter, in order of name.
 type listing struct{ dirs, files []string }
 
@@ -212,9 +127,7 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A folder called train that holds images itself is a class, as among vehicles.
-	isSplit := func(sub string) bool { return splitOfWord(filepath.Base(sub)) != noSplit && !o.holdsImages(sub, 0) }
-	if depth < maxDescent && slices.ContainsFunc(l.dirs, isSplit) && o.splitDirs == 0 {
+	if depth < maxDescent && o.splitDirs == 0 && o.areSplits(l.dirs) {
 		return o.discoverSplitDirs(dir, l, depth)
 	}
 	classes := 0
@@ -239,6 +152,12 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 		return nil, unlabelledError{fmt.Errorf("%s: the images have no labels: put them in one folder for each class", store.Printable(dir))}
 	}
 	return nil, fmt.Errorf("%s: no data found; what can be read is %s", store.Printable(dir), readableFormats)
+}
+
+// areSplits reports whether folders are splits. A lone train that holds images itself is a class, as among vehicles.
+func (o *opener) areSplits(dirs []string) bool {
+	named := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return splitOfWord(filepath.Base(dir)) == noSplit })
+	return len(named) > 1 && len(dirs) < 2*len(named) || slices.ContainsFunc(named, func(dir string) bool { return !o.holdsImages(dir, 0) })
 }
 
 func (o *opener) discoverSplitDirs(dir string, l listing, depth int) (*collection, error) {
@@ -391,58 +310,4 @@ func addFiles[F any](o *opener, found *collection, files []F, nameOf func(F) str
 			return pieces, nil
 		}
 	}
-}
-
-// readInputs reads the paths given for prediction, in order.
-func (o *opener) readInputs(paths []string) (pieces []*piece, err error) {
-	if len(paths) == 0 {
-		return nil, errors.New("there are no files to read")
-	}
-	var images []string // a run of image files becomes one piece
-	flush := func() error {
-		if len(images) == 0 {
-			return nil
-		}
-		more, err := o.readImageFiles("the images", images, nil)
-		pieces, images = append(pieces, more...), nil
-		return err
-	}
-	for _, path := range paths {
-		if f, _ := o.sniff(path); f == formatImage {
-			images = append(images, path)
-			continue
-		}
-		if err := flush(); err != nil {
-			return nil, err
-		}
-		more, err := o.readInput(path)
-		if err != nil {
-			return nil, err
-		}
-		pieces = append(pieces, more...)
-	}
-	err = flush()
-	return pieces, err
-}
-
-func (o *opener) readInput(path string) ([]*piece, error) {
-	if path == "" {
-		return nil, errors.New("an input's path is empty")
-	}
-	if o.Like.input().Name == imageField && o.holdsImages(path, maxDescent) {
-		files, err := walk(path, nil, nil)
-		if err != nil {
-			return nil, err
-		}
-		return o.readImageFiles(store.Printable(path), files, nil)
-	}
-	found, err := o.discover(path)
-	if err != nil {
-		return nil, err
-	}
-	pieces, origin, err := o.readForTesting(found)
-	if found.size > 1 {
-		o.notef("%s: using %s", found.name, origin)
-	}
-	return pieces, err
 }

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/graphtrain/graphtrain/internal/formats/store"
@@ -36,10 +38,14 @@ type labels struct {
 
 // name returns a label as text.
 func (l *labels) name(index int) string {
-	if l.texts != nil {
-		return norm.NFC.String(l.texts[index])
+	if l.texts == nil {
+		return formatNumber(l.numbers[index])
 	}
-	return formatNumber(l.numbers[index])
+	text := l.texts[index]
+	if !utf8.ValidString(text) { // it would not survive being stored as JSON
+		text, _ = charmap.Windows1252.NewDecoder().String(text)
+	}
+	return norm.NFC.String(text)
 }
 
 func formatNumber(value float64) string {
@@ -110,7 +116,7 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 		return fmt.Errorf("%s: classification needs two classes or more, but the labels give only [%s]", found.name, store.List(names))
 	}
 	schema.Classes = names
-	o.noteLookalikes(names)
+	o.noteLookalikes(names, "classes")
 	if input := schema.input(); input.Name == imageField && (found.digits || !found.objects && mayBeDigits(names, input, first.labels)) {
 		schema.NoFlip = true
 		if !found.digits {
@@ -135,9 +141,10 @@ func (o *opener) guessTask(p *piece, names []string, count int) string {
 	case p.labels.texts != nil:
 	case !whole:
 		task, reason = taskRegression, "fractions"
-	case p.labels.indices && (p.table == nil && !o.holdsFeatures(p) || 2*len(names) <= count):
+	case p.labels.indices && !o.holdsFeatures(p):
 		return taskClassification
-	case len(names) <= 2 || len(names) <= mostGuessedClasses && 2*len(names) <= count || classColumn.MatchString(p.labelName):
+	case p.labels.indices && (len(names) <= mostGuessedClasses || 2*len(names) <= count && slices.Max(values) <= float64(len(names))),
+		len(names) <= 2 || len(names) <= mostGuessedClasses && 2*len(names) <= count || classColumn.MatchString(p.labelName):
 		reason = plural(len(names), "whole number")
 	default:
 		task, reason = taskRegression, "many different numbers"
@@ -175,14 +182,16 @@ func (o *opener) classesOfIndices(names []string, counts map[string]int, total i
 	return classes
 }
 
-func (o *opener) noteLookalikes(classes []string) {
+// noteLookalikes warns of names that differ only in case, width, spaces or a final stop: one is likely a slip.
+func (o *opener) noteLookalikes(names []string, what string) {
 	seen := map[string]string{}
-	for _, name := range classes {
-		if other, ok := seen[strings.ToLower(name)]; ok {
-			o.notef("%.80q and %.80q differ only in case, and are two classes", other, name)
+	for _, name := range names {
+		plain := strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(name))), "")
+		if other, ok := seen[strings.TrimRight(plain, ".,;:!")]; ok {
+			o.notef("%.80q and %.80q look alike, but are two %s", other, name, what)
 			return
 		}
-		seen[strings.ToLower(name)] = name
+		seen[strings.TrimRight(plain, ".,;:!")] = name
 	}
 }
 
@@ -314,10 +323,13 @@ func (e *examples) holdOut(share float64, seed uint64) (*examples, error) {
 	})
 	wanted, start := min(max(int(math.Round(share*float64(n))), 1), n-1), random.below(n)
 	held, left, owed := make([]bool, n), e.classCounts(), 0
-	for i, index := range order {
-		owed += ((i+1)*wanted+start)/n - (i*wanted+start)/n
+	for i := 0; i < n || owed > 0 && i < 2*n; i++ { // a second lap makes up for what the last classes could not give
+		if i < n {
+			owed += ((i+1)*wanted+start)/n - (i*wanted+start)/n
+		}
+		index := order[i%n]
 		class := int(e.entries[index].label)
-		if owed == 0 || left != nil && left[class] == 1 {
+		if owed == 0 || held[index] || left != nil && left[class] == 1 {
 			continue
 		}
 		if held[index], owed = true, owed-1; left != nil {

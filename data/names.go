@@ -19,7 +19,7 @@ func (s split) String() string {
 	return [...]string{"data", "training split", "validation split", "test split"}[s]
 }
 
-var splitWord = regexp.MustCompile(`^(?:seg_|x|y)?(train|training|test|testing|t10k|val|valid|validation|eval|dev)(?:x|y|[-_ ]?set|[-_ ]?data)?$`)
+var splitWord = regexp.MustCompile(`^(?:seg_|x|y)?(train|training|test|testing|t10k|val|valid|validation|eval|dev)(?:x|y|\d|[-_ ]?(?:set|data|images))?$`)
 
 func splitOfWord(word string) split {
 	match := splitWord.FindStringSubmatch(strings.ToLower(word))

@@ -77,58 +77,6 @@ func OpenEval(ctx context.Context, source string, like Schema, options Options) 
 	})
 }
 
-// Inputs is a Source of examples without labels, to make predictions for.
-type Inputs struct {
-	// Notes are lines for the user: what was guessed, passed over and skipped.
-	Notes []string
-
-	examples *examples
-}
-
-// OpenInputs reads files and directories in any format, with the preprocessing in a trained run's schema.
-// Labels are ignored. Of a directory of images it takes all, and of other data with splits the test split.
-func OpenInputs(ctx context.Context, paths []string, like Schema, options Options) (*Inputs, error) {
-	options.Like = &like
-	unlabelled := like
-	unlabelled.Fields = slices.DeleteFunc(slices.Clone(like.Fields), func(f Field) bool { return f.Name == labelField })
-	var inputs *examples
-	set, err := openWith(ctx, options, func(o *opener) (*Set, error) {
-		o.noLabels = true
-		pieces, err := o.readInputs(paths)
-		if err == nil {
-			inputs, err = o.prepare(store.List(paths), pieces, unlabelled)
-		}
-		if err != nil {
-			return nil, err
-		}
-		o.noteUnseen(inputs)
-		return &Set{}, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Inputs{Notes: set.Notes, examples: inputs}, nil
-}
-
-// Len returns the number of examples.
-func (in *Inputs) Len() int { return in.examples.Len() }
-
-// Schema is the run's, without the field "label".
-func (in *Inputs) Schema() Schema { return in.examples.Schema() }
-
-// Read implements Source.
-func (in *Inputs) Read(index int, into Batch) error { return in.examples.Read(index, into) }
-
-// Name says where an example came from: an image's path, file:N for a table's line or a record,
-// counted from 1, or file[N] for an array's row, counted from 0.
-func (in *Inputs) Name(index int) string {
-	p, i := in.examples.locate(index)
-	return p.place(i)
-}
-
-// Close frees the files and memory. Reading afterwards is an error.
-func (in *Inputs) Close() error { return in.examples.pool.Close() }
-
 // opener is the state of one call of Open, OpenEval or OpenInputs.
 type opener struct {
 	Options
@@ -313,6 +261,9 @@ func (o *opener) describe(name string, train, eval []*piece) (Schema, error) {
 		schema.Columns, err = o.chooseColumns(train)
 		schema.Fields = []Field{featuresOf(schema.Columns)}
 	} else {
+		if len(o.Categorical) > 0 || len(o.Ignore) > 0 && o.labelColumn == "" {
+			o.notef("--categorical and --ignore are for tables, and are not used")
+		}
 		err = o.describeInput(&schema, slices.Concat(train, eval))
 	}
 	return schema, err

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -95,7 +96,7 @@ func (o *opener) fitInput(f *Field, train *examples) error {
 		}
 		p, index := train.locate(int(i))
 		if err := p.read(index, example); err != nil {
-			return o.reject(p.at(index, err)) // with --skip-bad, all were read before
+			return cmp.Or(o.reject(p.at(index, err)), p.at(index, err)) // it is too late to skip it
 		}
 		if f.DType == Uint8 {
 			addPixels(axis, example)

@@ -8,6 +8,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"unique"
 
@@ -26,6 +27,9 @@ var (
 
 // readTable reads a table. One of pixels, or one for a run that was not trained on a table, becomes an array.
 func (o *opener) readTable(path string) (*piece, error) {
+	if _, err := o.sniff(path); err != nil { // in a directory, it was picked by its name alone
+		return nil, err
+	}
 	in, err := o.pool.Open(o.ctx, path)
 	if err != nil {
 		return nil, err
@@ -157,6 +161,9 @@ func category(c *table.Column, cell string) string {
 		if value, ok := c.Parse(cell); ok && math.Abs(value) < 1<<53 {
 			return formatNumber(value)
 		}
+	}
+	if strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false") {
+		return strings.ToLower(cell) // a spreadsheet saves them in capitals
 	}
 	return norm.NFC.String(cell)
 }

@@ -52,6 +52,8 @@ func Decode(file []byte, dst Raster) (err error) {
 	}
 	if info.cmyk {
 		file = cmykAsRGBA(file)
+	} else if info.format == webpFormat {
+		file = firstWebPFrame(file)
 	}
 	img, err := info.format.decode(bytes.NewReader(file))
 	if err != nil {
@@ -100,23 +102,6 @@ func flatten(img image.Image, colour bool) Raster {
 		}
 	}
 	return r
-}
-
-// webpRow converts a row of a lossy WebP to premultiplied RGBA. Its luma runs from 16 to 235, as in
-// video (ITU-R BT.601); Go's own conversion assumes JPEG's full range, and would wash the image out.
-func webpRow(dst []byte, img *image.YCbCr, alpha []byte, y int) {
-	for x := range img.Rect.Dx() {
-		luma := 76309*(int(img.Y[img.YOffset(x, y)])-16) + 1<<15
-		blue, red := int(img.Cb[img.COffset(x, y)])-128, int(img.Cr[img.COffset(x, y)])-128
-		opacity := 255
-		if alpha != nil {
-			opacity = int(alpha[x])
-		}
-		for c, value := range [3]int{luma + 104597*red, luma - 25675*blue - 53279*red, luma + 132201*blue} {
-			dst[4*x+c] = byte((min(max(value>>16, 0), 255)*opacity + 127) / 255)
-		}
-		dst[4*x+3] = byte(opacity)
-	}
 }
 
 // orient copies src to dst, undoing an EXIF orientation.

@@ -148,6 +148,10 @@ func probeOther(f *format, head []byte) (Info, error) {
 			head = cmykAsRGBA(head)
 		}
 	}
+	if f == webpFormat {
+		info.orientation = exifOrientation(findChunk(head, riffHeaderSize, "EXIF", false))
+		head = firstWebPFrame(head)
+	}
 	config, err := f.config(bytes.NewReader(head))
 	if err != nil {
 		return info, err
@@ -159,8 +163,6 @@ func probeOther(f *format, head []byte) (Info, error) {
 		info.Colour = info.Colour && head[typeAt] != greyAlpha
 		info.bits = int(head[depthAt]) * []int{1, 1, 3, 1, 2, 1, 4}[head[typeAt]]
 		info.orientation = exifOrientation(findChunk(head, 8, "eXIf", true))
-	case webpFormat:
-		info.orientation = exifOrientation(findChunk(head, 12, "EXIF", false))
 	case bmpFormat:
 		const depthAt = 28
 		info.bits = int(binary.LittleEndian.Uint16(head[depthAt:]))

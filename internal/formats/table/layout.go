@@ -115,11 +115,12 @@ func firstOfTable(rows []sampled, known []string) int {
 		next := rows[i+1].cells
 		named := holdsName(row.cells, known)
 		switch {
-		case named && len(row.cells) == width && !holdsName(next, known):
+		case named && len(row.cells) == width && !holdsName(next, known),
+			width == 2 && len(row.cells) == 2 && row.cells[0] == "": // an unnamed index and one column
 			return i
 		case 2*filled[i] <= typical && (len(row.cells) != width || count(row.cells, isNumber) == 0 || isHeader(next, rows[i+2:], known)):
 			// Too little for a header, and not a sparse row of data.
-		case filled[i+1] > filled[i] && count(next, isNumber) == 0 && (holdsName(next, known) || headsNumbers(next, rows[i+2:])):
+		case filled[i+1] > filled[i]-count(row.cells, isNumber) && count(next, isNumber) == 0 && (holdsName(next, known) || headsNumbers(next, rows[i+2:])):
 			// A fuller header follows.
 		case len(row.cells) != width && !named && i+2 < len(rows) && slices.ContainsFunc(rows[i+1:min(i+10, len(rows)-1)], func(r sampled) bool {
 			return len(r.cells) == width && count(r.cells, isNumber) == 0 && headsNumbers(r.cells, rows[len(rows)/2:])

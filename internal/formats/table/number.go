@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // The decimal marks.
@@ -34,6 +36,7 @@ func parseNumber(cell string, mark byte) (float64, bool) {
 	if value, ok := parseDigits(cell); ok {
 		return value, true
 	}
+	cell = width.Fold.String(cell)
 	if mark == comma {
 		cell = strings.Map(swapMarks, cell)
 	}
@@ -124,7 +127,7 @@ const (
 
 func readingOf(cell string) reading {
 	_, withPoint := parseNumber(cell, point)
-	at := strings.IndexAny(cell, ".,")
+	at := strings.IndexAny(cell, ".,．，")
 	if at < 0 {
 		if withPoint {
 			return eitherMark
