@@ -23,7 +23,7 @@ func matrix(g *kerneltest.Graph, rows, columns int, transposed bool) ir.Value {
 }
 
 func TestMatMul(t *testing.T) {
-	size := rapid.OneOf(rapid.IntRange(1, 40), rapid.IntRange(250, 600))
+	size := rapid.OneOf(rapid.IntRange(1, 4), rapid.IntRange(5, 40), rapid.IntRange(250, 600))
 	rapid.Check(t, func(t *rapid.T) {
 		g := kerneltest.New(t)
 		rows, depth, columns := size.Draw(t, "rows"), size.Draw(t, "depth"), 7+size.Draw(t, "columns")
@@ -31,6 +31,14 @@ func TestMatMul(t *testing.T) {
 		y := g.Op("MatMul", ir.Attrs{"transpose_a": ta, "transpose_b": tb}, matrix(g, rows, depth, ta), matrix(g, depth, columns, tb))
 		compare(g, y).uses("+MatMul")
 	})
+}
+
+func TestMatMulOfALongReduction(t *testing.T) {
+	for _, c := range [][3]int{{19, 9001, 37}, {301, 2500, 9}} {
+		g := kerneltest.New(t)
+		y := g.Op("MatMul", ir.Attrs{"transpose_a": true}, g.Input(c[1], c[0]), g.Input(c[1], c[2]))
+		compare(g, y, g.Op("Relu", nil, g.Op("MatMul", ir.Attrs{"transpose_a": true}, y.Node.Inputs...))).uses("+MatMul", "+MatMul")
+	}
 }
 
 func TestDenseLayer(t *testing.T) {

@@ -29,11 +29,26 @@ func slidingAttrs(n *ir.Node) (ir.Attrs, bool) {
 	return ir.Attrs{"strides": strides, "same": kind == "SAME", "padding": padding}, ok
 }
 
-// convAttrs returns the attributes of a convolution that is neither dilated nor grouped.
+// convAttrs returns the attributes of a convolution that we serve. That is never a dilated or grouped one.
 func convAttrs(n *ir.Node, x, filter ir.Value) (ir.Attrs, bool) {
 	attrs, ok := slidingAttrs(n)
 	dilated := slices.ContainsFunc(n.Ints("dilations"), func(d int) bool { return d != 1 })
-	return attrs, ok && !dilated && len(dims(x)) == 4 && len(dims(filter)) == 4 && channels(x) > 0 && channels(x) == dims(filter)[2]
+	if !ok || dilated || len(dims(x)) != 4 || len(dims(filter)) != 4 || channels(x) < 1 || channels(x) != dims(filter)[2] {
+		return nil, false
+	}
+	return attrs, !stockIsFaster(dims(filter), attrs["strides"].([]int))
+}
+
+// stockIsFaster picks out the convolutions on which BenchmarkConv shows a loss.
+func stockIsFaster(filter, strides []int) bool {
+	rows, columns, in, out := filter[0], filter[1], filter[2], filter[3]
+	if rows*columns == 1 {
+		return out < lanes
+	}
+	// Copying each pixel into this many patches costs more than TensorFlow's change of layout.
+	const mostCopies = 9
+	winograd := rows == columns && (rows == 3 || rows == 5) && strides[0]*strides[1] == 1
+	return !winograd && in >= lanes && rows*columns > mostCopies*strides[0]*strides[1]
 }
 
 func (r *rewriter) conv(n *ir.Node) {

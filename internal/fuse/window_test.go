@@ -78,6 +78,12 @@ func (s sliding) filter(filters int) []int {
 	return []int{s.window[0], s.window[1], s.channels, filters}
 }
 
+// keepsStockOp is the rule that docs/kernels.md gives.
+func (s sliding) keepsStockOp(filters int) bool {
+	taps, step := s.window[0]*s.window[1], s.stride[0]*s.stride[1]
+	return taps == 1 && filters < 8 || s.channels >= 8 && taps > 9*step && (s.window != [2]int{5, 5} || step > 1)
+}
+
 func convWithGradients(g *kerneltest.Graph, s sliding, x, w, dy ir.Value) (y, dx, dw ir.Value) {
 	return g.Op("Conv2D", s.attrs(), x, w),
 		g.Op("Conv2DBackpropInput", s.attrs(), g.Op("Shape", nil, x), w, dy),
@@ -91,6 +97,10 @@ func checkConv(t require.TestingT, s sliding, filters int, bias bool, activation
 		y = g.Op("BiasAdd", nil, y, g.Input(filters))
 	}
 	y, _ = activate(g, activation, y)
+	if s.keepsStockOp(filters) {
+		require.Equal(t, "Conv2D", compare(g, y, dx, dw).graph.Node("Conv2D").Op)
+		return
+	}
 	switch gradients {
 	case "input":
 		compare(g, y, dx).uses("+Conv", "+ConvInputGrad", "Shape")

@@ -3,7 +3,7 @@
 #include "winograd.h"
 
 // Rough costs in cycles, for one vector of channels. A multiply-add of a whole panel takes one.
-enum { TILE_TRANSFORM_COST = 100, FILTER_TRANSFORM_COST = 150 };
+enum { TILE_TRANSFORM_COST = 100, FILTER_TRANSFORM_COST = 300 };
 
 static bool winograd_is_cheaper(const gt_window *s, bool backward) {
   if (s->stride_y != 1 || s->stride_x != 1 || s->rows != s->columns || (s->rows != 3 && s->rows != 5)) return false;

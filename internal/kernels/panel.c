@@ -29,11 +29,21 @@ INLINE void multiply_block(int rows, i64 depth, gt_matrix a, const float *b, i64
 }
 
 static inline void fetch_some(gt_lookahead *ahead) {
-  int last = ahead->ranges - 1;
-  const float *next = ahead->next[last], *stop = next + min64(ahead->floats_per_block, ahead->end[last] - next);
-  for (; next < stop; next += PANEL) __builtin_prefetch(next, 0, 2);
-  ahead->next[last] = next;
-  if (next >= ahead->end[last]) ahead->ranges--;
+  struct gt_region *r = &ahead->regions[ahead->count - 1];
+  const float *row = r->row;
+  i64 done = r->done, width = r->width;
+  for (i64 lines = ahead->lines_per_block; lines > 0; lines--) {
+    __builtin_prefetch(row + done, 0, 2);
+    if ((done += PANEL) < width) continue;
+    if (--r->rows == 0) {
+      ahead->count--;
+      return;
+    }
+    row += r->stride;
+    done = 0;
+  }
+  r->row = row;
+  r->done = done;
 }
 
 static SIMD void multiply_whole(i64 rows, i64 depth, const gt_matrix *matrix, const float *b, i64 b_row, float *c,
@@ -41,7 +51,7 @@ static SIMD void multiply_whole(i64 rows, i64 depth, const gt_matrix *matrix, co
   gt_matrix a = *matrix;
   // Fewer than four rows cannot hide the latency of a multiply-add, so the last two blocks share what is left.
   for (; rows >= PANEL_ROWS + 4 || rows == PANEL_ROWS; rows -= PANEL_ROWS) {
-    if (ahead && ahead->ranges > 0) fetch_some(ahead);
+    if (ahead && ahead->count > 0) fetch_some(ahead);
     multiply_block(PANEL_ROWS, depth, a, b, b_row, c, c_row, add);
     a.data += PANEL_ROWS * a.row;
     c += PANEL_ROWS * c_row;

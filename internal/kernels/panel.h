@@ -13,17 +13,24 @@ enum {
 // A lookahead is memory that will be needed soon. A product fetches a few lines of it for each block of rows,
 // so that waiting for memory overlaps with arithmetic.
 typedef struct {
-  const float *next[3], *end[3];
-  int ranges;  // the last is fetched first
-  i64 floats_per_block;
+  struct gt_region {
+    const float *row;
+    i64 done, width, stride, rows;
+  } regions[3];
+  int count;  // the last region is fetched first
+  i64 lines_per_block;
 } gt_lookahead;
 
-// gt_look_ahead adds floats begin to end of data, which may be NULL, to be fetched over this many more blocks.
-static inline void gt_look_ahead(gt_lookahead *ahead, const float *data, i64 begin, i64 end, i64 blocks) {
-  if (!data || begin >= end) return;
-  ahead->next[ahead->ranges] = data + begin;
-  ahead->end[ahead->ranges++] = data + end;
-  ahead->floats_per_block += ceil_div(end - begin, blocks);
+// look_at_rows adds rows of width floats, to be fetched over this many blocks.
+static inline void look_at_rows(gt_lookahead *ahead, const float *data, i64 rows, i64 width, i64 stride, i64 blocks) {
+  if (rows <= 0 || width <= 0) return;
+  ahead->regions[ahead->count++] = (struct gt_region){data, 0, width, stride, rows};
+  ahead->lines_per_block += ceil_div(rows * ceil_div(width, PANEL), blocks);
+}
+
+// look_at_range adds floats begin to end of data, unless that is NULL.
+static inline void look_at_range(gt_lookahead *ahead, const float *data, i64 begin, i64 end, i64 blocks) {
+  if (data) look_at_rows(ahead, data + begin, 1, end - begin, 0, blocks);
 }
 
 // gt_panel_multiply sets c (rows by columns, at most 16) to a times the panel b, or adds that to it.

@@ -112,7 +112,7 @@ static bool is_pointwise(const gt_window *s) {
 static void look_at_input(gt_lookahead *ahead, const plan *p, const float *image, i64 begin, i64 end, i64 blocks) {
   const double floats_per_pixel = (double)p->s.height * p->s.width * p->s.channels / p->image_pixels;
   const i64 lead = p->s.out_width;  // patches reach below their pixel
-  gt_look_ahead(ahead, image, (i64)(min64(begin + lead, p->pixels) * floats_per_pixel),
+  look_at_range(ahead, image, (i64)(min64(begin + lead, p->pixels) * floats_per_pixel),
                 (i64)(min64(end + lead, p->pixels) * floats_per_pixel), blocks);
 }
 
@@ -126,7 +126,7 @@ static void forward_task(const void *job, i64 part, float *patches) {
     i64 blocks = ceil_div(filters, PANEL) * ceil_div(count, PANEL_ROWS);
     gt_lookahead ahead = {0};
     look_at_input(&ahead, p, p->x, next, after, blocks);
-    gt_look_ahead(&ahead, p->y, next * filters, after * filters, blocks);
+    look_at_range(&ahead, p->y, next * filters, after * filters, blocks);
     gather(p, first, count, patches);
     for (i64 j = 0; j < filters; j += PANEL) {
       gt_panel_multiply(count, filters - j, p->depth, (gt_matrix){patches, p->stride, 1}, p->panels + j * p->depth,
@@ -151,7 +151,7 @@ static void backward_task(const void *job, i64 part, float *patches) {
     gt_lookahead ahead = {0};
     look_at_input(&ahead, p, p->dx, next, after, blocks);
     if (p->part_sums) look_at_input(&ahead, p, p->x, next, after, blocks);
-    gt_look_ahead(&ahead, p->dy, next * filters, after * filters, blocks);
+    look_at_range(&ahead, p->dy, next * filters, after * filters, blocks);
     if (p->part_sums) {
       gather(p, first, count, patches);
       if (pack_dy) gt_panel_pack(dy_panels, dy, count, filters);

@@ -75,9 +75,9 @@ static gt_lookahead lookahead_for(const schedule *s, i64 first, i64 count) {
   i64 rows = (p->target ? count : 0) + (p->filter_gradient ? p->from.channels : 0);
   i64 blocks = s->panels * POINTS * max64(1, rows / PANEL_ROWS - 1);
   gt_lookahead ahead = {0};
-  gt_look_ahead(&ahead, p->source, reach(p, p->from, next, halo), reach(p, p->from, after, halo), blocks);
-  gt_look_ahead(&ahead, p->paired, reach(p, p->to, next, 0), reach(p, p->to, after, 0), blocks);
-  gt_look_ahead(&ahead, p->target, reach(p, p->to, first, 0), reach(p, p->to, next, 0), blocks);
+  look_at_range(&ahead, p->source, reach(p, p->from, next, halo), reach(p, p->from, after, halo), blocks);
+  look_at_range(&ahead, p->paired, reach(p, p->to, next, 0), reach(p, p->to, after, 0), blocks);
+  look_at_range(&ahead, p->target, reach(p, p->to, first, 0), reach(p, p->to, next, 0), blocks);
   return ahead;
 }
 

@@ -43,7 +43,7 @@ type Graph struct {
 	ir.Graph
 	T      require.TestingT
 	Random *rand.Rand
-	feeds  []machine.Feed
+	Feeds  []machine.Feed
 }
 
 // New returns an empty graph.
@@ -63,7 +63,7 @@ func (g *Graph) Feed(value data.Tensor) ir.Value {
 	require.NoError(g.T, value.Err())
 	v := g.Op("Placeholder", ir.Attrs{"dtype": value.DType(), "shape": value.Shape()})
 	v.Node.Outputs[0] = ir.Type{DType: value.DType(), Shape: value.Shape()}
-	g.feeds = append(g.feeds, machine.Feed{Tensor: v.String(), Value: value})
+	g.Feeds = append(g.Feeds, machine.Feed{Tensor: v.String(), Value: value})
 	return v
 }
 
@@ -130,7 +130,7 @@ func (g *Graph) Run(graph *ir.Graph, fetches ...string) ([]data.Tensor, error) {
 	if err := session.Import(graph.Def("")); err != nil {
 		return nil, err
 	}
-	feeds := slices.DeleteFunc(slices.Clone(g.feeds), func(f machine.Feed) bool { return graph.Node(ir.NodeName(f.Tensor)) == nil })
+	feeds := slices.DeleteFunc(slices.Clone(g.Feeds), func(f machine.Feed) bool { return graph.Node(ir.NodeName(f.Tensor)) == nil })
 	return session.Run(machine.Call{Feeds: feeds, Fetches: fetches})
 }
 
