@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -170,6 +171,8 @@ func (j job) silent(ctx context.Context, retry bool) string {
 	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" }), ", ")
 }
 
+var tensorFlowOrigin = regexp.MustCompile(`^(From /job:\S+\n)+`)
+
 // lost explains a failure between workers, naming those that cannot be reached.
 func (j job) lost(cause error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -178,6 +181,6 @@ func (j job) lost(cause error) error {
 	if who == "" {
 		who = "a worker"
 	}
-	reason, _, _ := strings.Cut(cause.Error(), "\n") // the rest is gRPC's debugging text
+	reason, _, _ := strings.Cut(tensorFlowOrigin.ReplaceAllString(cause.Error(), ""), "\n") // the rest is gRPC's debugging text
 	return fmt.Errorf("lost contact with %s: %s; restart all workers to resume from the last checkpoint", who, reason)
 }

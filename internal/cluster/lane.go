@@ -124,7 +124,7 @@ func (l *lane) sum(input *tf.Tensor) (*tf.Tensor, error) {
 	if l.keys[kind] == 0 {
 		l.keys[kind] = int32(l.number*keysPerLane + len(l.keys))
 	}
-	key, err := tf.TensorOf([]int32{l.keys[kind]}, 1)
+	key, err := tf.TensorOf([]int32{l.keys[kind]})
 	if err != nil {
 		return nil, err
 	}

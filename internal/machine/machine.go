@@ -56,10 +56,13 @@ type Machine struct {
 	exchange []float32
 }
 
-// New loads a model, which it leaves unchanged.
+// New loads a model, which it leaves unchanged. All workers of a group call it together.
 func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	plan, err := newPlan(setup)
 	if err != nil {
+		return nil, err
+	}
+	if err := plan.checkWorkersAlike(setup.Group); err != nil {
 		return nil, err
 	}
 	train, err := plan.rewrite(model.Train)

@@ -1,10 +1,14 @@
 package machine
 
 import (
+	"bytes"
+	"fmt"
 	"time"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/passes"
+	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
 // stepInParts is Step for a batch that is shared among accumulated parts, devices or workers.
@@ -60,12 +64,33 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 	if in.Details { // histograms and images may need the forward pass again
 		feeds = lastPart
 	}
-	out, err := m.apply(in, append(feeds, Feed{m.parts.Sums, data.Of(sums)}))
+	out, err := m.apply(in, append(feeds, Feed{m.parts.Exchanged, data.Of(sums)}))
 	out.AllReduce = allReduce
 	if trace != nil {
 		out.Trace = trace
 	}
 	return out, err
+}
+
+// checkWorkersAlike refuses workers whose updates would round differently, so that their weights would drift apart.
+func (p plan) checkWorkersAlike(group *cluster.Group) error {
+	if group == nil {
+		return nil
+	}
+	kernels := "stock kernels"
+	if p.ownKernels {
+		kernels = "graphtrain's kernels"
+	} else if p.xla {
+		kernels = "XLA"
+	}
+	all, err := group.Gather(fmt.Appendf(nil, "TensorFlow %s on a %s, with %s, in %v", tf.Version(), p.devices.kind, kernels, p.precision))
+	for rank, other := range all {
+		if !bytes.Equal(other, all[0]) {
+			return fmt.Errorf("the workers differ; give them all the same library, kind of device, kernels and precision:\n"+
+				"  the chief has %s\n  worker %d has %s", all[0], rank, other)
+		}
+	}
+	return err
 }
 
 // span is the rows from first to last (excluded) of a shard.

@@ -134,7 +134,7 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 		}
 	}
 	if training && p.splits() {
-		if l.parts, err = passes.Split(l.Program, names, p.accumulate > 1); err != nil {
+		if l.parts, err = passes.Split(l.Program, passes.Sharing{Devices: names, Calls: p.accumulate > 1, Workers: p.workers > 1}); err != nil {
 			return l, err
 		}
 	}

@@ -17,8 +17,10 @@ import (
 type Parts struct {
 	// Replicas holds a copy of the compute stage for each device. The first is the original.
 	Replicas []Replica
-	// Sums is the vector for this call, plus what is carried. Feeding it leaves out the compute stage.
+	// Sums is the vector for this call, plus what is carried.
 	Sums string
+	// Exchanged is empty for one worker. Otherwise it is fed the sum of all workers' Sums, and the later stages read only that.
+	Exchanged string
 	// Length is the number of elements in Sums.
 	Length int
 	// Examples is fed the number of examples in the whole batch, as a float32.
@@ -37,9 +39,16 @@ type Replica struct {
 	Count string
 }
 
+// Sharing says among what a batch is shared.
+type Sharing struct {
+	// Devices each get a replica. A single name may be empty.
+	Devices []string
+	// Calls accumulate on the first device, and Workers add up their vectors outside the graph.
+	Calls, Workers bool
+}
+
 // Split makes the reduce stage of a training program add up shares of a batch.
-// Each of devices gets a replica; a single name may be empty.
-func Split(p *program.Program, devices []string, accumulate bool) (*Parts, error) {
+func Split(p *program.Program, among Sharing) (*Parts, error) {
 	var means, sums []*ir.Node
 	for _, r := range p.Step.Reduced {
 		if n := p.Graph.Node(r.Node); r.Kind == program.Sum {
@@ -61,7 +70,7 @@ func Split(p *program.Program, devices []string, accumulate bool) (*Parts, error
 	b := &builder{graph: p.Graph, stage: ir.Reduce}
 	var vectors []ir.Value
 	var fed []string
-	for i, device := range devices {
+	for i, device := range among.Devices {
 		b.scope, b.device = fmt.Sprintf(".replica%d/", i), device
 		copies := replicator{graph: p.Graph, scope: b.scope, device: device, original: i == 0, done: map[*ir.Node]*ir.Node{}}
 		count := b.placeholder("count", dtype.Float32)
@@ -74,18 +83,22 @@ func Split(p *program.Program, devices []string, accumulate bool) (*Parts, error
 		parts.Replicas, fed = append(parts.Replicas, replica), append(fed, replica.Offset)
 	}
 
-	b.scope, b.device = ".reduce/", devices[0]
+	b.scope, b.device = ".reduce/", among.Devices[0]
 	total := b.op("AddN", vectors...)
-	if accumulate {
+	if among.Calls {
 		total = b.carry(parts, total)
 	}
 	examples := b.placeholder("examples", dtype.Float32)
 	parts.Sums, parts.Examples = total.String(), examples.String()
+	if among.Workers { // with Grappler on, feeding Sums itself does not cut off the compute stage
+		total = b.placeholder("exchanged", dtype.Float32, parts.Length)
+		parts.Exchanged = total.String()
+	}
 	b.unpack(total, means, sums, examples)
 	if b.err != nil {
 		return nil, b.err
 	}
-	prune(p, append(fed, parts.Save, parts.Reset)...)
+	prune(p, append(fed, parts.Sums, parts.Save, parts.Reset)...)
 	return parts, nil
 }
 
