@@ -75,42 +75,42 @@ func (r *Run) epochValues() map[string]float64 {
 // Evaluate runs the model over every example of source once, and records the results at the current step.
 // It returns each scalar's mean over the examples, and each metric's value, by tag. It changes no variable.
 func (r *Run) Evaluate(ctx context.Context, source data.Source) (map[string]float64, error) {
-	values, err := r.evaluate(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	r.loop.EvalStep, r.loop.Eval = r.loop.Step, convert[rundir.Number](values)
-	r.unsaved = true
-	return values, nil
-}
-
-func (r *Run) evaluate(ctx context.Context, source data.Source) (map[string]float64, error) {
-	if err := r.usable(); err != nil {
-		return nil, err
-	}
-	if source == nil || source.Len() == 0 {
-		return nil, errors.New("there are no examples to evaluate")
-	}
-	schema := source.Schema()
-	if trained := r.config.Schema; trained != nil {
-		if err := checkAlike(*trained, schema); err != nil {
-			return nil, err
-		}
-		schema = *trained
-	}
-	loader, err := r.evalLoader(source)
-	if err != nil {
-		return nil, err
-	}
-	e, err := r.machine.Eval.Evaluate(ctx, loader.Epoch(context.WithoutCancel(ctx), 1, 0),
-		machine.EvalOptions{Group: r.group, Details: r.dir != nil})
+	e, err := r.evaluate(ctx, source, r.dir != nil)
 	if err == nil {
 		err = r.begin()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.Values, r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e, schema.Classes, r.notef))
+	classes := source.Schema().Classes
+	if r.config.Schema != nil {
+		classes = r.config.Schema.Classes
+	}
+	if err := r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e, classes, r.notef)); err != nil {
+		return nil, err
+	}
+	r.loop.EvalStep, r.loop.Eval = r.loop.Step, convert[rundir.Number](e.Values)
+	r.unsaved = true
+	return e.Values, nil
+}
+
+func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*machine.Evaluation, error) {
+	if err := r.usable(); err != nil {
+		return nil, err
+	}
+	if source == nil || source.Len() == 0 {
+		return nil, errors.New("there are no examples to evaluate")
+	}
+	if trained := r.config.Schema; trained != nil {
+		if err := checkAlike(*trained, source.Schema()); err != nil {
+			return nil, err
+		}
+	}
+	loader, err := r.evalLoader(source)
+	if err != nil {
+		return nil, err
+	}
+	return r.machine.Eval.Evaluate(ctx, loader.Epoch(context.WithoutCancel(ctx), 1, 0), machine.EvalOptions{Group: r.group, Details: details})
 }
 
 // Predict returns the model's outputs for a batch, with the weights as they are now.

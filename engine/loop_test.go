@@ -102,7 +102,7 @@ func TestRandomDrawsDependOnSeedStepPathAndPosition(t *testing.T) {
 			}
 			defer g.Enter("noise").Leave()
 			g.Param("v", nn.Normal(1), 4).Freeze()
-			spec.Outputs = gb.Named{"first": g.Uniform(wide), "second": g.Uniform(wide)}
+			spec.Outputs = gb.Named{"first": g.Uniform(wide), "second": g.Uniform(wide), "uneven": g.Normal(wide.Pad(0, 0, 1))}
 			g.Scalar("mean", spec.Outputs["first"].Mean())
 			return spec
 		}
@@ -120,6 +120,7 @@ func TestRandomDrawsDependOnSeedStepPathAndPosition(t *testing.T) {
 	assert.Equal(t, first, draw(extra, "first"))
 	assert.Equal(t, weightOf(t, plain, "noise/v"), weightOf(t, extra, "noise/v"))
 	assert.NotEqual(t, first, draw(plain, "second"))
+	assert.Len(t, draw(plain, "uneven"), 8*5)
 	assert.NotEqual(t, first, draw(reseeded, "first"))
 	assert.NotEqual(t, weightOf(t, plain, "noise/v"), weightOf(t, reseeded, "noise/v"))
 

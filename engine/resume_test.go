@@ -66,9 +66,13 @@ func TestAnInterruptedRunEqualsAnUninterruptedOne(t *testing.T) {
 	for _, maxSteps := range []int{18, 21, 23} {
 		config := base
 		config.MaxSteps = maxSteps
-		require.NoError(t, engine.Train(t.Context(), stripesModel, config))
-		evaluated := curvesIn(t, dir)["eval:loss"].Steps
-		assert.EqualValues(t, maxSteps, evaluated[len(evaluated)-1], "a stopped run has a result")
+		run := openRun(t, stripesModel, config)
+		before := run.Status().Eval
+		require.NoError(t, run.Train(t.Context()))
+		require.NoError(t, run.Close())
+		assert.Equal(t, maxSteps, run.Status().Step)
+		assert.NotEqual(t, before, run.Status().Eval, "a stopped run has a result of its own")
+		assert.Len(t, curvesIn(t, dir)["eval:loss"].Steps, maxSteps/7, "which stays out of the curves")
 	}
 	require.NoError(t, engine.Train(t.Context(), stripesModel, base))
 	requireSameRun(t, want, dir)

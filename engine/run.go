@@ -36,7 +36,7 @@ type Run struct {
 	started     bool
 	unsaved     bool
 	profileNext bool
-	// stoppedEval holds the evaluation made where training stopped short, which a resumed run forgets.
+	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
 	stoppedEval map[string]float64
 	// broken is why the state in memory can no longer be trusted, or saved.
 	broken error

@@ -116,11 +116,15 @@ func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
 	return nil
 }
 
-// evaluateWhereStopped gives a run that MaxSteps cut short a result. Its loop state does not count
-// that evaluation, so a resumed run has the curves of an uninterrupted one.
-func (r *Run) evaluateWhereStopped(ctx context.Context) (err error) {
-	if r.config.Eval != nil && r.loop.EvalStep != r.loop.Step {
-		r.stoppedEval, err = r.evaluate(ctx, r.config.Eval)
+// evaluateWhereStopped gives a run that MaxSteps cut short a result. It is not recorded: TensorBoard's Rust
+// loader could not be made to forget it, and a resumed run must have the curves of an uninterrupted one.
+func (r *Run) evaluateWhereStopped(ctx context.Context) error {
+	if r.config.Eval == nil || r.loop.EvalStep == r.loop.Step {
+		return nil
+	}
+	e, err := r.evaluate(ctx, r.config.Eval, false)
+	if err == nil {
+		r.stoppedEval = e.Values
 	}
 	return err
 }

@@ -50,11 +50,14 @@ func (g *Graph) draw(op string, like Tensor) Tensor {
 
 	// Each example owns whole blocks of the random stream, so a shard can skip to its first example.
 	offset, examples := g.batchPosition()
-	each := like.apply("Size", nil).apply("FloorDiv", nil, examples)
-	blocks := each.AddScalar(philoxBlock-1).apply("FloorDiv", nil, g.int(philoxBlock))
+	divideUp := func(a, b Tensor) Tensor { return a.Add(b).AddScalar(-1).apply("FloorDiv", nil, b) }
+	size := like.apply("Size", nil)
+	each := divideUp(size, examples)
+	blocks := divideUp(each, g.int(philoxBlock))
 	values := sample(g.op("Pack", nil, examples, blocks.Scale(philoxBlock)), offset.Mul(blocks.Cast(Int64)))
 	values = values.apply("Slice", nil, g.ints(0, 0), g.op("Pack", nil, examples, each))
-	return values.reshapeLike(like)
+	// Neither Slice copies unless it has something to cut off.
+	return values.Reshape(Batch).apply("Slice", nil, g.ints(0), size.Expand(0)).reshapeLike(like)
 }
 
 // batchPosition returns where this share of the batch starts, and how many examples it has.

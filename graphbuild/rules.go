@@ -108,15 +108,31 @@ func (t Tensor) reshapeLike(x Tensor) Tensor {
 	return t.apply("Reshape", nil, x.shapeTensor())
 }
 
+// constInts returns the values of an Int32 or Int64 constant.
+func constInts(t Tensor) (values []int, known bool) {
+	narrow, isNarrow := ir.ConstValues[int32](t.v)
+	wide, isWide := ir.ConstValues[int64](t.v)
+	for _, v := range narrow {
+		values = append(values, int(v))
+	}
+	for _, v := range wide {
+		values = append(values, int(v))
+	}
+	return values, isNarrow || isWide
+}
+
 func reductionGradient(b backward) []Tensor {
 	x := b.x[0]
-	axes, known := ir.ConstValues[int32](b.x[1].v)
+	axes, known := constInts(b.x[1])
 	if !known || x.v.Type().UnknownRank {
+		if b.x[1].DType() != Int32 { // libtensorflow's rule crashes on these
+			b.noRule()
+		}
 		return b.derived()
 	}
 	reduced, count := make([]int, len(axes)), 1
 	for i, axis := range axes {
-		reduced[i] = x.axis(int(axis))
+		reduced[i] = x.axis(axis)
 		count *= max(0, x.Dim(reduced[i]))
 	}
 	dy := b.dy
@@ -164,7 +180,7 @@ func matMulGradient(flipA, flipB string) func(backward) []Tensor {
 }
 
 func gatherGradient(b backward) []Tensor {
-	axis, known := ir.ConstValues[int32](b.x[2].v)
+	axis, known := constInts(b.x[2])
 	if !known || axis[0] != 0 || b.node.Attrs["batch_dims"].GetI() != 0 {
 		return b.derived()
 	}

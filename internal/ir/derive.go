@@ -119,7 +119,9 @@ func (r *replay) value(name string) Value {
 	def := r.defs[NodeName(name)]
 	attrs := Attrs{}
 	for key, attr := range def.GetAttr() {
-		attrs[key] = attr
+		if !strings.HasPrefix(key, "_") { // those name nodes of the scratch graph
+			attrs[key] = attr
+		}
 	}
 	// Control inputs in TensorFlow's rules only delay work; they change no value.
 	inputs := slices.DeleteFunc(slices.Clone(def.GetInput()), func(in string) bool { return in[0] == '^' })

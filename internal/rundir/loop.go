@@ -21,7 +21,7 @@ type Loop struct {
 	// Metrics holds each metric's value over the current epoch so far.
 	Metrics map[string]Number `json:"metrics"`
 
-	// EvalStep is the step of the last evaluation that stays in the event files on resume, or -1.
+	// EvalStep is the step of the last recorded evaluation, or -1.
 	EvalStep int `json:"eval_step"`
 	// Eval holds that evaluation's results, and Train those of the last finished epoch.
 	Eval  map[string]Number `json:"eval"`
