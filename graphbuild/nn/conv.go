@@ -9,7 +9,7 @@ import (
 // Conv is a two-dimensional convolution. Its variables are "kernel", of shape [Size, Size, channels, Filters], and "bias".
 type Conv struct {
 	Filters, Size int
-	// Stride and Dilation are 1 if left out.
+	// Stride and Dilation are 1 if left out. Only one of them can be larger.
 	Stride, Dilation int
 	Padding          Padding
 	NoBias           bool
@@ -24,9 +24,33 @@ func (l Conv) Apply(name string, x gb.Tensor) gb.Tensor {
 	g := x.Graph()
 	defer g.Enter(name).Leave()
 	needPositive(g, "Conv.Filters", l.Filters)
-	attrs := window{"Conv", l.Size, cmp.Or(l.Stride, 1), cmp.Or(l.Dilation, 1), l.Padding}.over(x)
-	w := weights{l.Init, l.Penalty, l.NoBias, l.Frozen}
-	return w.addBias(op("Conv2D", attrs, x, w.kernel(g, "kernel", l.Size, l.Size, x.Dim(3), l.Filters)))
+	win := window{"Conv", l.Size, cmp.Or(l.Stride, 1), cmp.Or(l.Dilation, 1), l.Padding}
+	attrs, w := win.over(x), weights{l.Init, l.Penalty, l.NoBias, l.Frozen}
+	kernel := w.kernel(g, "kernel", l.Size, l.Size, x.Dim(3), l.Filters)
+	if win.dilation > 1 {
+		return w.addBias(dilatedConv(x, kernel, win))
+	}
+	return w.addBias(op("Conv2D", attrs, x, kernel))
+}
+
+// dilatedConv splits each image into interleaved grids and convolves those,
+// because TensorFlow's own dilation has no gradient on a CPU without oneDNN.
+func dilatedConv(x, kernel gb.Tensor, win window) gb.Tensor {
+	g, d := x.Graph(), win.dilation
+	if win.stride > 1 {
+		g.Failf("Conv cannot have both a Stride and a Dilation above 1")
+	}
+	margin := map[Padding]int{Same: win.span() - 1, Centered: win.span() / 2 * 2}[win.padding]
+	var pads, crops []int
+	for _, size := range x.Shape()[1:3] {
+		filler := (d - (size+margin)%d) % d
+		pads, crops = append(pads, margin/2, margin-margin/2+filler), append(crops, 0, filler)
+	}
+	grids := op("SpaceToBatchND", nil, x, ints(g, d, d), ints(g, pads...).Reshape(2, 2))
+	grids = op("Conv2D", gb.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}, grids, kernel)
+	y := op("BatchToSpaceND", nil, grids, ints(g, d, d), ints(g, crops...).Reshape(2, 2))
+	shrink := win.span() - 1 - margin
+	return y.Reshape(x.Dim(0), x.Dim(1)-shrink, x.Dim(2)-shrink, kernel.Dim(3))
 }
 
 // DepthwiseConv convolves each channel on its own. Its variables are "kernel",
@@ -49,9 +73,13 @@ func (l DepthwiseConv) Apply(name string, x gb.Tensor) gb.Tensor {
 	defer g.Enter(name).Leave()
 	multiplier := cmp.Or(l.Multiplier, 1)
 	needPositive(g, "DepthwiseConv.Multiplier", multiplier)
-	attrs := window{"DepthwiseConv", l.Size, cmp.Or(l.Stride, 1), 1, l.Padding}.over(x)
+	win := window{"DepthwiseConv", l.Size, cmp.Or(l.Stride, 1), 1, l.Padding}
+	if win.over(x)["padding"] == "EXPLICIT" {
+		// With oneDNN, TensorFlow aborts on this op's explicit padding when a bias follows.
+		x, win.padding = x.Pad(1, l.Size/2, l.Size/2).Pad(2, l.Size/2, l.Size/2), Valid
+	}
 	w := weights{l.Init, l.Penalty, l.NoBias, l.Frozen}
-	return w.addBias(op("DepthwiseConv2dNative", attrs, x, w.kernel(g, "kernel", l.Size, l.Size, x.Dim(3), multiplier)))
+	return w.addBias(op("DepthwiseConv2dNative", win.attrs(), x, w.kernel(g, "kernel", l.Size, l.Size, x.Dim(3), multiplier)))
 }
 
 // TransposedConv enlarges images: it is the transpose of a [Conv] with the same window.

@@ -58,8 +58,5 @@ func (w window) attrs() gb.Attrs {
 	case w.padding == Centered && (w.stride > 1 || w.span()%2 == 0):
 		attrs["padding"], attrs["explicit_paddings"] = "EXPLICIT", []int{0, 0, p, p, p, p, 0, 0}
 	}
-	if w.dilation > 1 {
-		attrs["dilations"] = []int{1, w.dilation, w.dilation, 1}
-	}
 	return attrs
 }

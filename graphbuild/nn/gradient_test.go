@@ -1,0 +1,102 @@
+package nn_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
+	"github.com/graphtrain/graphtrain/internal/gradcheck"
+)
+
+type layer interface {
+	Apply(name string, x gb.Tensor) gb.Tensor
+}
+
+func ofLayer(l layer, shape ...int) gradcheck.Case {
+	return gradcheck.Case{
+		Shapes: gradcheck.Shapes{append([]int{gb.Batch}, shape...)},
+		F:      func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return l.Apply("layer", x[0]) },
+	}
+}
+
+func ofPair(f func(a, b gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {
+	shape = append([]int{gb.Batch}, shape...)
+	return gradcheck.Case{Shapes: gradcheck.Shapes{shape, shape}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return f(x[0], x[1]) }}
+}
+
+func ofLogits(f func(logits, labels gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {
+	return gradcheck.Case{
+		Shapes: gradcheck.Shapes{append([]int{gb.Batch}, shape...)},
+		F: func(g *gb.Graph, x []gb.Tensor) gb.Tensor {
+			return f(x[0], g.Uniform(x[0]).ArgMax(-1))
+		},
+	}
+}
+
+func ofRegularizer(r nn.Regularizer) gradcheck.Case {
+	return gradcheck.Case{Shapes: gradcheck.Shapes{{4, 2}}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return r(x[0]) }}
+}
+
+// gradientCases is keyed by an exported name, and after a slash by the variant.
+var gradientCases = map[string]gradcheck.Case{
+	"Dense":                   ofLayer(nn.Dense{Units: 2}, 4),
+	"Dense/sequence":          ofLayer(nn.Dense{Units: 2, NoBias: true}, 2, 4),
+	"Conv":                    ofLayer(nn.Conv{Filters: 3, Size: 3}, 4, 5, 2),
+	"Conv/strided":            ofLayer(nn.Conv{Filters: 3, Size: 3, Stride: 2, Padding: nn.Centered}, 4, 5, 2),
+	"Conv/dilated":            ofLayer(nn.Conv{Filters: 3, Size: 2, Dilation: 2, Padding: nn.Valid}, 4, 5, 2),
+	"Conv/dilated, padded":    ofLayer(nn.Conv{Filters: 3, Size: 3, Dilation: 3, Padding: nn.Centered}, 4, 5, 2),
+	"DepthwiseConv":           ofLayer(nn.DepthwiseConv{Size: 3, Multiplier: 2}, 4, 5, 2),
+	"DepthwiseConv/strided":   ofLayer(nn.DepthwiseConv{Size: 3, Stride: 2, Padding: nn.Centered}, 4, 5, 2),
+	"TransposedConv":          ofLayer(nn.TransposedConv{Filters: 3, Size: 3, Stride: 2}, 2, 3, 2),
+	"TransposedConv/valid":    ofLayer(nn.TransposedConv{Filters: 1, Size: 2, Stride: 3, Padding: nn.Valid}, 2, 3, 2),
+	"TransposedConv/centered": ofLayer(nn.TransposedConv{Filters: 1, Size: 4, Stride: 2, Padding: nn.Centered}, 2, 3, 2),
+	"MaxPool":                 ofLayer(nn.MaxPool{Size: 2}, 4, 5, 2),
+	"MaxPool/overlapping":     ofLayer(nn.MaxPool{Size: 3, Stride: 2, Padding: nn.Centered}, 4, 5, 2),
+	"AvgPool":                 ofLayer(nn.AvgPool{Size: 3, Stride: 2}, 4, 5, 2),
+	"GlobalAvgPool":           ofLayer(nn.GlobalAvgPool{}, 2, 3, 2),
+	"BatchNorm":               ofLayer(nn.BatchNorm{}, 2, 3, 2),
+	"BatchNorm/vectors":       ofLayer(nn.BatchNorm{Epsilon: 0.1}, 4),
+	"BatchNorm/sequence":      ofLayer(nn.BatchNorm{}, 3, 2),
+	"BatchNorm/frozen":        ofLayer(nn.BatchNorm{Frozen: true}, 2, 3, 2),
+	"LayerNorm":               ofLayer(nn.LayerNorm{}, 2, 4),
+	"Dropout":                 ofLayer(nn.Dropout{Rate: 0.4}, 7),
+	"Attention":               ofLayer(nn.Attention{Heads: 2, Causal: true, Dropout: 0.2}, 3, 4),
+	"Attention/memory": {Shapes: gradcheck.Shapes{{gb.Batch, 2, 4}, {gb.Batch, 3, 2}}, F: func(g *gb.Graph, x []gb.Tensor) gb.Tensor {
+		visible := gb.Const(g, []bool{true, true, false, true, true, true, false, true, true}, 3, 3)
+		return nn.Attention{Heads: 2, Memory: x[1], Mask: visible}.Apply("layer", x[0])
+	}},
+	"Embedding": {F: func(g *gb.Graph, _ []gb.Tensor) gb.Tensor {
+		return nn.Embedding{Count: 4, Width: 3}.Apply("layer", gb.Const(g, []int64{3, 0, 3, 1}, 2, 2))
+	}},
+
+	"CrossEntropy":          ofLogits(nn.CrossEntropy, 4),
+	"CrossEntropy/sequence": ofLogits(nn.CrossEntropy, 2, 4),
+	"CrossEntropyLoss":      ofLogits(nn.CrossEntropyLoss{Smoothing: 0.2, ClassWeights: []float64{1, 3, 0.5}}.Apply, 2, 3),
+	"SoftCrossEntropy":      ofPair(nn.SoftCrossEntropy, 4),
+	"BinaryCrossEntropy":    ofPair(nn.BinaryCrossEntropy, 2),
+	"MeanSquaredError":      ofPair(nn.MeanSquaredError, 2),
+	"MeanAbsoluteError":     ofPair(nn.MeanAbsoluteError, 2),
+	"Huber":                 ofPair(func(a, b gb.Tensor) gb.Tensor { return nn.Huber(a, b, 0.5) }, 4),
+	"L1":                    ofRegularizer(nn.L1(0.3)),
+	"L2":                    ofRegularizer(nn.L2(0.3)),
+}
+
+func TestGradientsMatchFiniteDifferences(t *testing.T) {
+	for name, c := range gradientCases {
+		t.Run(name, func(t *testing.T) { c.Check(t) })
+	}
+}
+
+func TestEveryLayerAndLossHasAGradientCheck(t *testing.T) {
+	checked := map[string]bool{"Accuracy": true, "TopKAccuracy": true} // these are counts
+	for name := range gradientCases {
+		exported, _, _ := strings.Cut(name, "/")
+		checked[exported] = true
+	}
+	for _, name := range append(gradcheck.Returning(t, ".", "Tensor"), gradcheck.Returning(t, ".", "Regularizer")...) {
+		assert.True(t, checked[strings.TrimSuffix(name, ".Apply")], "%s has no gradient check", name)
+	}
+}
