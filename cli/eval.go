@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+func newEvalCommand() *cobra.Command {
+	var (
+		load   loadFlags
+		files  dataFlags
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "eval RUN",
+		Short: "Measure a trained model on its test set, or on other data",
+		Long: `Print a run's loss, accuracy and other scalars, figures for each class, and the confusion matrix.
+
+Without --data, the examples are the run's own test set. With it, they are that data's test split, or all of it
+if it has none, read with the run's classes and preprocessing. The run may still be training.`,
+		Example: `  train eval runs/resnet
+  train eval runs/resnet --checkpoint best --json
+  train eval runs/photos --data more-photos/`,
+		Args: oneRunDirectory,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := files.readOptions(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			model, err := load.open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			defer model.Close()
+			if model.Info().Checkpoint == "" {
+				return fmt.Errorf("%s is a SavedModel, which has no loss to evaluate; give the run directory", args[0])
+			}
+			run, err := rundir.Open(args[0])
+			if err != nil {
+				return err
+			}
+			set, err := openExamplesToEvaluate(cmd, run, files.source, options)
+			if err != nil {
+				return err
+			}
+			defer set.Close()
+			result, err := model.Evaluate(cmd.Context(), set.Eval)
+			if err != nil {
+				return err
+			}
+			out := bufio.NewWriter(cmd.OutOrStdout())
+			if report := newEvalReport(model.Info(), result); asJSON {
+				report.writeJSON(out)
+			} else {
+				report.writeText(out)
+			}
+			return out.Flush()
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&files.source, "data", "", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
+	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
+	load.register(flags)
+	files.registerReading(flags)
+	return cmd
+}
+
+func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, options data.Options) (*data.Set, error) {
+	stored := run.Manifest.Data
+	if stored.Schema == nil {
+		return nil, fmt.Errorf("%s does not say how to read files for it, since its loop was given no data set or schema; evaluate it from Go, with engine.Load", run.Path)
+	}
+	if source == "" {
+		return openOwnTestSet(cmd, run, options)
+	}
+	set, err := data.OpenEval(cmd.Context(), source, *stored.Schema, options)
+	if err != nil {
+		return nil, err
+	}
+	printDataNotes(cmd, set.Notes)
+	if stored.EvalExamples > 0 && set.Eval.Len() == stored.TrainExamples+stored.EvalExamples {
+		warnOfUse(cmd.ErrOrStderr(), "this data is as large as the run's training and test sets together; "+
+			"if it holds the training examples, the figures flatter the model, and without --data only the held-out ones count")
+	}
+	return set, nil
+}
+
+// openOwnTestSet repeats the run's own call of data.Open, which holds out the same examples.
+func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*data.Set, error) {
+	stored := run.Manifest.Data
+	if stored.Origin == nil {
+		return nil, fmt.Errorf("%s does not record where its test set came from, since a Go program supplied the data; name the examples with --data", run.Path)
+	}
+	options := stored.Origin.Options
+	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
+	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
+	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad
+	options.Ignore = append(options.Ignore, given.Ignore...)
+	set, err := data.Open(cmd.Context(), stored.Origin.Source, options)
+	if err != nil && cmd.Context().Err() == nil {
+		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	printDataNotes(cmd, set.Notes)
+	fingerprint, err := data.Fingerprint(set.Eval)
+	if err != nil {
+		_ = set.Close()
+		return nil, err
+	}
+	if stored.EvalFingerprint != "" && fingerprint != stored.EvalFingerprint {
+		warnOfUse(cmd.ErrOrStderr(), "the test set has changed since the run was trained (%d examples then, %d now), so the figures will differ "+
+			"from the run's own; a share that is held out may now include training examples", stored.EvalExamples, set.Eval.Len())
+	}
+	return set, nil
+}
+
+func printDataNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), note)
+	}
+}

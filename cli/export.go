@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
+)
+
+func newExportCommand() *cobra.Command {
+	var (
+		load = loadFlags{config: engine.LoadConfig{Device: "cpu"}, kernels: "stock"} // nothing is computed
+		out  string
+	)
+	cmd := &cobra.Command{
+		Use:   "export RUN --out DIR",
+		Short: "Write a trained model as a SavedModel",
+		Long: `Write a run's model as a SavedModel of stock TensorFlow ops, and print its directory.
+
+That is DIR/1, or the next number after those in DIR: TensorFlow Serving's layout. Normalisation is inside
+the graph. For images, the signature serving_default takes "image" (float32, N×H×W×C, from 0 to 255).`,
+		Example: `  train export runs/resnet --out serving/resnet
+  train export runs/resnet --out serving/resnet --checkpoint best`,
+		Args: oneRunDirectory,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if out == "" {
+				return usageErrorf("export needs --out, the directory to write to")
+			}
+			model, err := load.open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			defer model.Close()
+			if err := cmd.Context().Err(); err != nil {
+				return err
+			}
+			dir, err := model.Export(out)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s\n", describeLoaded(model.Info()))
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), pointfmt.Printable(dir))
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the `directory` that receives the next numbered version")
+	load.registerCheckpoint(cmd.Flags())
+	return cmd
+}
+
+func oneRunDirectory(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usageErrorf("%s takes one run directory, and got %d arguments", cmd.Name(), len(args))
+	}
+	return nil
+}
+
+// loadFlags are the flags of the commands that use a trained model.
+type loadFlags struct {
+	config  engine.LoadConfig
+	kernels string
+}
+
+func (f *loadFlags) registerCheckpoint(flags *pflag.FlagSet) {
+	flags.StringVar(&f.config.Checkpoint, "checkpoint", "last", "`which` weights: last, best, a step, or a name such as ckpt-470")
+}
+
+func (f *loadFlags) register(flags *pflag.FlagSet) {
+	f.registerCheckpoint(flags)
+	flags.StringVar(&f.config.Device, "device", "auto", "auto, cpu, gpu or gpu:N")
+	flags.IntVar(&f.config.Threads, "threads", 0, "CPU threads (default: all that the process may use)")
+	flags.StringVar(&f.kernels, "kernels", "auto", "auto, or stock for TensorFlow's own CPU kernels alone")
+}
+
+// open loads a model, and prints its warnings. The caller closes it.
+func (f *loadFlags) open(cmd *cobra.Command, path string) (*engine.Trained, error) {
+	if f.kernels != "auto" && f.kernels != "stock" {
+		return nil, usageErrorf("--kernels cannot be %q: it must be auto or stock", f.kernels)
+	}
+	f.config.StockKernels = f.kernels == "stock"
+	model, err := engine.LoadWith(path, f.config)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range model.Info().Warnings {
+		warnOfUse(cmd.ErrOrStderr(), "%s", warning)
+	}
+	return model, nil
+}
+
+func warnOfUse(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, "warning:", pointfmt.Printable(fmt.Sprintf(format, args...)))
+}
+
+func describeLoaded(info engine.ModelInfo) string {
+	return pointfmt.Printable(fmt.Sprintf("%s at step %d (%s)", info.Name, info.Step, info.Checkpoint))
+}

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+// Evaluation is what a trained model scored on a data set.
+type Evaluation struct {
+	Examples int
+	// Values holds each scalar's mean over the examples, and each metric's value, by tag.
+	Values map[string]float64
+	// Classes names the indices in Confusion, which counts the examples for each pair {true class, predicted class}
+	// that occurs. Both are nil unless the model classifies: it has an output "classes", "probabilities"
+	// or "logits" that matches an integer "label", or it records a confusion matrix.
+	Classes   []string
+	Confusion map[[2]int]int
+}
+
+// Evaluate runs a run's model over every example of source once, in batches of the size that it was trained with.
+// On the run's test set, it gives the values that training recorded for the checkpoint. It writes nothing.
+func (m *Trained) Evaluate(ctx context.Context, source data.Source) (*Evaluation, error) {
+	if err := m.usableRun(ctx, "evaluate"); err != nil {
+		return nil, err
+	}
+	if source == nil || source.Len() == 0 {
+		return nil, errors.New("there are no examples to evaluate")
+	}
+	classes := source.Schema().Classes
+	if trained := m.info.Schema; trained != nil {
+		if err := checkAlike(*trained, source.Schema()); err != nil {
+			return nil, err
+		}
+		classes = trained.Classes
+	}
+	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: m.batchSize})
+	if err != nil {
+		return nil, err
+	}
+	tally := confusionTally{classes: len(classes), counts: map[[2]int]int{}}
+	e, err := m.machine.Eval.Evaluate(ctx, loader.Epoch(ctx, 1, 0), machine.EvalOptions{Each: tally.add})
+	if err != nil {
+		return nil, m.unlessClosed(err)
+	}
+	if tally.counts == nil {
+		tally = recordedConfusion(m.machine.Eval.Program.Metrics, e.Sums)
+	}
+	result := &Evaluation{Examples: e.Examples, Values: e.Values, Confusion: tally.counts}
+	if tally.counts != nil {
+		result.Classes = slices.Clone(classNames(classes, tally.classes))
+	}
+	return result, nil
+}
+
+// confusionTally is sparse, so that it suits any number of classes.
+type confusionTally struct {
+	classes int
+	// counts becomes nil once the model turns out not to predict the classes.
+	counts map[[2]int]int
+}
+
+func (c *confusionTally) add(batch, outputs data.Batch) error {
+	label, labelled := batch["label"]
+	if c.counts == nil || c.classes == 0 || !labelled || label.DType().IsFloat() {
+		c.counts = nil
+		return nil
+	}
+	truth, predicted := data.Values[int64](label.Convert(data.Int64)), predictedClasses(outputs, c.classes)
+	isNoClass := func(class int64) bool { return class < 0 || class >= int64(c.classes) }
+	if len(predicted) != len(truth) || slices.ContainsFunc(truth, isNoClass) || slices.ContainsFunc(predicted, isNoClass) {
+		c.counts = nil
+		return nil
+	}
+	for i := range truth {
+		c.counts[[2]int{int(truth[i]), int(predicted[i])}]++
+	}
+	return nil
+}
+
+func predictedClasses(outputs data.Batch, classes int) (predicted []int64) {
+	if t, ok := outputs["classes"]; ok && !t.DType().IsFloat() {
+		return data.Values[int64](t.Convert(data.Int64))
+	}
+	for _, name := range []string{"probabilities", "logits"} {
+		if shape := outputs[name].Shape(); len(shape) > 1 && shape[len(shape)-1] == classes {
+			for row := range slices.Chunk(data.Values[float32](outputs[name]), classes) {
+				predicted = append(predicted, int64(max(0, slices.Index(row, slices.Max(row)))))
+			}
+			break
+		}
+	}
+	return predicted
+}
+
+// recordedConfusion returns the first confusion matrix that the model declares, if any.
+func recordedConfusion(metrics []program.Metric, sums [][]float64) confusionTally {
+	for i, metric := range metrics {
+		if metric.Kind != program.ConfusionMetric || len(metric.Shape) != 2 || metric.Shape[0] != metric.Shape[1] {
+			continue
+		}
+		c := confusionTally{classes: metric.Shape[0], counts: map[[2]int]int{}}
+		for cell, sum := range sums[i] {
+			if sum >= 0.5 {
+				c.counts[[2]int{cell / c.classes, cell % c.classes}] = int(sum + 0.5)
+			}
+		}
+		return c
+	}
+	return confusionTally{}
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/savedmodel"
+	"github.com/graphtrain/graphtrain/internal/tf"
+	"github.com/graphtrain/graphtrain/internal/tuning"
+)
+
+// LoadConfig says which weights to load, and where they run.
+type LoadConfig struct {
+	// Checkpoint is "last" (or empty), "best", a step such as "470", or a name such as "ckpt-470". It is for runs only.
+	Checkpoint string
+	// Device, Threads and StockKernels are as in [Config]. A SavedModel has stock kernels, and its Device is "auto" or "cpu".
+	Device       string
+	Threads      int
+	StockKernels bool
+}
+
+// Load reads a trained model, and needs none of its code. The caller closes it.
+//
+// path is a run directory, a SavedModel, or a directory of numbered SavedModels, of which Load takes the highest.
+// Of a run it takes the last checkpoint. It writes nothing, so the run may be read-only, or still training.
+func Load(path string) (*Trained, error) { return LoadWith(path, LoadConfig{}) }
+
+// LoadWith is Load with choices.
+func LoadWith(path string, config LoadConfig) (*Trained, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give the directory of a run or a SavedModel", err)
+	}
+	if mayBeRun(path) && info.IsDir() {
+		return loadRun(path, config)
+	}
+	if dir, ok := savedmodel.Find(path); ok {
+		return loadSavedModel(dir, config)
+	}
+	return nil, fmt.Errorf("%s is neither a run directory, which has run.json, nor a SavedModel, which has saved_model.pb; %s", path, likelyMeant(path))
+}
+
+// mayBeRun leaves a run.json that cannot be reached to rundir, which says why.
+func mayBeRun(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "run.json"))
+	return err == nil || os.IsPermission(err)
+}
+
+// likelyMeant suggests a fix for a path that is near a model, or is a model in another format.
+func likelyMeant(path string) string {
+	if ext := strings.ToLower(filepath.Ext(path)); ext == ".keras" || ext == ".h5" || ext == ".hdf5" {
+		return "make one in Keras with model.export(directory)"
+	}
+	parent := filepath.Join(path, "..")
+	for _, above := range []string{parent, filepath.Join(parent, "..")} {
+		if mayBeRun(above) {
+			return "give the run itself, " + above
+		}
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range slices.Backward(entries) {
+		if inside := filepath.Join(path, entry.Name()); mayBeRun(inside) {
+			return "give one run, such as " + inside
+		}
+	}
+	return "give the directory that training or an export wrote"
+}
+
+func loadRun(path string, config LoadConfig) (*Trained, error) {
+	dir, err := rundir.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := tf.Load(); err != nil {
+		return nil, err
+	}
+	model := &program.Model{Train: &program.Program{Graph: &ir.Graph{}}} // there is nothing to train
+	if model.Predict, err = readStored(dir, program.Predict); err != nil {
+		return nil, err
+	}
+	if model.Eval, err = readStored(dir, program.Eval); err != nil {
+		return nil, err
+	}
+	needed := map[string]bool{}
+	for _, b := range slices.Concat(model.Predict.Variables, model.Eval.Variables) {
+		if !needed[b.Key] {
+			needed[b.Key] = true
+			model.Variables = append(model.Variables, program.Variable{Name: b.Key, DType: b.DType, Shape: b.Shape})
+		}
+	}
+	// This comes before the checkpoint, since a process's first session sizes TensorFlow's thread pool.
+	loaded, err := machine.New(model, machine.Setup{Device: config.Device, Threads: config.Threads, StockKernels: config.StockKernels})
+	if err != nil {
+		return nil, err
+	}
+	saved, err := dir.ReadCheckpoint(config.Checkpoint, machine.Bindings(model.Variables))
+	if err == nil {
+		err = loaded.Weights.Set(saved.Tensors)
+	}
+	if err != nil {
+		_ = loaded.Close() // err is the cause
+		return nil, err
+	}
+	return &Trained{
+		info: ModelInfo{
+			Dir: path, Name: dir.Manifest.Model, Checkpoint: saved.Name, Step: saved.Loop.Step, Schema: dir.Manifest.Data.Schema,
+			Inputs: publicPorts(model.Predict.Inputs), Outputs: publicPorts(model.Predict.Outputs), Warnings: saved.Warnings,
+		},
+		predict: loaded.Predict.Predict, release: loaded.Close,
+		machine: loaded, batchSize: dir.Manifest.Settings.BatchSize,
+	}, nil
+}
+
+func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
+	if config.Checkpoint != "" && config.Checkpoint != "last" {
+		return nil, &program.OptionError{Name: "checkpoint", Value: config.Checkpoint, Reason: dir + " is a SavedModel, which has one set of weights"}
+	}
+	const maxThreads = 1024 // TensorFlow aborts if it cannot start a thread
+	if config.Threads < 0 || config.Threads > maxThreads {
+		return nil, &program.OptionError{Name: "threads", Value: fmt.Sprint(config.Threads), Reason: fmt.Sprint("it must be from 1 to ", maxThreads)}
+	}
+	threads := tuning.Threads(config.Threads)
+	session := tuning.SessionConfig(threads, false)
+	session.InterOpParallelismThreads = int32(threads) // so that calls from several goroutines overlap
+	switch strings.ToLower(config.Device) {
+	case "", "auto":
+		session.GpuOptions, session.AllowSoftPlacement = &pb.GPUOptions{AllowGrowth: true}, true
+	case "cpu":
+		session.DeviceCount, session.AllowSoftPlacement = map[string]int32{"GPU": 0}, true
+	default:
+		return nil, &program.OptionError{Name: "device", Value: config.Device, Reason: "for a SavedModel it must be auto or cpu; CUDA_VISIBLE_DEVICES picks among GPUs"}
+	}
+	m, err := savedmodel.Load(dir, session)
+	if err != nil {
+		return nil, err
+	}
+	return &Trained{
+		info: ModelInfo{
+			Dir: dir, Name: m.About.Model, Step: m.About.Step, Schema: m.About.Schema,
+			Inputs: publicPorts(m.Inputs), Outputs: publicPorts(m.Outputs), Warnings: m.Warnings,
+		},
+		predict: m.Predict, release: m.Close,
+	}, nil
+}
+
+func publicPorts(ports []program.Port) (public []Port) {
+	for _, p := range ports {
+		public = append(public, Port{Name: p.Name, DType: p.DType, Shape: slices.Clone(p.Shape)})
+	}
+	return public
+}

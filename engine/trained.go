@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/savedmodel"
+)
+
+// Trained is a model that [Load] has read from a run or a SavedModel. It is safe for concurrent use, Close included.
+type Trained struct {
+	info    ModelInfo
+	predict func(data.Batch) (data.Batch, error)
+	release func() error
+	// machine is nil for a SavedModel.
+	machine   *machine.Machine
+	batchSize int
+
+	closing sync.Once
+	closed  atomic.Bool
+}
+
+// ModelInfo describes a loaded model. Its slices and Schema are shared, and must not be changed.
+type ModelInfo struct {
+	// Dir is the run directory, or the SavedModel's own, with its version.
+	Dir string
+	// Name and Step are those of the run. A SavedModel from elsewhere has neither.
+	Name string
+	Step int
+	// Checkpoint is a name such as "ckpt-470". It is empty for a SavedModel.
+	Checkpoint string
+	// Inputs are what Predict needs, and Outputs what it returns.
+	Inputs, Outputs []Port
+	// Schema has the class names, and tells [data.OpenInputs] and [data.OpenEval] how to read files for the model.
+	// It is nil for a SavedModel from elsewhere, and for a hand-written loop that was given none.
+	Schema *data.Schema
+	// Warnings tells of what was passed over, such as a damaged checkpoint.
+	Warnings []string
+}
+
+// Port is a named input or output.
+type Port struct {
+	Name  string
+	DType data.DType
+	// Shape has -1 for a dimension of any size, such as the number of examples. It is nil if even the rank is open.
+	Shape []int
+}
+
+// Info describes the model. It also works after Close.
+func (m *Trained) Info() ModelInfo { return m.info }
+
+// Predict returns the model's outputs for a batch of raw values: normalisation is part of the model.
+// Integers are converted where the model takes floats, and tensors that it does not take are ignored.
+// The results are the caller's to keep. A call that has begun is not interrupted by ctx.
+func (m *Trained) Predict(ctx context.Context, batch data.Batch) (data.Batch, error) {
+	if err := m.usable(ctx); err != nil {
+		return nil, err
+	}
+	outputs, err := m.predict(batch)
+	return outputs, m.unlessClosed(err)
+}
+
+// Export writes a run's model as a SavedModel of stock ops, and returns its directory: dir/1, or the next
+// number after those that are there. That is TensorFlow Serving's layout. The version appears whole or not at all.
+//
+// The signature "serving_default" has the model's inputs and outputs. An "image" is float32 from 0 to 255,
+// even if the run was trained on bytes or on pixels from 0 to 1.
+func (m *Trained) Export(dir string) (string, error) {
+	if err := m.usableRun(context.Background(), "export"); err != nil {
+		return "", err
+	}
+	p := m.machine.Predict.Program
+	switch {
+	case dir == "":
+		return "", errors.New("Export needs a directory to write to")
+	case len(p.Outputs) == 0:
+		return "", fmt.Errorf("the model in %s has no outputs to export; name them in its Spec's Outputs, and run the training again", m.info.Dir)
+	}
+	var keys []string
+	for _, v := range p.Variables {
+		keys = append(keys, v.Key)
+	}
+	var weights map[string]data.Tensor
+	if len(keys) > 0 {
+		var err error
+		if weights, err = m.machine.Weights.Get(keys...); err != nil {
+			return "", m.unlessClosed(err)
+		}
+	}
+	return savedmodel.Write(dir, p, weights, savedmodel.About{Model: m.info.Name, Step: m.info.Step, Schema: m.info.Schema})
+}
+
+// Close waits for running predictions, and frees the model's memory. Later calls, and an evaluation
+// that is under way, return [ErrClosed]. Closing again does nothing.
+func (m *Trained) Close() (err error) {
+	m.closing.Do(func() {
+		m.closed.Store(true)
+		err = m.release()
+	})
+	return err
+}
+
+func (m *Trained) usable(ctx context.Context) error {
+	if m.closed.Load() {
+		return ErrClosed
+	}
+	return ctx.Err()
+}
+
+func (m *Trained) usableRun(ctx context.Context, verb string) error {
+	if err := m.usable(ctx); err != nil || m.machine != nil {
+		return err
+	}
+	return fmt.Errorf("cannot %s %s: it is a SavedModel, which only predicts; give the run directory", verb, m.info.Dir)
+}
+
+// unlessClosed explains the failure of a call that Close overtook.
+func (m *Trained) unlessClosed(err error) error {
+	if err != nil && m.closed.Load() {
+		return ErrClosed
+	}
+	return err
+}

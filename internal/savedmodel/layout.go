@@ -1,0 +1,118 @@
+// Package savedmodel writes and loads TensorFlow SavedModels, in TensorFlow Serving's layout of numbered versions.
+package savedmodel
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/graphtrain/graphtrain/data"
+)
+
+const (
+	modelFile       = "saved_model.pb"
+	variablesPrefix = "variables/variables"
+	// TensorFlow's loaders leave assets.extra alone.
+	aboutFile = "assets.extra/graphtrain.json"
+
+	serveTag         = "serve"
+	defaultSignature = "serving_default"
+	predictMethod    = "tensorflow/serving/predict"
+)
+
+// About is what an export tells of itself beyond its graph.
+type About struct {
+	Model string `json:"model"`
+	Step  int    `json:"step"`
+	// Schema holds the class names, and how files become inputs.
+	Schema *data.Schema `json:"schema,omitempty"`
+}
+
+// Find returns the SavedModel that path stands for: itself, the one whose saved_model.pb it is, or its
+// highest numbered version.
+func Find(path string) (dir string, found bool) {
+	if name := filepath.Base(path); (name == modelFile || name == modelFile+"txt") && isModel(filepath.Dir(path)) {
+		return filepath.Dir(path), true
+	}
+	if isModel(path) {
+		return path, true
+	}
+	_, name := newestVersion(path)
+	return filepath.Join(path, name), name != ""
+}
+
+func isModel(dir string) bool {
+	return exists(filepath.Join(dir, modelFile)) || exists(filepath.Join(dir, modelFile+"txt"))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// newestVersion returns the highest number that names a directory in dir, and that name, which may have leading zeros.
+func newestVersion(dir string) (newest uint64, name string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		version, err := strconv.ParseUint(entry.Name(), 10, 63)
+		if err == nil && version >= newest && !entry.Type().IsRegular() {
+			newest, name = version, entry.Name()
+		}
+	}
+	return newest, name
+}
+
+// addVersion lets fill write a directory, which then appears in parent under the next number, whole or not at all.
+func addVersion(parent string, fill func(dir string) error) (string, error) {
+	if isModel(parent) {
+		return "", errors.New("it is itself a SavedModel, and versions go beside one another")
+	}
+	// A server that watches parent passes over names that are not numbers.
+	temp := filepath.Join(parent, ".export-"+rand.Text())
+	if err := os.MkdirAll(temp, 0o777); err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(temp) }()
+	if err := fill(temp); err != nil {
+		return "", err
+	}
+	if err := syncTree(temp); err != nil {
+		return "", err
+	}
+	version, _ := newestVersion(parent)
+	for {
+		version++
+		dir := filepath.Join(parent, fmt.Sprint(version))
+		// os.Rename never replaces a directory, so of two exports at once, one takes the number after.
+		if err := os.Rename(temp, dir); err == nil {
+			_ = syncPath(parent)
+			return dir, nil
+		} else if !exists(dir) {
+			return "", err
+		}
+	}
+}
+
+func syncTree(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if err := syncPath(path); !entry.IsDir() { // not every file system can sync a directory
+			return err
+		}
+		return nil
+	})
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
