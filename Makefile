@@ -49,7 +49,7 @@ install: build ## install train and its shell completions under PREFIX
 
 dist: ## write an archive for this platform, and its SHA-256, to dist/
 	rm -rf "dist/$(DIST)"
-	$(GO) build $(DISTFLAGS) -ldflags='-s -w' -o "dist/$(DIST)/bin/train" ./cmd/train
+	$(GO) build $(DISTFLAGS) -buildvcs=auto -ldflags='-s -w' -o "dist/$(DIST)/bin/train" ./cmd/train
 	scripts/dist.sh "dist/$(DIST)"
 
 image-root: ## lay out the container's own files under DESTDIR; SETUP_FLAGS picks the library

@@ -133,8 +133,9 @@ func TestImageWithTheCPULibrary(t *testing.T) {
 			assert.True(t, json.Valid([]byte(line)), "not JSON: %s", line)
 		}
 
-		last := len(im.steps(t, c.logdir(t))) + 2
-		assert.Contains(t, im.run(t, 0, c, "--device", "cpu", "--max-steps", strconv.Itoa(last)), "resum")
-		assert.Equal(t, countTo(last), im.steps(t, c.logdir(t)))
+		stopped := len(im.steps(t, c.logdir(t)))
+		output := im.run(t, 0, c, "--device", "cpu", "--max-steps", strconv.Itoa(stopped+2))
+		assert.Regexp(t, fmt.Sprintf(`"event":"start".*"step":%d\b`, stopped), output)
+		assert.Equal(t, countTo(stopped+2), im.steps(t, c.logdir(t)))
 	})
 }

@@ -35,6 +35,8 @@ var mayImport = map[string][]string{
 	"examples/...":    {"cli", "models", "engine", "graphbuild/...", "summaries", "data"},
 	"bench/...":       {"..."},
 	"interop/...":     {"..."},
+
+	"internal/gradcheck": {"graphbuild/...", "data", "internal/..."}, // a helper for tests
 }
 
 // pureGo lists the packages that must work without cgo, and so without libtensorflow.
@@ -92,6 +94,7 @@ func violations(imports map[string][]string) []string {
 			ours, isOurs := strings.CutPrefix(imported, module)
 			forbidden := isOurs && !slices.ContainsFunc(allowed, func(pattern string) bool { return matches(pattern, ours) })
 			native := imported == "C" || imported == "unsafe"
+			forbidden = forbidden || isOurs && isTestHelper(imports[ours]) && !isTestHelper(list)
 			if forbidden || native && !matches("internal/...", pkg) || imported == "os/signal" && catchesNoSignals(pkg) {
 				found = append(found, fmt.Sprintf("%s may not import %s", pkg, ours))
 			}
@@ -105,6 +108,8 @@ func violations(imports map[string][]string) []string {
 	slices.Sort(found)
 	return slices.Compact(found)
 }
+
+func isTestHelper(imports []string) bool { return slices.Contains(imports, "testing") }
 
 // Signals belong to the program: the command line, or an example that stands for a user's own.
 func catchesNoSignals(pkg string) bool { return pkg != "cli" && !matches("examples/...", pkg) }
@@ -133,11 +138,14 @@ func TestEachKindOfViolationIsFound(t *testing.T) {
 		"internal/deep/x/a.go": module + "engine",
 		"internal/record/a.go": "C",
 		"summaries/a.go":       module + "internal/record",
+		"data/a.go":            module + "internal/helper",
+		"internal/helper/a.go": "testing",
 		"newcomer/a.go":        "fmt",
 	} {
 		tree[name] = &fstest.MapFile{Data: fmt.Appendf(nil, "//go:build tagged\n\npackage p\nimport %q", imported)}
 	}
 	assert.Equal(t, []string{
+		"data may not import internal/helper",
 		"engine may not import os/signal",
 		"graphbuild may not import graphbuild/nn",
 		"graphbuild/nn may not import unsafe",
