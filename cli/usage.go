@@ -1,6 +1,13 @@
 package cli
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
 
 // usageError marks a mistake in the command line, which exits with status 2.
 type usageError struct{ error }
@@ -9,4 +16,100 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
+}
+
+// refuseArguments explains a word that is neither a flag nor a command.
+func refuseArguments(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	word := args[0]
+	if word == "true" || word == "false" {
+		return usageErrorf("unexpected %q; a switch takes its value after an equals sign, as in --flip=%s", word, word)
+	}
+	if flag := cmd.Flags().Lookup("model"); flag != nil && flag.Value.Set(word) == nil {
+		return usageErrorf("unexpected %q; did you mean --model %s?", word, word)
+	}
+	if cmd.HasParent() {
+		return usageErrorf("unexpected %q: %s takes only flags", word, cmd.Name())
+	}
+	if near := cmd.SuggestionsFor(word); len(near) > 0 {
+		return usageErrorf("unknown command %q; did you mean %s?", word, orList(near))
+	}
+	return usageErrorf("unknown command %q", word)
+}
+
+// explainFlagError words the parser's errors like all others.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	var invalid *pflag.InvalidValueError
+	var unknown *pflag.NotExistError
+	switch {
+	case errors.As(err, &invalid):
+		return usageErrorf("--%s cannot be %q: %s", invalid.GetFlag().Name, invalid.GetValue(), refusal(invalid.GetFlag(), err))
+	case errors.As(err, &unknown):
+		name := unknown.GetSpecifiedName()
+		if letters := unknown.GetSpecifiedShortnames(); letters != "" { // as in -epochs
+			name, _, _ = strings.Cut(letters, "=")
+		}
+		if near := nearest(name, flagNames(cmd)); near != "" {
+			return usageErrorf("%w; did you mean --%s?", err, near)
+		}
+	}
+	return usageError{err}
+}
+
+// refusal says why a flag did not take a value, without the parser's own terms.
+func refusal(flag *pflag.Flag, err error) string {
+	switch flag.Value.Type() {
+	case "bool":
+		return "it must be true or false"
+	case "int", "int64", "uint64":
+		return "it must be a whole number"
+	case "float64":
+		return "it must be a number, such as 0.1"
+	}
+	var invalid *pflag.InvalidValueError
+	if errors.As(err, &invalid) {
+		err = invalid.Unwrap()
+	}
+	return err.Error()
+}
+
+func flagNames(cmd *cobra.Command) (names []string) {
+	add := func(flag *pflag.Flag) { names = append(names, flag.Name) }
+	cmd.Flags().VisitAll(add)
+	cmd.PersistentFlags().VisitAll(add)
+	return names
+}
+
+// nearest returns the name that word is most likely a slip for, or "".
+func nearest(word string, names []string) (best string) {
+	least := min(len(word)/3, 2) + 1
+	for _, name := range names {
+		if len(word) > len(name)+least {
+			continue
+		}
+		if d := editDistance(strings.ToLower(word), strings.ToLower(name)); d < least {
+			best, least = name, d
+		}
+	}
+	return best
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
 }

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/internal/program"
+)
+
+var optionName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
+
+// checkDefinitions finds the mistakes of a program that calls Main.
+func checkDefinitions(models []gb.Definition) error {
+	if len(models) == 0 {
+		return errors.New("cli.Main needs at least one model")
+	}
+	reserved := ownFlagNames()
+	for i, model := range models {
+		switch {
+		case model.Name == "" || model.Build == nil:
+			return fmt.Errorf("model %d of cli.Main needs a Name and a Build function", i+1)
+		case slices.ContainsFunc(models[:i], func(m gb.Definition) bool { return m.Name == model.Name }):
+			return fmt.Errorf("two models of cli.Main are named %q; rename one", model.Name)
+		}
+		for _, option := range model.Options {
+			name, _, _ := option.Flag()
+			if !optionName.MatchString(name) {
+				return fmt.Errorf("the model %s has an option named %q; a flag's name has only letters, digits and hyphens", model.Name, name)
+			}
+			if reserved[name] {
+				return fmt.Errorf("the model %s has an option named %q, but --%s is one of the command line's own flags; rename it", model.Name, name, name)
+			}
+		}
+	}
+	return nil
+}
+
+// ownFlagNames lists the flags that stand beside a model's options.
+func ownFlagNames() map[string]bool {
+	names := map[string]bool{}
+	root := newApp("train", []gb.Definition{{Name: "model"}}, nil, nil).newRootCommand()
+	for _, cmd := range append(root.Commands(), root) {
+		if cmd.Flags().Lookup("model") != nil {
+			cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names[flag.Name] = true })
+		}
+	}
+	for _, option := range opt.Options() {
+		name, _, _ := option.Flag()
+		delete(names, name)
+	}
+	return names
+}
+
+// modelFlags are --model, and the options of all models and of the optimizer.
+type modelFlags struct {
+	models []gb.Definition
+	name   string
+	// given holds the options that the user set, as text: only the chosen model knows their types.
+	given map[string]string
+}
+
+func (f *modelFlags) register(cmd *cobra.Command, models []gb.Definition) {
+	f.models, f.given = models, map[string]string{}
+	var names []string
+	for _, model := range models {
+		names = append(names, model.Name)
+	}
+	group(cmd, "Model", func(flags *pflag.FlagSet) {
+		flags.Var(choice(&f.name, names...), "model", orList(names))
+		for _, model := range models {
+			f.addOptions(flags, model.Options)
+		}
+	})
+	group(cmd, "Optimizer (defaults come from the model)", func(flags *pflag.FlagSet) { f.addOptions(flags, opt.Options()) })
+}
+
+func (f *modelFlags) addOptions(flags *pflag.FlagSet, options []gb.Flag) {
+	for _, option := range options {
+		name, value, usage := option.Flag()
+		kind := optionKind(value)
+		if flag := flags.Lookup(name); flag != nil {
+			if shared, ok := flag.Value.(*checkedFlag); ok && shared.kind != kind {
+				shared.kind, flag.NoOptDefVal = "VALUE", ""
+			}
+			continue
+		}
+		flag := flags.VarPF(&checkedFlag{kind: kind, parse: func(text string) error {
+			f.given[name] = text
+			return nil
+		}}, name, "", strings.TrimSpace(usage+f.describeDefaults(name)))
+		if kind == "bool" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+func optionKind(value any) string {
+	switch value.(type) {
+	case int:
+		return "N"
+	case float64:
+		return "X"
+	case bool:
+		return "bool"
+	}
+	return "TEXT"
+}
+
+// describeDefaults gives, for example, " (resnet, vgg-center: 16; cnn: 32)".
+func (f *modelFlags) describeDefaults(name string) string {
+	var values, parts []string
+	users := map[string][]string{}
+	for _, model := range f.models {
+		if value, ok := findOption(model.Options, name); ok {
+			text := fmt.Sprint(value)
+			if users[text] == nil {
+				values = append(values, text)
+			}
+			users[text] = append(users[text], model.Name)
+		}
+	}
+	if len(values) == 0 {
+		return ""
+	}
+	if len(users[values[0]]) == len(f.models) {
+		return " (default " + values[0] + ")"
+	}
+	for _, value := range values {
+		parts = append(parts, strings.Join(users[value], ", ")+": "+value)
+	}
+	return " (" + strings.Join(parts, "; ") + ")"
+}
+
+func findOption(options []gb.Flag, name string) (defaultValue any, ok bool) {
+	for _, option := range options {
+		if its, value, _ := option.Flag(); its == name {
+			return value, true
+		}
+	}
+	return nil, false
+}
+
+// chosen returns the model, if the options given are its own and of the right types.
+func (f *modelFlags) chosen() (gb.Definition, error) {
+	model := f.models[slices.IndexFunc(f.models, func(m gb.Definition) bool { return m.Name == f.name })]
+	for _, name := range slices.Sorted(maps.Keys(f.given)) {
+		var reason string
+		if value, ok := findOption(slices.Concat(model.Options, opt.Options()), name); ok {
+			reason = typeProblem(value, f.given[name])
+		} else {
+			reason = fmt.Sprintf("it is an option of %s, and the model is %s", orList(f.modelsWith(name)), model.Name)
+		}
+		if reason != "" {
+			return model, &program.OptionError{Name: name, Value: f.given[name], Reason: reason}
+		}
+	}
+	return model, nil
+}
+
+func (f *modelFlags) modelsWith(option string) (names []string) {
+	for _, model := range f.models {
+		if _, ok := findOption(model.Options, option); ok {
+			names = append(names, model.Name)
+		}
+	}
+	return names
+}
+
+func typeProblem(defaultValue any, text string) string {
+	switch defaultValue.(type) {
+	case int:
+		if _, err := strconv.Atoi(text); err != nil {
+			return "it must be a whole number"
+		}
+	case float64:
+		if x, err := strconv.ParseFloat(text, 64); err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+			return "it must be a finite number, such as 0.01"
+		}
+	case bool:
+		if _, err := strconv.ParseBool(text); err != nil {
+			return "it must be true or false"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
+)
+
+func (a *app) newModelsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "models",
+		Short: "List the models and their defaults",
+		Long: `List the models, each with its own flags and their defaults. The first is the default model.
+The graph command shows a model's layers and counts its parameters.`,
+		Example: "  train models",
+		Args:    refuseArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			for _, model := range a.models {
+				fmt.Fprintf(table, "%s\t%s\n", pointfmt.Printable(model.Name), pointfmt.Printable(model.About))
+				fmt.Fprintf(table, "\t  %s\n", shellCommand(defaultFlags(model)...))
+			}
+			return table.Flush()
+		},
+	}
+}
+
+// defaultFlags spells a model's defaults out as flags that would give the same.
+func defaultFlags(model gb.Definition) []string {
+	words := []string{"--batch-size", fmt.Sprint(cmp.Or(model.BatchSize, defaultBatchSize))}
+	if model.Flip {
+		words = append(words, "--flip")
+	}
+	if model.Shift > 0 {
+		words = append(words, "--shift", fmt.Sprint(model.Shift))
+	}
+	for _, option := range model.Options {
+		name, value, _ := option.Flag()
+		pair := []string{"--" + name, fmt.Sprint(value)}
+		if optionKind(value) == "bool" {
+			pair = []string{strings.Join(pair, "=")}
+		}
+		words = append(words, pair...)
+	}
+	return words
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/graphtrain/graphtrain/engine"
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+)
+
+func (a *app) newTrainCommand() *cobra.Command {
+	var flags stepFlags
+	cmd := &cobra.Command{
+		Use:   strings.ReplaceAll(a.name, " ", "_"), // cobra takes the first word
+		Short: "Train a model",
+		Long: `Train a model, and record all that it declares for TensorBoard.
+The same command on the same --logdir resumes the run exactly.
+
+A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
+--config file. The command line wins over variables, and they over the file.`,
+		Example: fmt.Sprintf(`  train --model %s --epochs 10
+  train --data photos/ --logdir runs/photos --early-stop 3
+  train --config job.yaml --log-format json`, a.models[0].Name),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
+	}
+	c := &flags.config
+	c.Epochs, c.EvalEvery, c.Keep, c.PlateauFactor = 10, 1, 3, 0.1
+	group(cmd, "Run", func(f *pflag.FlagSet) {
+		f.Var(whole(&c.Epochs, 1, 1<<30), "epochs", "length of the run")
+		f.StringVar(&c.Dir, "logdir", "", "the run's `directory` (default: a new runs/MODEL-TIME)")
+		f.Var(atLeast(&c.MaxSteps, 1), "max-steps", "stop at this step, and leave the schedule as it is")
+		f.Var(atLeast(&c.EvalEvery, 1), "eval-every", "epochs between evaluations; the last is always evaluated")
+		f.Var(stepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval), "checkpoint-every", "steps, or a duration such as 10m, between checkpoints; one also ends each epoch")
+		f.Var(atLeast(&c.Keep, 1), "keep", "recent checkpoints to keep, besides the best")
+		f.StringVar(&c.InitFrom, "init-from", "", "start from the weights in this `path`: a run, or an .npz file")
+		f.Var(atLeast(&c.ProfileStep, 1), "profile", "trace this step, and print its costliest ops")
+	})
+	flags.register(cmd, a.models)
+	group(cmd, "Best checkpoint, early stopping and plateaus", func(f *pflag.FlagSet) {
+		f.StringVar(&c.Monitor, "monitor", "", "the `tag` to judge by; min:TAG or max:TAG says which way is better (default: accuracy, else loss)")
+		f.Var(notNegative(&c.MinDelta), "min-delta", "the least change that counts as an improvement")
+		f.Var(atLeast(&c.EarlyStop, 0), "early-stop", "end the run after this many evaluations without an improvement")
+		f.Var(atLeast(&c.Plateau, 0), "plateau", "lower the learning rate after this many evaluations without an improvement")
+		f.Var(decimal(&c.PlateauFactor, "above 0 and below 1", func(x float64) bool { return x > 0 && x < 1 }),
+			"plateau-factor", "what --plateau multiplies the learning rate by")
+	})
+	return cmd
+}
+
+func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
+	model, config, err := flags.resolve(cmd.Flags())
+	if err != nil {
+		return err
+	}
+	// An unset shell variable must not quietly train on the sample, or start a run that cannot be found again.
+	for name, value := range map[string]string{"logdir": config.Dir, "data": flags.data.source} {
+		if value == "" && cmd.Flags().Changed(name) {
+			return usageErrorf("%s is empty; give a path, or leave it out", a.describeFlag(name))
+		}
+	}
+	surviveClosedPipes()
+	set, err := flags.openData(cmd)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	for _, note := range set.Notes {
+		a.console.note(note)
+	}
+	config.Train, config.Eval = set.Train, set.Eval
+	config.Origin = &engine.Origin{Source: absoluteSource(flags.data.source), Options: flags.data.options}
+	config.Origin.Options.EvalData = absoluteSource(flags.data.options.EvalData)
+	return a.runTraining(cmd.Context(), model, config)
+}
+
+func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Config) error {
+	report := &trainingReport{console: a.console, config: config}
+	config.OnStep, config.OnEpoch, config.OnNote = report.step, report.epoch, a.console.note
+	run, err := engine.OpenWith(ctx, model, config)
+	if err != nil {
+		return err
+	}
+	report.begin(run.Status())
+
+	announced := make(chan struct{})
+	stopAnnouncing := context.AfterFunc(ctx, func() {
+		defer close(announced)
+		a.console.progress("stopping", "Stopping after this step, with a checkpoint. A second signal exits at once.", nil)
+	})
+	err = run.Train(ctx)
+	if !stopAnnouncing() {
+		<-announced
+	}
+	stopped := errors.Is(err, context.Canceled)
+	if closing := run.Close(); closing != nil && stopped {
+		return closing // a stop that was not saved is a failure
+	} else if closing != nil {
+		return errors.Join(err, closing)
+	}
+	status := run.Status()
+	if stopped {
+		report.stopped(status, ctx.Err() == nil, a.resumeCommand(config.Dir, status.Dir))
+	} else if err == nil {
+		report.end(status)
+	}
+	return err
+}
+
+func (a *app) resumeCommand(givenDir, dir string) string {
+	words := append([]string{os.Args[0]}, a.args...)
+	if givenDir == "" {
+		words = append(words, "--logdir", dir)
+	}
+	return shellCommand(words...)
+}
+
+// absoluteSource lets a run find its data from any directory. Names such as "mnist" stay as they are.
+func absoluteSource(source string) string {
+	if _, err := os.Stat(source); err == nil || strings.ContainsAny(source, "*?[") {
+		if absolute, err := filepath.Abs(source); err == nil {
+			return absolute
+		}
+	}
+	return source
+}

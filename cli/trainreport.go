@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
+)
+
+const (
+	barInterval  = 100 * time.Millisecond
+	lineInterval = 15 * time.Second
+	costliestOps = 12
+)
+
+// trainingReport tells a person, or a log, how training goes. Workers other than the chief only say that they start and stop.
+type trainingReport struct {
+	console *console
+	config  engine.Config
+	first   engine.Status
+
+	began, epochBegan, shown time.Time
+	// whole spans this process's steps, with the evaluations between them; current spans the current epoch's.
+	whole, current pace
+	loss           runningMean
+	profiled       bool
+}
+
+func (r *trainingReport) chief() bool { return r.first.Worker == 0 }
+
+func (r *trainingReport) totalSteps() int { return r.config.Epochs * r.first.StepsPerEpoch }
+
+func (r *trainingReport) lastStep() int {
+	if r.config.MaxSteps > 0 {
+		return min(r.config.MaxSteps, r.totalSteps())
+	}
+	return r.totalSteps()
+}
+
+func (r *trainingReport) begin(s engine.Status) {
+	now, c := time.Now(), r.config
+	r.first, r.began, r.epochBegan, r.shown = s, now, now, now
+	dir := pointfmt.Printable(s.Dir)
+	text := fmt.Sprintf("Training %s (%s parameters) on %s", c.Name, withCommas(s.Parameters), s.Machine)
+	if s.Workers > 1 {
+		text += fmt.Sprintf(", as worker %d of %d", s.Worker, s.Workers)
+	}
+	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", counted(c.Epochs, "epoch"), counted(s.StepsPerEpoch, "step"), c.BatchSize, dir)
+	switch {
+	case s.Finished:
+		text = fmt.Sprintf("The run in %s is already finished.", dir)
+		if !s.StoppedEarly {
+			text += " More --epochs would extend it."
+		}
+	case c.MaxSteps > 0 && s.Step >= c.MaxSteps:
+		text = fmt.Sprintf("The run in %s is already at step %d, and --max-steps is %d.", dir, s.Step, c.MaxSteps)
+	case s.Step > 0:
+		text += fmt.Sprintf("\nResuming after step %d, in epoch %d", s.Step, s.Epoch+1)
+	}
+	r.console.progress("start", text, fields{
+		"model": c.Name, "logdir": s.Dir, "parameters": s.Parameters, "machine": s.Machine, "worker": s.Worker, "workers": s.Workers,
+		"step": s.Step, "epochs": c.Epochs, "steps_per_epoch": s.StepsPerEpoch, "finished": s.Finished,
+	})
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return withCommas(n) + " " + noun
+}
+
+func (r *trainingReport) step(_ *engine.Run, s engine.StepResult) error {
+	if !r.chief() {
+		return nil
+	}
+	now := time.Now()
+	r.whole.add(now, s.Examples)
+	r.current.add(now, s.Examples)
+	r.loss.add(s.Loss)
+	if s.Profile != nil {
+		r.profile(s.Step, s.Profile)
+	}
+	perEpoch := r.first.StepsPerEpoch
+	epochEnds := s.Step%perEpoch == 0
+	if bar := r.console.hasBar(); bar && (now.Sub(r.shown) >= barInterval || epochEnds || r.whole.steps == 1) {
+		r.console.drawBar(r.position(s).bar(r.console.columns() - 1)) // a full line would wrap
+		r.shown = now
+	} else if !bar && now.Sub(r.shown) >= lineInterval && !epochEnds {
+		p := r.position(s)
+		r.console.progress("progress", p.line(), fields{
+			"epoch": s.Epoch, "step": s.Step, "loss": p.loss, "examples_per_sec": p.rate, "seconds_left": p.secondsLeft,
+		})
+		r.shown = now
+	}
+	return nil
+}
+
+func (r *trainingReport) position(s engine.StepResult) position {
+	c, perEpoch := r.config, r.first.StepsPerEpoch
+	p := position{
+		epoch: s.Epoch, epochs: c.Epochs, step: (s.Step-1)%perEpoch + 1, steps: perEpoch,
+		loss: r.loss.value, rate: r.current.rate(), secondsLeft: r.whole.secondsPerStep() * float64(r.lastStep()-s.Step),
+	}
+	p.evaluating = c.Eval != nil && (s.Step == r.lastStep() || (p.step == perEpoch && s.Epoch%c.EvalEvery == 0))
+	return p
+}
+
+func (r *trainingReport) epoch(_ *engine.Run, e engine.EpochResult) error {
+	if !r.chief() {
+		return nil
+	}
+	now := time.Now()
+	seconds, rate := now.Sub(r.epochBegan).Seconds(), r.current.rate()
+	parts := []string{epochLabel(e.Epoch, r.config.Epochs), "train " + r.headline(e.Train)}
+	if e.Eval != nil {
+		parts = append(parts, "test "+r.headline(e.Eval))
+	}
+	if rate > 0 {
+		parts = append(parts, withCommas(int(rate))+"/s")
+	}
+	r.console.result("epoch", strings.Join(append(parts, shortDuration(seconds)), "  "), fields{
+		"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds, "examples_per_sec": rate,
+	})
+	r.current, r.epochBegan, r.shown = pace{}, now, now
+	return nil
+}
+
+// headline gives the loss, and the one or two values that say most beside it.
+func (r *trainingReport) headline(values map[string]float64) string {
+	tags := []string{"loss"}
+	for _, tag := range []string{"accuracy", "mae"} {
+		if _, ok := values[tag]; ok && len(tags) == 1 {
+			tags = append(tags, tag)
+		}
+	}
+	if _, ok := values[r.first.Monitor]; ok && !slices.Contains(tags, r.first.Monitor) {
+		tags = append(tags, r.first.Monitor)
+	}
+	return describeValues(values, tags, " ")
+}
+
+func describeValues(values map[string]float64, tags []string, separator string) string {
+	parts := make([]string, len(tags))
+	for i, tag := range tags {
+		parts[i] = pointfmt.Printable(tag) + " " + shortNumber(values[tag])
+	}
+	return strings.Join(parts, separator)
+}
+
+func (r *trainingReport) profile(step int, p *engine.Profile) {
+	r.profiled = true
+	var total time.Duration
+	var ops []fields
+	for _, op := range p.Ops {
+		total += op.Time
+		ops = append(ops, fields{"op": op.Op, "count": op.Count, "seconds": op.Time.Seconds()})
+	}
+	text := fmt.Sprintf("The costliest ops of step %d:\n  %9s  %5s  %5s  op", step, "ms", "share", "count")
+	for _, op := range p.Ops[:min(len(p.Ops), costliestOps)] {
+		text += fmt.Sprintf("\n  %9.3f  %4.1f%%  %5d  %s", op.Time.Seconds()*1000, 100*float64(op.Time)/float64(max(total, 1)), op.Count, op.Op)
+	}
+	text += "\nThe trace, for Perfetto or chrome://tracing: " + pointfmt.Printable(p.File)
+	r.console.result("profile", text, fields{"step": step, "file": p.File, "ops": ops})
+}
+
+func (r *trainingReport) stopped(s engine.Status, byPeer bool, resume string) {
+	text := fmt.Sprintf("Stopped at step %d of %d", s.Step, r.totalSteps())
+	if byPeer {
+		text += ", because another worker got a signal"
+	}
+	r.console.progress("stopped", text+". To resume:\n  "+resume, fields{"step": s.Step, "logdir": s.Dir})
+}
+
+func (r *trainingReport) end(s engine.Status) {
+	if !r.chief() {
+		r.console.note(fmt.Sprintf("Worker %d is done at step %d. The chief has the results.", s.Worker, s.Step))
+		return
+	}
+	if step := r.config.ProfileStep; step > 0 && !r.profiled {
+		r.console.note(fmt.Sprintf("warning: nothing was profiled: --profile is %d, but training went from step %d to step %d", step, r.first.Step, s.Step))
+	}
+	seconds := time.Since(r.began).Seconds()
+	text := fmt.Sprintf("Finished %s (%s)", counted(s.Epoch, "epoch"), counted(s.Step, "step"))
+	if s.StoppedEarly {
+		text = fmt.Sprintf("Stopped early after %s, as %s no longer improved", counted(s.Epoch, "epoch"), pointfmt.Printable(s.Monitor))
+	} else if !s.Finished {
+		text = fmt.Sprintf("Reached --max-steps at step %d of %d", s.Step, r.totalSteps())
+	}
+	if s.Step > r.first.Step {
+		text += ", in " + shortDuration(seconds)
+	}
+	name, values := "Test", s.Eval
+	if values == nil {
+		name, values = "Training", s.Train
+	}
+	if values != nil {
+		text += fmt.Sprintf("\n%s: %s", name, describeValues(values, slices.Sorted(maps.Keys(values)), ", "))
+	}
+	result := fields{
+		"logdir": s.Dir, "step": s.Step, "epoch": s.Epoch, "finished": s.Finished, "stopped_early": s.StoppedEarly,
+		"train": s.Train, "eval": s.Eval, "seconds": seconds,
+	}
+	if s.BestEpoch > 0 {
+		result["monitor"], result["best_epoch"], result["best_value"] = s.Monitor, s.BestEpoch, s.BestValue
+		text += fmt.Sprintf("\nBest: %s %s, in epoch %d", pointfmt.Printable(s.Monitor), shortNumber(s.BestValue), s.BestEpoch)
+	}
+	r.console.result("result", text+"\nTo see the curves:\n  "+tensorBoardCommand(s.Dir), result)
+}
+
+func tensorBoardCommand(dir string) string {
+	if strings.HasPrefix(dir, "-") || strings.HasPrefix(dir, "~") { // TensorBoard would read a flag, or a home
+		dir = "./" + dir
+	}
+	return shellCommand("tensorboard", "--logdir", dir)
+}
