@@ -23,6 +23,7 @@ func Apply(g *ir.Graph, keep map[string]bool) error {
 		r.activationGradientBeforePooling,
 		r.convGradients,
 		r.conv,
+		r.recomputeNorm,
 		r.matMul,
 		r.activationGradient,
 		r.biasGradient,

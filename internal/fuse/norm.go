@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/ir"
@@ -118,4 +119,29 @@ func (r *rewriter) batchNormGradient(g, norm *ir.Node) {
 func (r *rewriter) isActivationGradientOf(n, norm *ir.Node) bool {
 	slope, ok := slopeOf(n, "Grad")
 	return ok && slope == norm.Attrs["slope"].GetF() && n.Inputs[1] == norm.Out(0) && r.removable(n)
+}
+
+// recomputeNorm makes a batch norm's output again when a convolution's gradient needs it, instead of holding it
+// from the forward pass. That takes one pass over the norm's input, which the norm's own gradient holds anyway.
+func (r *rewriter) recomputeNorm(n *ir.Node) {
+	if n.Op != "GraphtrainConvGrad" {
+		return
+	}
+	y := n.Inputs[0]
+	norm := y.Node
+	if norm.Op != "GraphtrainBatchNorm" || norm.Attrs["residuals"].GetI() > 0 || r.keep[norm.Name] || len(r.readers[norm.Out(savedMean)]) == 0 {
+		return
+	}
+	if slices.ContainsFunc(r.readers[y], func(reader *ir.Node) bool {
+		return reader != n && reader.Op != "GraphtrainConv" && reader.Op != "Shape"
+	}) {
+		return // something else may hold it just as long
+	}
+	again := r.graph.Add(&ir.Node{
+		Name: n.Name + "/input", Op: "GraphtrainBatchNormInference", Attrs: maps.Clone(norm.Attrs), Outputs: []ir.Type{y.Type()},
+		Control: []*ir.Node{n.Inputs[2].Node}, Device: n.Device, Stage: n.Stage,
+	})
+	r.awaited[again.Control[0]] = true
+	r.setInputs(again, slices.Concat(norm.Inputs, []ir.Value{norm.Out(savedMean), norm.Out(savedVariance)})...)
+	r.setInputs(n, again.Out(0), n.Inputs[1], n.Inputs[2])
 }

@@ -84,6 +84,15 @@ func TestTwoBatchNormsIntoOneSum(t *testing.T) {
 		uses("+BatchNorm", "+BatchNorm", "Mul", "+ResidualNormGrad", "+BatchNormGrad")
 }
 
+func TestBatchNormIsRecomputedForAConvGradient(t *testing.T) {
+	g, s := kerneltest.New(t), square(3, 9, 12, 3, 1)
+	norm, normGradient := trainNorm(g, computed(g, s.in()...), 12)
+	x, reluGradient := activate(g, "Relu", norm.Out(0))
+	y, dx, dw := convWithGradients(g, s, x, g.Input(s.filter(16)...), computed(g, s.out(16)...))
+	compare(g, y, dw, normGradient(reluGradient(dx)).Out(0)).
+		uses("Neg", "Neg", "+BatchNorm", "+Conv", "+BatchNormInference", "+ConvGrad", "+BatchNormGrad")
+}
+
 func TestBatchNormOfOneValueForEachChannel(t *testing.T) {
 	g := kerneltest.New(t)
 	norm, _ := trainNorm(g, g.Input(1, 1, 1, 9), 9)
