@@ -130,7 +130,7 @@ func (a *app) newRootCommand() *cobra.Command {
 	}
 
 	addCommands(root, "Models", a.newModelsCommand(), a.newGraphCommand(), a.newBenchCommand(), newDataCommand())
-	addCommands(root, "Runs", newScalarsCommand(), newPlotCommand())
+	addCommands(root, "Runs", newScalarsCommand(), newPlotCommand(), newEvalCommand(), newPredictCommand(), newExportCommand())
 	addCommands(root, "Set-up", newSetupCommand(), newDoctorCommand())
 	root.SetHelpCommandGroupID("Set-up")
 	root.SetCompletionCommandGroupID("Set-up")
