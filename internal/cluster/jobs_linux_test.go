@@ -139,6 +139,32 @@ func TestAJobResumesExactlyAfterEachKindOfTrouble(t *testing.T) {
 	assert.Equal(t, curves(t, wantDir), curves(t, spec.Dir))
 }
 
+func TestTheTrainCommandStopsOnSIGTERMToAWorkerAndResumes(t *testing.T) {
+	t.Parallel()
+	command := func(dir string, more ...string) task {
+		return task{Args: append([]string{"--model", "mlp", "--hidden", "8", "--epochs", "1000", "--threads", "1", "--device", "cpu", "--logdir", dir}, more...)}
+	}
+	dir, wantDir := t.TempDir(), t.TempDir()
+	workers := startJob(t, 2, command(dir, "--checkpoint-every", "3"))
+	workers[0].await(func() bool {
+		_, err := os.Stat(filepath.Join(dir, "checkpoints", "checkpoint"))
+		return err == nil
+	})
+	require.NoError(t, workers[1].cmd.Process.Signal(syscall.SIGTERM))
+	for _, w := range workers {
+		w.exits(128 + int(syscall.SIGTERM))
+	}
+
+	limit := fmt.Sprint(lastCheckpoint(t, dir).Loop.Step + 5)
+	for _, dir := range []string{dir, wantDir} {
+		for _, w := range startJob(t, 2, command(dir, "--max-steps", limit)) {
+			w.exits(0)
+		}
+	}
+	assert.Equal(t, lastCheckpoint(t, wantDir).Tensors, lastCheckpoint(t, dir).Tensors)
+	assert.Equal(t, curves(t, wantDir), curves(t, dir))
+}
+
 func TestASlowChiefIsNotTakenForDead(t *testing.T) {
 	t.Parallel()
 	spec := runSpec{Dir: "run", Epochs: 1, BatchSize: batchSize}

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/graphtrain/graphtrain/cli"
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -23,8 +24,9 @@ import (
 	"github.com/graphtrain/graphtrain/models"
 )
 
-// task is what a worker process does: a function from programs, or else some runs, one after another.
+// task is what a worker process does: the `train` command, a function from programs, or some runs, one after another.
 type task struct {
+	Args    []string
 	Program string
 	Runs    []runSpec
 }
@@ -56,6 +58,10 @@ func workerMain(encoded string) int {
 	}()
 	var t task
 	err := json.Unmarshal([]byte(encoded), &t)
+	if t.Args != nil {
+		os.Args = append([]string{"train"}, t.Args...)
+		cli.Main(models.All()...)
+	}
 	if program := programs[t.Program]; program != nil {
 		err = program()
 	}
