@@ -83,7 +83,7 @@ func TestAStrayLabelIsOutOfRangeButSparseLabelsAreClasses(t *testing.T) {
 }
 
 func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
-	labels, images, archive := idx([]byte{0, 1}, 2), idx([]byte("abcdefgh"), 2, 2, 2), fixture(t, "numpy/keras.npz")
+	labels, images, archive := idx([]byte{0, 1}, 2), idx([]byte("abcdefgh"), 2, 2, 2), fixture(t, "arrays/keras.npz")
 	for want, tree := range map[string]files{
 		"no data found":                    {"README": "hello"},
 		"images have no labels":            {"1.png": flatPNG(2, 2, 1)},
@@ -97,8 +97,8 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"compressed data ends early":       {"images.idx.gz": strings.TrimRight(gzipped(images), "\x00"), "labels.idx": labels},
 		"not an IDX file":                  {"images.idx": "<html>", "labels.idx": labels},
 		"the data set is empty":            {"images.idx": idx(nil, 0, 2, 2), "labels.idx": idx(nil, 0)},
-		"pickled Python objects":           {"x.npy": fixture(t, "numpy/objects.npy"), "y.npy": ""},
-		"structured arrays":                {"x.npy": fixture(t, "numpy/structured.npy"), "y.npy": ""},
+		"pickled Python objects":           {"x.npy": fixture(t, "arrays/objects.npy"), "y.npy": ""},
+		"structured arrays":                {"x.npy": fixture(t, "arrays/structured.npy"), "y.npy": ""},
 		"archive is cut short":             {"a.npz": archive[:len(archive)/2]},
 		"checksum error":                   {"a.npz": strings.Replace(archive, "ABCD", "abcd", 1)},
 		"whole number of CIFAR-10":         {"data_batch_1.bin": cifarBatch("\x00")[1:]},
@@ -207,7 +207,7 @@ func TestBoastfulHeadersAreRefusedUnderAMemoryCap(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	tftest.Load(f)
 	f.Setenv(download.CacheEnvVar, f.TempDir())
-	for _, name := range []string{"numpy/keras.npz", "numpy/floats.npz", "tfrecord/raw.tfrecord.gz", "tfrecord/sharded/train-00000-of-00002"} {
+	for _, name := range []string{"arrays/keras.npz", "arrays/floats.npz", "tfrecord/raw.tfrecord.gz", "tfrecord/sharded/train-00000-of-00002"} {
 		f.Add([]byte(fixture(f, name)))
 	}
 	f.Add([]byte(strings.Replace(cleanTable, "kind", "label", 1)))

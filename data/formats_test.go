@@ -44,11 +44,11 @@ func TestEmbeddedSample(t *testing.T) {
 
 func TestFilesWrittenByNumPyAndTensorFlow(t *testing.T) {
 	for name, classes := range map[string][]string{
-		"numpy/unnamed.npz":        {"0", "1", "2"},
-		"numpy/channels-first.npz": {"ant", "bee", "cat"},
-		"tfrecord/raw.tfrecord.gz": {"0", "1", "2"},
-		"tfrecord/sharded":         {"0", "1", "2"},
-		"tfrecord/sharded/train-*": {"0", "1", "2"},
+		"arrays/unnamed.npz":        {"0", "1", "2"},
+		"arrays/channels-first.npz": {"ant", "bee", "cat"},
+		"tfrecord/raw.tfrecord.gz":  {"0", "1", "2"},
+		"tfrecord/sharded":          {"0", "1", "2"},
+		"tfrecord/sharded/train-*":  {"0", "1", "2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			set := open(t, fixtures+name, Options{EvalData: fixtures + name})
@@ -61,22 +61,22 @@ func TestFilesWrittenByNumPyAndTensorFlow(t *testing.T) {
 }
 
 func TestKerasLayout(t *testing.T) {
-	set := open(t, fixtures+"numpy/keras.npz", Options{})
+	set := open(t, fixtures+"arrays/keras.npz", Options{})
 	assert.Equal(t, counting(12*30), all(t, set.Train, "image"))
 	assert.Equal(t, counting(4*30), all(t, set.Eval, "image"))
 	flipped := LoaderConfig{BatchSize: 12, Augment: Augment{Flip: true}}
 	assert.Equal(t, counting(12*30), collect(t, set.Train, "image", flipped, 1, 0), "they may be digits")
 
-	named := open(t, fixtures+"numpy/keras.npz", Options{Classes: []string{"x", "y", "z"}})
+	named := open(t, fixtures+"arrays/keras.npz", Options{Classes: []string{"x", "y", "z"}})
 	assert.NotEqual(t, counting(12*30), collect(t, named.Train, "image", flipped, 1, 0))
-	assert.Equal(t, 4, openEval(t, fixtures+"numpy/keras.npz", named.Train.Schema()).Eval.Len())
+	assert.Equal(t, 4, openEval(t, fixtures+"arrays/keras.npz", named.Train.Schema()).Eval.Len())
 }
 
 func TestFloatImagesAndByteImagesMeetOnOneScale(t *testing.T) {
-	floats := open(t, fixtures+"numpy/floats.npz", Options{}).Train.Schema()
+	floats := open(t, fixtures+"arrays/floats.npz", Options{}).Train.Schema()
 	assert.Equal(t, []string{"ant", "bee", "été"}, floats.Classes)
-	bytes := open(t, fixtures+"numpy/unnamed.npz", Options{}).Train.Schema()
-	assert.Equal(t, counting(12*90), all(t, openInputs(t, bytes, fixtures+"numpy/floats.npz"), "image"))
+	bytes := open(t, fixtures+"arrays/unnamed.npz", Options{}).Train.Schema()
+	assert.Equal(t, counting(12*90), all(t, openInputs(t, bytes, fixtures+"arrays/floats.npz"), "image"))
 	assert.Equal(t, slices.Repeat([]float32{0.2}, 90), all(t, openInputs(t, floats, writeFile(t, "a.png", flatPNG(9, 9, 51))), "image"))
 	floats.White = 0
 	_, err := OpenInputs(t.Context(), []string{fixtures + "images/grey.png"}, floats, Options{})
@@ -84,7 +84,7 @@ func TestFloatImagesAndByteImagesMeetOnOneScale(t *testing.T) {
 }
 
 func TestNamedInputsAndLabels(t *testing.T) {
-	path := fixtures + "numpy/regression.npz"
+	path := fixtures + "arrays/regression.npz"
 	_, err := Open(t.Context(), path, Options{})
 	require.ErrorContains(t, err, "rooms, price, age holds the inputs: name it with --input")
 	set := open(t, path, Options{Input: "rooms", Label: "price", EvalData: path})
@@ -278,7 +278,7 @@ func TestEveryFormatGivesTheSameBatchesWhateverTheCacheAndWorkers(t *testing.T) 
 		photos[fmt.Sprintf("%c/%s", "ab"[i%2], name)] = fixture(t, "images/"+name)
 	}
 	for _, source := range []string{
-		photos.write(t), cifar10Files().write(t), fixtures + "tfrecord/sharded", fixtures + "numpy/floats.npz",
+		photos.write(t), cifar10Files().write(t), fixtures + "tfrecord/sharded", fixtures + "arrays/floats.npz",
 		writeFile(t, "t.csv.gz", gzipped("x,label\n"+lines(30, func(i int) string { return fmt.Sprintf("%d,%d", i, i%2) }))),
 	} {
 		cached, streamed := open(t, source, Options{}), open(t, source, Options{CacheMB: -1})
@@ -311,7 +311,7 @@ func TestDataLargerThanTheCacheStreams(t *testing.T) {
 }
 
 func TestClosedAndCancelled(t *testing.T) {
-	set := open(t, fixtures+"numpy/keras.npz", Options{})
+	set := open(t, fixtures+"arrays/keras.npz", Options{})
 	into := Batch{"image": Zeros(Uint8, 6, 5, 1), "label": Scalar(int32(0))}
 	require.NoError(t, set.Train.Read(1, into))
 	assert.Equal(t, []int32{1}, Values[int32](into["label"]))

@@ -38,7 +38,7 @@ func Draw(cells []Cell) (*image.RGBA, error) {
 		return nil, err
 	}
 	// Small images grow by a whole factor, so that their pixels can be counted.
-	size, scaler := cells[0].Image.Bounds().Size(), xdraw.Interpolator(xdraw.NearestNeighbor)
+	size, scaler := cells[0].Image.Bounds().Size(), xdraw.NearestNeighbor
 	if longer := max(size.X, size.Y); longer <= cellSide {
 		size = size.Mul((cellSide + longer/2) / longer)
 	} else {

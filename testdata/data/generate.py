@@ -101,7 +101,7 @@ def counting(*shape: int) -> NDArray[np.uint8]:
 
 
 def write_arrays() -> None:
-    folder = HERE / "numpy"
+    folder = HERE / "arrays"
     folder.mkdir(exist_ok=True)
     for name in ["u1", "i1", "u2", "i4", "i8", "f2", "f4", "f8"]:
         np.save(folder / f"type-{name}.npy", counting(3, 2, 4).astype(name))
@@ -168,10 +168,7 @@ def write_records() -> None:
     save("sharded/train-00001-of-00002", encoded[6:], "GZIP")
     save("sharded/validation-00000-of-00001", encoded[:4])
     size = {"height": [6], "width": [5], "depth": [3]}
-    raw = [
-        {"image_raw": image.tobytes(), "label": [i % 3], **size}
-        for i, image in enumerate(images)
-    ]
+    raw = [{"image_raw": image.tobytes(), "label": [i % 3], **size} for i, image in enumerate(images)]
     save("raw.tfrecord.gz", raw, "GZIP")
     vectors = [
         {"readings": row.astype(float).tolist(), "kind": b"ab"[i % 2 :][:1], "id": [i]}

@@ -24,7 +24,7 @@ func stream(t *testing.T, contents []byte) *store.Stream {
 
 func fixtures(t testing.TB, pattern string) map[string][]byte {
 	t.Helper()
-	paths, err := filepath.Glob("../../../testdata/data/numpy/" + pattern)
+	paths, err := filepath.Glob("../../../testdata/data/arrays/" + pattern)
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	contents := map[string][]byte{}

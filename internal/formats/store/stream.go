@@ -12,6 +12,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 )
@@ -53,15 +54,19 @@ func (p *Pool) OpenFile(path string) (*os.File, int64, error) {
 // OpenRegular opens a file and returns its size. It refuses pipes and devices, which could block for ever.
 // Its errors do not repeat the path.
 func OpenRegular(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
+	// Opening first saves a second walk of the path, and O_NONBLOCK keeps a pipe from blocking that.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, 0, Cause(err)
 	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, errors.New("not a regular file")
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("not a regular file")
 	}
-	f, err := os.Open(path)
-	return f, info.Size(), Cause(err)
+	if err != nil {
+		return nil, 0, errors.Join(Cause(err), f.Close())
+	}
+	return f, info.Size(), nil
 }
 
 // Cause strips the operation and the path from a file system's error.

@@ -36,6 +36,11 @@ func parseNumber(cell string, mark byte) (float64, bool) {
 	if value, ok := parseDigits(cell); ok {
 		return value, true
 	}
+	if mark != comma && isPlain(cell) {
+		if value, ok := parsePlain(cell); ok {
+			return value, true
+		}
+	}
 	cell = width.Fold.String(cell)
 	if mark == comma {
 		cell = strings.Map(swapMarks, cell)
@@ -84,8 +89,19 @@ func parseDigits(cell string) (float64, bool) {
 	return float64(value), len(cell) > 0 && len(cell) < 16
 }
 
+// isPlain reports whether a cell has only the characters of a number as programs write it.
+func isPlain(cell string) bool {
+	for i := range len(cell) {
+		if c := cell[i]; c-'0' > 9 && c != '.' && c != '-' && c != '+' && c|0x20 != 'e' {
+			return false
+		}
+	}
+	return cell != ""
+}
+
+// parsePlain is strconv.ParseFloat without Go's own spellings, 0x1p3 and 1_000.
 func parsePlain(text string) (float64, bool) {
-	if text == "" || strings.ContainsAny(text, "xX_") {
+	if text == "" || !isPlain(text) && strings.ContainsAny(text, "xX_") {
 		return 0, false
 	}
 	value, err := strconv.ParseFloat(text, 64)
@@ -127,16 +143,15 @@ const (
 
 func readingOf(cell string) reading {
 	_, withPoint := parseNumber(cell, point)
-	at := strings.IndexAny(cell, ".,．，")
-	if at < 0 {
+	// The common case is spared a second parse: only a point before exactly three digits could be grouping them.
+	if whole, fraction, found := strings.Cut(cell, "."); withPoint && found && isPlain(cell) && (len(fraction) != 3 || whole == "0" || whole == "-0") {
+		return pointOnly
+	}
+	if !strings.ContainsAny(cell, ".,．，") {
 		if withPoint {
 			return eitherMark
 		}
 		return notNumber
-	}
-	// The common case, spared the second parse: a point that cannot be grouping digits.
-	if _, short := parseDigits(cell[at+1:]); withPoint && short && cell[at] == point && len(cell)-at != 4 {
-		return pointOnly
 	}
 	switch _, withComma := parseNumber(cell, comma); {
 	case withPoint && withComma:
