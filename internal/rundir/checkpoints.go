@@ -148,7 +148,7 @@ func (d *Dir) removeUnlisted(listed []string) {
 // checkpoints lists the run's checkpoints, oldest first. If the list is lost or damaged, it goes by the files.
 func (d *Dir) checkpoints() (names, warnings []string, err error) {
 	dir := filepath.Join(d.Path, checkpointDir)
-	text, err := os.ReadFile(filepath.Join(dir, listFile))
+	text, err := readText(filepath.Join(dir, listFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}

@@ -108,11 +108,10 @@ func (d *Dir) WriteManifest(m *Manifest) error {
 
 func readManifest(dir string) (*Manifest, error) {
 	path := filepath.Join(dir, manifestFile)
-	text, err := os.ReadFile(path)
+	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	text = []byte(strings.TrimPrefix(string(text), "\ufeff")) // an editor may have saved it
 	var header struct {
 		FormatVersion int `json:"format_version"`
 	}

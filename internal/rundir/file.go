@@ -5,6 +5,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // WriteFile gives a file of the run new contents, in one step and durably. An identical file is left alone.
@@ -33,6 +36,16 @@ func (d *Dir) WriteFile(name string, contents []byte) error {
 	}
 	syncDir(dir)
 	return nil
+}
+
+// readText reads a text file of the run, which an editor may have saved with a byte-order mark or as UTF-16.
+func readText(path string) ([]byte, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return text, err
 }
 
 // syncDir makes new names in dir durable, on the file systems that can.

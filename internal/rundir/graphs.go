@@ -2,8 +2,9 @@ package rundir
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
+	"hash/crc32"
 	"path/filepath"
 
 	"google.golang.org/protobuf/proto"
@@ -17,6 +18,7 @@ import (
 type storedGraph struct {
 	*program.Program
 	GraphDef []byte `json:"graph_def"`
+	Checksum uint32 `json:"graph_def_crc32"`
 }
 
 func graphFile(mode program.Mode) string { return filepath.Join("graphs", mode.String()+".json") }
@@ -27,16 +29,19 @@ func (d *Dir) WriteGraph(mode program.Mode, p *program.Program) error {
 	if err != nil {
 		return err
 	}
-	return d.writeJSON(graphFile(mode), storedGraph{p, def})
+	return d.writeJSON(graphFile(mode), storedGraph{p, def, crc32.ChecksumIEEE(def)})
 }
 
 // ReadGraph returns what WriteGraph stored. The program's Graph is nil.
 func (d *Dir) ReadGraph(mode program.Mode) (*program.Program, *pb.GraphDef, error) {
 	path := filepath.Join(d.Path, graphFile(mode))
 	stored, def := storedGraph{Program: &program.Program{}}, &pb.GraphDef{}
-	text, err := os.ReadFile(path)
+	text, err := readText(path)
 	if err == nil {
 		err = json.Unmarshal(text, &stored)
+	}
+	if err == nil && (len(stored.GraphDef) == 0 || crc32.ChecksumIEEE(stored.GraphDef) != stored.Checksum) {
+		err = errors.New("its checksum is wrong")
 	}
 	if err == nil {
 		err = proto.Unmarshal(stored.GraphDef, def)
