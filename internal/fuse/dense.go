@@ -53,7 +53,8 @@ func (r *rewriter) splitDecay(update *ir.Node, total ir.Value) (gradient, decay 
 	product := sum.Inputs[1].Node
 	gradient, weight, decay := sum.Inputs[0], product.Inputs[0], product.Inputs[1]
 	isScalar := !decay.Type().UnknownRank && len(dims(decay)) == 0
-	if !isScalar || !slices.Equal(dims(gradient), dims(weight)) || gradient.Type().UnknownRank || !r.readsWhatUpdateFinds(weight.Node, update) {
+	fits := !gradient.Type().UnknownRank && slices.Equal(dims(gradient), dims(weight))
+	if !isScalar || !fits || !r.readsWhatUpdateFinds(weight.Node, update) {
 		return total, ir.Value{}, nil
 	}
 	return gradient, decay, []*ir.Node{sum, product}

@@ -129,10 +129,10 @@ func (r *rewriter) recomputeNorm(n *ir.Node) {
 	}
 	y := n.Inputs[0]
 	norm := y.Node
-	if norm.Op != "GraphtrainBatchNorm" || norm.Attrs["residuals"].GetI() > 0 || r.keep[norm.Name] || len(r.readers[norm.Out(savedMean)]) == 0 {
+	if norm.Op != "GraphtrainBatchNorm" || norm.Attrs["residuals"].GetI() > 0 || r.keep[norm.Name] {
 		return
 	}
-	if slices.ContainsFunc(r.readers[y], func(reader *ir.Node) bool {
+	if hasGradient := len(r.readers[norm.Out(savedMean)]) > 0; !hasGradient || slices.ContainsFunc(r.readers[y], func(reader *ir.Node) bool {
 		return reader != n && reader.Op != "GraphtrainConv" && reader.Op != "Shape"
 	}) {
 		return // something else may hold it just as long

@@ -134,7 +134,7 @@ static bool in_parts(product p, i64 parts) {
 
 // sum_rows adds multiples of b's rows to one row of the result, reading b in the order of memory.
 INLINE void sum_rows(const float *a, i64 depth, gt_matrix b, i64 columns, float *c) {
-  vec factors[ROW_STEP];
+  vec factors[ROW_STEP] = {{0}};
   UNROLL for (i64 k = 0; k < depth; k++) factors[k] = splat(a[k]);
   i64 j = 0;
   for (; j + LANES <= columns; j += LANES) {

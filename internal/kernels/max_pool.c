@@ -87,7 +87,9 @@ static SIMD void backward_task(const void *job, i64 part, float *scratch) {
         float *dx = j.out + r.offset;
         i64 c = 0;
         if (r.rows == 2 && r.columns == 2 && !add) {
-          for (; c + LANES <= channels; c += LANES) route(x + c, dx + c, load(y + c), load(dy + c), 2, 2, line, channels, LANES, false);
+          for (; c + LANES <= channels; c += LANES) {
+            route(x + c, dx + c, load(y + c), load(dy + c), 2, 2, line, channels, LANES, false);
+          }
         }
         for (; c < channels; c += LANES) {
           i64 n = channels - c;
