@@ -36,7 +36,9 @@ type classScore struct{ index, support, predicted, right int }
 // A ratio with nothing to divide by counts as 0, as in scikit-learn.
 func (s classScore) precision() float64 { return float64(s.right) / float64(max(s.predicted, 1)) }
 func (s classScore) recall() float64    { return float64(s.right) / float64(max(s.support, 1)) }
-func (s classScore) f1() float64        { return 2 * float64(s.right) / float64(max(s.predicted+s.support, 1)) }
+func (s classScore) f1() float64 {
+	return 2 * float64(s.right) / float64(max(s.predicted+s.support, 1))
+}
 
 func newEvalReport(model engine.ModelInfo, e *engine.Evaluation) *evalReport {
 	r := &evalReport{Evaluation: e, model: model, names: distinctNames(e.Classes), scores: make([]classScore, len(e.Classes))}

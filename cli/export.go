@@ -71,16 +71,13 @@ func (f *loadFlags) registerCheckpoint(flags *pflag.FlagSet) {
 
 func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerCheckpoint(flags)
-	flags.StringVar(&f.config.Device, "device", "auto", "auto, cpu, gpu or gpu:N")
-	flags.IntVar(&f.config.Threads, "threads", 0, "CPU threads (default: all that the process may use)")
-	flags.StringVar(&f.kernels, "kernels", "auto", "auto, or stock for TensorFlow's own CPU kernels alone")
+	flags.Var(deviceFlag(&f.config.Device), "device", "auto, cpu, gpu or gpu:N")
+	flags.Var(whole(&f.config.Threads, 0, 1024), "threads", "CPU threads (default: all that the process may use)")
+	flags.Var(choice(&f.kernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
 }
 
 // open loads a model, and prints its warnings. The caller closes it.
 func (f *loadFlags) open(cmd *cobra.Command, path string) (*engine.Trained, error) {
-	if f.kernels != "auto" && f.kernels != "stock" {
-		return nil, usageErrorf("--kernels cannot be %q: it must be auto or stock", f.kernels)
-	}
 	f.config.StockKernels = f.kernels == "stock"
 	model, err := engine.LoadWith(path, f.config)
 	if err != nil {

@@ -18,7 +18,7 @@ func newPredictCommand() *cobra.Command {
 		load           loadFlags
 		files          dataFlags
 		format         string
-		top, batchSize int
+		top, batchSize = 1, defaultBatchSize
 	)
 	cmd := &cobra.Command{
 		Use:   "predict RUN FILE...",
@@ -32,15 +32,8 @@ CSV and JSON have the probability of every class, and JSON has the model's other
   train predict runs/houses new.csv --format csv > prices.csv
   train predict serving/photos cat.jpg --format json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case len(args) < 2:
+			if len(args) < 2 {
 				return usageErrorf("predict takes a run directory, and then the files or directories to predict for")
-			case !slices.Contains([]string{"table", "csv", "json"}, format):
-				return usageErrorf("--format cannot be %q: it must be table, csv or json", format)
-			case top < 1:
-				return usageErrorf("--top must be at least 1")
-			case batchSize < 1:
-				return usageErrorf("--batch-size must be at least 1")
 			}
 			options, err := files.readOptions(cmd.ErrOrStderr())
 			if err != nil {
@@ -70,9 +63,9 @@ CSV and JSON have the probability of every class, and JSON has the model's other
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&format, "format", "table", "table, csv or json")
-	flags.IntVar(&top, "top", 1, "show this `many` of the likeliest classes")
-	flags.IntVar(&batchSize, "batch-size", 128, "examples computed at once")
+	flags.Var(choice(&format, "table", "csv", "json"), "format", "table, csv or json")
+	flags.Var(atLeast(&top, 1), "top", "show this many of the likeliest classes")
+	flags.Var(whole(&batchSize, 1, maxBatchSize), "batch-size", "examples computed at once")
 	load.register(flags)
 	files.registerReading(flags)
 	return cmd

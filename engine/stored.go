@@ -94,7 +94,9 @@ func checkStored(p *program.Program, mode program.Mode) error {
 		}
 	}
 	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
-		expect(port.Tensor, port.DType, port.Shape)
+		if expect(port.Tensor, port.DType, port.Shape); port.Name == "" {
+			problems = append(problems, fmt.Errorf("%q has no name", port.Tensor))
+		}
 	}
 	for _, s := range p.Scalars {
 		expect(s.Tensor, data.Float32, nil)
@@ -112,8 +114,10 @@ func checkStored(p *program.Program, mode program.Mode) error {
 	switch {
 	case len(problems) > 0:
 		return problems[0]
-	case mode == program.Eval && len(p.Scalars) == 0:
+	case mode == program.Eval && !slices.Contains(p.ScalarTags(), "loss"):
 		return errors.New("it has no loss")
+	case slices.ContainsFunc(p.Inputs, func(in program.Port) bool { return len(in.Shape) == 0 }):
+		return errors.New("an input has no dimension for the batch")
 	case len(p.Graph.Nodes) > 0 && len(p.Scalars)+len(p.Outputs) == 0:
 		return errors.New("it has no outputs")
 	}

@@ -66,11 +66,13 @@ func classify(ctx context.Context, out io.Writer, path string, files []string) e
 func classifyOne(ctx context.Context, model *engine.Trained, inputs *data.Inputs, index int) (string, error) {
 	schema := inputs.Schema()
 	field := schema.Fields[0]
-	batch := data.Batch{field.Name: data.Zeros(field.DType, append([]int{1}, field.Shape...)...)}
-	if err := inputs.Read(index, batch); err != nil {
+	example := data.Zeros(field.DType, field.Shape...)
+	if err := inputs.Read(index, data.Batch{field.Name: example}); err != nil {
 		return "", err
 	}
-	outputs, err := model.Predict(ctx, batch)
+	// The first dimension of a batch counts its examples. Values are raw: the model normalises them.
+	values := data.Values[float32](example.Convert(data.Float32))
+	outputs, err := model.Predict(ctx, data.Batch{field.Name: data.Of(values, append([]int{1}, field.Shape...)...)})
 	if err != nil {
 		return "", err
 	}

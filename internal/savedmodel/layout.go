@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/data"
@@ -41,8 +42,14 @@ func Find(path string) (dir string, found bool) {
 	if isModel(path) {
 		return path, true
 	}
-	_, name := newestVersion(path)
-	return filepath.Join(path, name), name != ""
+	// Runs and folders of images may be numbered too. A newest version that is incomplete still counts,
+	// so that an older one is never served in its place.
+	entries, _ := os.ReadDir(path)
+	_, newest := newestVersion(path)
+	return filepath.Join(path, newest), slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		_, numbered := versionOf(entry)
+		return numbered && (isModel(filepath.Join(path, entry.Name())) || exists(filepath.Join(path, entry.Name(), variablesPrefix+".index")))
+	})
 }
 
 func isModel(dir string) bool {
@@ -58,12 +65,16 @@ func exists(path string) bool {
 func newestVersion(dir string) (newest uint64, name string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		version, err := strconv.ParseUint(entry.Name(), 10, 63)
-		if err == nil && version >= newest && !entry.Type().IsRegular() {
+		if version, ok := versionOf(entry); ok && version >= newest {
 			newest, name = version, entry.Name()
 		}
 	}
 	return newest, name
+}
+
+func versionOf(entry fs.DirEntry) (uint64, bool) {
+	version, err := strconv.ParseUint(entry.Name(), 10, 63)
+	return version, err == nil && !entry.Type().IsRegular()
 }
 
 // addVersion lets fill write a directory, which then appears in parent under the next number, whole or not at all.
