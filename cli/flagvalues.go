@@ -177,10 +177,13 @@ func (d *madeUpData) schema() data.Schema {
 // completeChoices has the shell offer the values of every flag that takes one of a few.
 func completeChoices(cmd *cobra.Command) {
 	known := map[string][]string{
-		"optimizer": {"sgd", "momentum", "nesterov", "adam", "adamw"},
-		"schedule":  {"constant", "linear", "cosine"},
-		"task":      {"classification", "regression"},
-		"format":    {"table", "csv", "json"},
+		"optimizer":  {"sgd", "momentum", "nesterov", "adam", "adamw"},
+		"schedule":   {"constant", "linear", "cosine"},
+		"kernels":    {"auto", "stock"},
+		"device":     {"auto", "cpu", "gpu"},
+		"checkpoint": {"last", "best"},
+		"task":       {"classification", "regression"},
+		"format":     {"table", "csv", "json"},
 	}
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		choices := known[flag.Name]

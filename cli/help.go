@@ -84,13 +84,14 @@ func describeFlagUsage(flag *pflag.Flag) string {
 	if short, ok := map[string]string{"int": "N", "uint": "N", "float": "X", "string": "TEXT"}[argument]; ok {
 		argument = short
 	}
+	words := strings.Fields(usage)
 	if !slices.Contains([]string{"", "0", "false", "[]"}, flag.DefValue) {
-		usage += " (default " + flag.DefValue + ")"
+		words = append(words, "(default "+flag.DefValue+")")
 	}
 	text := strings.TrimRight("  --"+flag.Name+" "+strings.ToUpper(argument), " ")
 	column := len(text)
-	for i, word := range strings.Fields(usage) {
-		if (i == 0 && column >= helpIndent-1) || (i > 0 && column+1+len(word) > helpWidth) {
+	for i, word := range words {
+		if (i == 0 && column >= helpIndent) || (i > 0 && column+1+len(word) > helpWidth) {
 			text, column = text+"\n", 0
 		}
 		gap := max(helpIndent-column, 1)

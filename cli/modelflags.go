@@ -105,6 +105,8 @@ func (f *modelFlags) addOptions(flags *pflag.FlagSet, options []gb.Flag) {
 	}
 }
 
+const textOption = "TEXT"
+
 func optionKind(value any) string {
 	switch value.(type) {
 	case int:
@@ -114,7 +116,7 @@ func optionKind(value any) string {
 	case bool:
 		return "bool"
 	}
-	return "TEXT"
+	return textOption
 }
 
 // describeDefaults gives, for example, " (resnet, vgg-center: 16; cnn: 32)".

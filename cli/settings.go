@@ -105,6 +105,9 @@ func (a *app) fill(flags *pflag.FlagSet, flag *pflag.Flag, values []string, orig
 		flag.Changed = true
 		return list.Replace(values)
 	}
+	if len(values) != 1 && flag.Value.Type() != textOption {
+		return fmt.Errorf("%s takes one value, not a list", a.describeFlag(flag.Name))
+	}
 	text := strings.Join(values, ",") // as in "hidden: [256, 128]"
 	if word, ok := switchWords[strings.ToLower(text)]; ok && flag.Value.Type() == "bool" {
 		text = word
