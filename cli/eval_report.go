@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
 )
 
 const (
@@ -160,10 +161,10 @@ func (r *evalReport) writeMistakes(out *bufio.Writer) {
 
 func (r *evalReport) writeJSON(out *bufio.Writer) {
 	fmt.Fprintf(out, "{\n  \"model\": %s,\n  \"checkpoint\": %s,\n  \"step\": %d,\n  \"examples\": %d",
-		quotedForJSON(r.model.Name), quotedForJSON(r.model.Checkpoint), r.model.Step, r.Examples)
+		pointfmt.JSONString(r.model.Name), pointfmt.JSONString(r.model.Checkpoint), r.model.Step, r.Examples)
 	var scalars []string
 	for _, tag := range r.tags() {
-		member := quotedForJSON(tag) + ": " + numberForJSON(r.Values[tag], 64)
+		member := pointfmt.JSONString(tag) + ": " + pointfmt.JSONNumber(r.Values[tag], 64)
 		if scalars = append(scalars, member); tag == "loss" || tag == "accuracy" {
 			fmt.Fprintf(out, ",\n  %s", member)
 		}
@@ -177,7 +178,7 @@ func (r *evalReport) writeJSON(out *bufio.Writer) {
 
 func (r *evalReport) writeClassesJSON(out *bufio.Writer) {
 	figures := func(precision, recall, f1 float64) string {
-		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, numberForJSON(precision, 64), numberForJSON(recall, 64), numberForJSON(f1, 64))
+		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, pointfmt.JSONNumber(precision, 64), pointfmt.JSONNumber(recall, 64), pointfmt.JSONNumber(f1, 64))
 	}
 	list := func(name string, length int, element func(i int) string) {
 		fmt.Fprintf(out, ",\n  %q: [", name)
@@ -189,7 +190,7 @@ func (r *evalReport) writeClassesJSON(out *bufio.Writer) {
 	fmt.Fprintf(out, ",\n  \"macro_average\": {%s}", figures(r.macro(classScore.precision), r.macro(classScore.recall), r.macro(classScore.f1)))
 	list("classes", len(r.scores), func(i int) string {
 		s := r.scores[i]
-		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, quotedForJSON(r.Classes[i]), figures(s.precision(), s.recall(), s.f1()), s.support)
+		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, pointfmt.JSONString(r.Classes[i]), figures(s.precision(), s.recall(), s.f1()), s.support)
 	})
 	list("confusions", len(r.mistakes), func(i int) string {
 		pair := r.mistakes[i]

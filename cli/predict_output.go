@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/internal/program"
 )
 
@@ -117,11 +118,11 @@ func (w *predictionPrinter) close(succeeded bool) error {
 }
 
 func (w *predictionPrinter) members(p predictions, row int, source string) []string {
-	members := []string{`"input":` + quotedForJSON(source)}
+	members := []string{`"input":` + pointfmt.JSONString(source)}
 	describe := func(class int) string {
-		text := fmt.Sprintf(`"class":%s,"index":%d`, quotedForJSON(w.name(class)), class)
+		text := fmt.Sprintf(`"class":%s,"index":%d`, pointfmt.JSONString(w.name(class)), class)
 		if p.probabilities != nil {
-			text += `,"probability":` + numberForJSON(p.probability(row, class), 32)
+			text += `,"probability":` + pointfmt.JSONNumber(p.probability(row, class), 32)
 		}
 		return text
 	}
@@ -138,7 +139,7 @@ func (w *predictionPrinter) members(p predictions, row int, source string) []str
 	if p.probabilities != nil {
 		all := make([]string, len(p.probabilities[row]))
 		for class := range all {
-			all[class] = quotedForJSON(w.name(class)) + ":" + numberForJSON(p.probability(row, class), 32)
+			all[class] = pointfmt.JSONString(w.name(class)) + ":" + pointfmt.JSONNumber(p.probability(row, class), 32)
 		}
 		members = append(members, `"probabilities":{`+strings.Join(all, ",")+"}")
 	}
@@ -147,7 +148,7 @@ func (w *predictionPrinter) members(p predictions, row int, source string) []str
 		if slices.Contains([]string{"input", "class", "index", "probability", "top"}, name) {
 			key = "output:" + name
 		}
-		members = append(members, quotedForJSON(key)+":"+nestedJSON(elementTexts(t.Rows(row, row+1), numberForJSON), t.Shape()[1:]))
+		members = append(members, pointfmt.JSONString(key)+":"+nestedJSON(elementTexts(t.Rows(row, row+1), pointfmt.JSONNumber), t.Shape()[1:]))
 	}
 	return members
 }
@@ -204,7 +205,7 @@ func (w *predictionPrinter) printRows(p predictions, sources []string) error {
 // text makes a user's text safe for a spreadsheet. Numbers never pass through it, so a minus sign stays one.
 func (w *predictionPrinter) text(s string) string {
 	if w.format == "csv" {
-		return cellForCSV(s)
+		return pointfmt.CSVField(s)
 	}
 	return s
 }
@@ -251,7 +252,7 @@ func (w *predictionPrinter) headerFor(p predictions) []string {
 }
 
 func (w *predictionPrinter) cells(p predictions, row int, source string) []string {
-	cells, number, probability := []string{w.text(source)}, numberInFull, numberInFull
+	cells, number, probability := []string{w.text(source)}, pointfmt.Number, pointfmt.Number
 	if w.format == "table" {
 		probability = func(v float64, _ int) string { return strconv.FormatFloat(v, 'f', 4, 64) }
 	}

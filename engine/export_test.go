@@ -138,8 +138,11 @@ func TestADamagedSavedModelIsRefused(t *testing.T) {
 			if require.NoError(t, os.Remove(path)); damage != nil {
 				require.NoError(t, os.WriteFile(path, damage(contents), 0o666))
 			}
-			_, err = engine.Load(parent)
-			assert.ErrorContains(t, err, "the SavedModel "+parent, "%s is %s", file, name)
+			for range 2 { // the second time as a model from elsewhere, which has no checksum
+				_, err = engine.Load(parent)
+				assert.ErrorContains(t, err, "the SavedModel "+parent, "%s is %s", file, name)
+				require.NoError(t, os.RemoveAll(parent+"/1/assets.extra"))
+			}
 		}
 	}
 }
@@ -160,6 +163,9 @@ func TestASignatureThatGoCannotUseIsExplained(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.CopyFS(dir, os.DirFS(original)))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "saved_model.pb"), contents, 0o666))
+		_, err = engine.Load(dir)
+		assert.ErrorContains(t, err, "has changed since it was exported")
+		require.NoError(t, os.RemoveAll(filepath.Join(dir, "assets.extra")))
 		_, err = engine.Load(dir)
 		assert.ErrorContains(t, err, want)
 	}

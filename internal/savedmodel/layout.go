@@ -31,6 +31,8 @@ type About struct {
 	Step  int    `json:"step"`
 	// Schema holds the class names, and how files become inputs.
 	Schema *data.Schema `json:"schema,omitempty"`
+	// Checksum is the CRC-32 of saved_model.pb, which has none of its own, as the variables do.
+	Checksum uint32 `json:"saved_model_crc32,omitempty"`
 }
 
 // Find returns the SavedModel that path stands for: itself, the one whose saved_model.pb it is, or its

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"maps"
 	"os"
@@ -118,7 +119,14 @@ func (m *Model) readAbout(dir string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", aboutFile, err)
 	}
-	return nil
+	if m.About.Checksum == 0 {
+		return nil
+	}
+	model, err := os.ReadFile(filepath.Join(dir, modelFile))
+	if err == nil && crc32.ChecksumIEEE(model) != m.About.Checksum {
+		err = fmt.Errorf("%s has changed since it was exported (if you edited it, take saved_model_crc32 out of %s)", modelFile, aboutFile)
+	}
+	return err
 }
 
 func (m *Model) useSignature(all map[string]*pb.SignatureDef) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"path/filepath"
@@ -35,6 +36,7 @@ func Write(parent string, p *program.Program, weights map[string]data.Tensor, ab
 	if err != nil {
 		return "", err
 	}
+	about.Checksum = crc32.ChecksumIEEE(model)
 	description, err := json.MarshalIndent(about, "", "  ")
 	if err != nil {
 		return "", err
