@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
@@ -99,5 +100,21 @@ func TestLayersAndLossesMatchKeras(t *testing.T) {
 		if len(out.Shape) > 0 {
 			assert.Equal(t, append([]int{gb.Batch}, got[0].Shape()[1:]...), out.Shape, "%s must know its shape before it runs", out.Name)
 		}
+	}
+}
+
+func TestEveryLayerTrainsAlikeOnStockAndDefaultKernels(t *testing.T) {
+	batch := data.Batch{"image": wave("image", 2, 4, 5, 2), "memory": wave("memory", 2, 4, 2), "sequence": wave("sequence", 2, 3, 4), "other": wave("other", 2, 3, 4)}
+	trained := func(stock bool) data.Batch {
+		run := open(t, everyLayerAndLoss, engine.Config{StockKernels: stock})
+		_, err := run.Step(t.Context(), batch)
+		require.NoError(t, err)
+		weights, err := run.Weights()
+		require.NoError(t, err)
+		return weights
+	}
+	want := trained(true)
+	for name, got := range trained(false) {
+		assert.InDeltaSlice(t, data.Values[float32](want[name]), data.Values[float32](got), 1e-5, name)
 	}
 }
