@@ -123,7 +123,10 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 }
 
 func measure(ctx context.Context, model gb.Model, config engine.Config, flags *benchFlags) (result benchResult, err error) {
-	timer := &stepTimer{seconds: flags.seconds, steps: flags.steps, tracing: flags.breakdown, result: &result}
+	// Ending the context, unlike ErrStop, stops all workers of a job at the same step.
+	timing, stop := context.WithCancel(ctx)
+	defer stop()
+	timer := &stepTimer{seconds: flags.seconds, steps: flags.steps, tracing: flags.breakdown, result: &result, stop: stop}
 	config.OnStep = timer.step
 	run, err := engine.OpenWith(ctx, model, config)
 	if err != nil {
@@ -133,11 +136,11 @@ func measure(ctx context.Context, model gb.Model, config engine.Config, flags *b
 	result = benchResult{Model: config.Name, Mode: "train", Machine: status.Machine, Parameters: status.Parameters, BatchSize: config.BatchSize}
 	if flags.eval {
 		err = timeEvaluation(ctx, run, config, flags.seconds, &result)
-	} else {
-		err = run.Train(ctx)
+	} else if err = run.Train(timing); errors.Is(err, context.Canceled) && ctx.Err() == nil && timer.timed.steps > 1 {
+		err = nil
 	}
 	result.PeakMB = peakMemoryMB()
-	if err = errors.Join(err, run.Close()); err == nil && flags.breakdown {
+	if err = errors.Join(err, run.Close()); err == nil && len(timer.traced) > 0 {
 		result.Shares, err = measureShares(ctx, config, timer)
 	}
 	return result, err
@@ -150,8 +153,10 @@ type stepTimer struct {
 	steps   int
 	tracing bool
 	result  *benchResult
+	stop    func()
 
 	warmUp, timed, late pace
+	measured            bool
 	traced              []engine.StepResult
 }
 
@@ -167,7 +172,7 @@ func (t *stepTimer) step(run *engine.Run, s engine.StepResult) error {
 		t.timed.add(now, 0)
 		return nil
 	}
-	if t.result.Steps == 0 && !t.count(now, s.Examples) {
+	if t.measured = t.measured || t.count(now, s.Examples); !t.measured {
 		return nil
 	}
 	if s.Profile != nil {
@@ -175,33 +180,31 @@ func (t *stepTimer) step(run *engine.Run, s engine.StepResult) error {
 	}
 	if t.tracing && len(t.traced) < tracedSteps {
 		run.Profile()
-		return nil
+	} else {
+		t.stop()
 	}
-	return engine.ErrStop
+	return nil
 }
 
 // count adds a timed step, and reports whether it was the last.
 func (t *stepTimer) count(now time.Time, examples int) bool {
 	t.timed.add(now, examples)
 	r, done := t.result, t.timed.steps-1
-	if t.steps == 0 && t.timed.seconds() < t.seconds {
-		return false
+	r.ExamplesPerSec, r.Steps, r.Seconds = t.timed.rate(), done, t.timed.seconds()
+	if t.steps == 0 {
+		return r.Seconds >= t.seconds
 	}
-	if t.steps > 0 {
-		tenth := t.steps / 10
-		if done == tenth {
-			r.Early = &benchStretch{t.timed.rate(), memoryMB()}
-		}
-		if done >= t.steps-tenth {
-			t.late.add(now, examples)
-		}
-		if done < t.steps {
-			return false
-		}
+	tenth := t.steps / 10
+	if done == tenth {
+		r.Early = &benchStretch{t.timed.rate(), memoryMB()}
+	}
+	if done >= t.steps-tenth {
+		t.late.add(now, examples)
+	}
+	if done == t.steps {
 		r.Late = &benchStretch{t.late.rate(), memoryMB()}
 	}
-	r.ExamplesPerSec, r.Steps, r.Seconds = t.timed.rate(), done, t.timed.seconds()
-	return true
+	return done == t.steps
 }
 
 // timeEvaluation times whole evaluations, each as long as Fashion-MNIST's if the time allows.

@@ -97,13 +97,16 @@ func configText(contents []byte) (string, error) {
 			return "", lineError{i + 1, "this is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
-	return blankLine.ReplaceAllString(text, ""), nil
+	text = indentAndKey.ReplaceAllStringFunc(text, func(start string) string { return strings.ReplaceAll(start, "\u00a0", " ") })
+	return emptyLine.ReplaceAllString(text, ""), nil
 }
 
 var (
-	blankLine  = regexp.MustCompile(`(?m)^[ \t]+$`)
-	yamlError  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	// Text pasted from a web page brings no-break spaces and Markdown's fences, and JSON often has comment lines.
+	indentAndKey = regexp.MustCompile(`(?m)^[ \x{a0}]*(?:-|[\w"-]+:)?[ \x{a0}]*`)
+	emptyLine    = regexp.MustCompile("(?m)^[ \t]*(?:// .*|```\\w*)?$")
+	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	jsonString   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
 // parseDocument returns nil for a file that holds only comments.

@@ -72,10 +72,11 @@ func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
 		"clean":     clean,
 		"Notepad":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":    utf16,
+		"pasted":    "```yaml\n" + strings.ReplaceAll(clean, ": ", ":\u00a0") + "```\n",
 		"old Mac":   strings.ReplaceAll(clean, "\n", "\r"),
 		"decorated": "# a job\n---\n\t\n" + clean + "---\n",
 		"spelled":   "--data: 'café/😀'\nHidden: [8, 4]\nflip: No\nlr: \"1e-3\"\nclass_names:\n  - a,b\n  - no\n",
-		"JSON":      "{\n\t\"data\":\"caf\\u00e9\\/\\ud83d\\ude00\",\n\t\"hidden\": [8,4], \"flip\": false, \"lr\": 1e-3, \"class-names\": [\"a,b\", \"no\"]\n}",
+		"JSON":      "// a job\n{\n\t\"data\":\"caf\\u00e9\\/\\ud83d\\ude00\",\n\t\"hidden\": [8,4], \"flip\": false, \"lr\": 1e-3, \"class-names\": [\"a,b\", \"no\"]\n}",
 	} {
 		values, _ := settledFlags(t, "--config", writeConfig(t, contents))
 		assert.Equal(t, map[string]string{"data": "café/😀", "hidden": "8,4", "flip": "false", "lr": "1e-3", "class-names": `["a,b",no]`}, values, name)
@@ -128,7 +129,7 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		return config
 	}
 	assert.Equal(t, engine.Config{
-		Name: "tiny", Options: map[string]string{}, Seed: 1, BatchSize: 2, Accumulate: 1, Devices: 1, Precision: "float32",
+		Name: "tiny", Options: map[string]string{}, BatchSize: 2, Accumulate: 1, Devices: 1, Precision: "float32",
 		Augment: data.Augment{Flip: true, Shift: 1},
 	}, resolve(""))
 	assert.Equal(t, engine.Config{

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	defaultSeed      = 1
 	defaultBatchSize = 128
 	maxBatchSize     = 1 << 20
 )
@@ -32,12 +31,12 @@ type stepFlags struct {
 
 func (f *stepFlags) register(cmd *cobra.Command, models []gb.Definition) {
 	c := &f.config
-	c.Seed, c.Accumulate, c.Devices = defaultSeed, 1, 1
+	c.Accumulate, c.Devices = 1, 1
 	f.model.register(cmd, models)
 	group(cmd, "Step", func(flags *pflag.FlagSet) {
 		flags.Var(whole(&c.BatchSize, 1, maxBatchSize), "batch-size", "examples in a batch, over all devices and workers (default: the model's, usually 128)")
 		flags.Var(whole(&c.Accumulate, 1, maxBatchSize), "accumulate", "batches in each step, whose gradients are averaged")
-		flags.Var(seedFlag(&c.Seed), "seed", "keys the weights, the order, augmentation, dropout and the held-out examples")
+		flags.Var(seedFlag(&c.Seed), "seed", "keys the weights, the order, augmentation, dropout and the held-out examples (default 0)")
 		flags.BoolVar(&c.Augment.Flip, "flip", false, "mirror half of the images; --flip=false turns it off (default: the model's)")
 		flags.Var(whole(&c.Augment.Shift, 0, 1<<15), "shift", "move images by up to this many pixels (default: the model's)")
 		flags.Var(notNegative(&c.ClipNorm), "clip-norm", "scale the gradients down to this global norm")

@@ -68,7 +68,7 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	surviveClosedPipes()
 	set, err := flags.openData(cmd)
 	if err != nil {
-		return err
+		return a.notStarted(err)
 	}
 	defer set.Close()
 	for _, note := range set.Notes {
@@ -85,7 +85,7 @@ func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Con
 	config.OnStep, config.OnEpoch, config.OnNote = report.step, report.epoch, a.console.note
 	run, err := engine.OpenWith(ctx, model, config)
 	if err != nil {
-		return err
+		return a.notStarted(err)
 	}
 	report.begin(run.Status())
 
@@ -109,6 +109,14 @@ func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Con
 		report.stopped(status, ctx.Err() == nil, a.resumeCommand(config.Dir, status.Dir))
 	} else if err == nil {
 		report.end(status)
+	}
+	return err
+}
+
+// notStarted says so if err is a signal's, which is otherwise not reported.
+func (a *app) notStarted(err error) error {
+	if errors.Is(err, context.Canceled) {
+		a.console.note("Stopped before training began.")
 	}
 	return err
 }

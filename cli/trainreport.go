@@ -15,6 +15,8 @@ const (
 	barInterval  = 100 * time.Millisecond
 	lineInterval = 15 * time.Second
 	costliestOps = 12
+	// A terminal narrower than epochLineWidth gets shorter words in the line that ends an epoch.
+	epochLineWidth = 100
 )
 
 // trainingReport tells a person, or a log, how training goes. Workers other than the chief only say that they start and stop.
@@ -123,7 +125,11 @@ func (r *trainingReport) epoch(_ *engine.Run, e engine.EpochResult) error {
 	if rate > 0 {
 		parts = append(parts, withCommas(int(rate))+"/s")
 	}
-	r.console.result("epoch", strings.Join(append(parts, shortDuration(seconds)), "  "), fields{
+	line := strings.Join(append(parts, shortDuration(seconds)), "  ")
+	if r.console.hasBar() && r.console.columns() < epochLineWidth {
+		line = strings.NewReplacer("  train ", "  ", " accuracy ", " acc ").Replace(line)
+	}
+	r.console.result("epoch", line, fields{
 		"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds, "examples_per_sec": rate,
 	})
 	r.current, r.epochBegan, r.shown = pace{}, now, now
@@ -198,7 +204,7 @@ func (r *trainingReport) end(s engine.Status) {
 	if values == nil {
 		name, values = "Training", s.Train
 	}
-	if values != nil {
+	if values != nil && (s.Finished || s.Step > r.first.Step) { // else they are an earlier step's
 		text += fmt.Sprintf("\n%s: %s", name, describeValues(values, slices.Sorted(maps.Keys(values)), ", "))
 	}
 	result := fields{
