@@ -6,14 +6,14 @@ Usage: reference_values.py nn|opt. The results are kept in those packages' testd
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-type Array = npt.NDArray[Any]
+Array: TypeAlias = npt.NDArray[Any]
 ROWS = 2
 
 
