@@ -49,7 +49,7 @@ func (r *trainingReport) begin(s engine.Status) {
 	dir := pointfmt.Printable(s.Dir)
 	text := fmt.Sprintf("Training %s (%s parameters) on %s", c.Name, withCommas(s.Parameters), s.Machine)
 	if s.Workers > 1 {
-		text += fmt.Sprintf(", as worker %d of %d", s.Worker, s.Workers)
+		text += fmt.Sprintf(", as worker %d", s.Worker)
 	}
 	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", counted(c.Epochs, "epoch"), counted(s.StepsPerEpoch, "step"), c.BatchSize, dir)
 	switch {
