@@ -23,6 +23,7 @@ func TestTheTopLevelOfAnExportedGraphReadsLikeTheArchitecture(t *testing.T) {
 	assert.Empty(t, curvesIn(t, dir), "no step is run")
 
 	var groups []string
+	entries := 0
 	for _, node := range graphIn(t, dir).GetNode() {
 		if group, _, _ := strings.Cut(node.GetName(), "/"); !slices.Contains(groups, group) {
 			groups = append(groups, group)
@@ -30,9 +31,13 @@ func TestTheTopLevelOfAnExportedGraphReadsLikeTheArchitecture(t *testing.T) {
 		if node.GetOp() == "Conv2D" {
 			assert.Len(t, node.GetAttr()["_output_shapes"].GetList().GetShape()[0].GetDim(), 4)
 		}
+		if strings.HasPrefix(node.GetName(), "stage2/") && slices.ContainsFunc(node.GetInput(), func(in string) bool { return strings.HasPrefix(in, "stage1/") }) {
+			entries++
+		}
 		assert.Less(t, proto.Size(node.GetAttr()["value"]), 100, "%s holds data", node.GetName())
 	}
 	assert.Subset(t, groups, []string{"inputs", "stage1", "stage2", "stage3", "logits", "gradients", "optimizer", "summaries"})
+	assert.Equal(t, 1, entries, "TensorBoard shows a shape only on a single edge")
 	assert.LessOrEqual(t, len(groups), 24, "%v", groups)
 }
 

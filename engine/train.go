@@ -10,7 +10,8 @@ import (
 	"github.com/graphtrain/graphtrain/internal/machine"
 )
 
-// ErrStop, returned by a callback, ends training with a checkpoint and without an error. The run can be resumed.
+// ErrStop is what a callback returns to end training with a checkpoint and without an error. The run can be resumed.
+// In a job of several workers, all must return it at the same point.
 var ErrStop = errors.New("stop training")
 
 var errNoTrainingSet = errors.New("training needs a Config with a Train set and at least one epoch in Epochs")

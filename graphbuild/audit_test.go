@@ -111,6 +111,9 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 		"RandomUniform has state or side effects": func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
 			g.Op("RandomUniform", gb.Attrs{"dtype": gb.Float32}, gb.Const(g, []int32{2, 2})) // here
 		},
+		"EXPLICIT padding can abort TensorFlow": func(g *gb.Graph, y gb.Tensor, _ *gb.Spec) {
+			g.Op("DepthwiseConv2dNative", gb.Attrs{"padding": "EXPLICIT"}, y, y) // here
+		},
 		"scope open is never left": func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
 			g.Enter("open") // here
 		},

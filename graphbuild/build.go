@@ -94,7 +94,7 @@ func (b *build) graph(mode Mode, model Model, finish func(*Graph, Spec)) *progra
 	if mode == Train {
 		g.out.Step = &program.Step{Gradients: map[string]string{}}
 	}
-	g.engineVariable(program.Variable{Name: program.StepVariable, DType: Int64}, "optimizer/"+program.StepVariable)
+	g.engineVariable(program.Variable{Name: program.StepVariable, DType: Int64}, program.StepVariable)
 
 	spec := model(g)
 	if len(g.scopes) > 0 {

@@ -103,6 +103,9 @@ func (g *Graph) Op(op string, attrs Attrs, inputs ...Tensor) []Tensor {
 	if def, err := ir.OpDef(op); err == nil && (def.GetIsStateful() || len(def.GetOutputArg()) == 0) {
 		g.Failf("%s has state or side effects; use State and Update for state, and Uniform or Normal for random draws", op)
 	}
+	if op == "DepthwiseConv2dNative" && attrs["padding"] == "EXPLICIT" {
+		g.Failf("%s with EXPLICIT padding can abort TensorFlow; Pad the input and use VALID", op)
+	}
 	n := g.node(op, op, attrs, inputs...)
 	outputs := make([]Tensor, len(n.Outputs))
 	for i := range outputs {

@@ -109,7 +109,8 @@ func (g *Graph) perStep(name string, fed program.Fed) Tensor {
 	} else if g.checkName(name); !g.Training() {
 		g.Failf("a metric cannot declare %q; declare it in the model function", name)
 	}
-	restore := g.in(ir.Shared, g.scopePath())
+	// At the top level, like the step. TensorBoard sets gradients and optimizer aside only in a graph of 15 groups or more.
+	restore := g.in(ir.Shared, "schedule")
 	t := Tensor{g, g.node(name, "Placeholder", Attrs{"dtype": Float32, "shape": []int{}}).Out(0)}
 	restore()
 	fed.Tensor = t.v.String()

@@ -32,27 +32,6 @@ func (g *Graph) Def(prefix string) *pb.GraphDef {
 	return def
 }
 
-// DefWithShapes lowers the graph for display: TensorBoard labels edges from _output_shapes.
-func (g *Graph) DefWithShapes() *pb.GraphDef {
-	def := g.Def("")
-	for i, n := range g.Nodes {
-		if len(n.Outputs) == 0 {
-			continue
-		}
-		shapes := mapped(n.Outputs, func(t Type) *pb.TensorShapeProto {
-			if t.UnknownRank {
-				return &pb.TensorShapeProto{UnknownRank: true}
-			}
-			return ShapeProto(t.Shape)
-		})
-		if def.Node[i].Attr == nil {
-			def.Node[i].Attr = map[string]*pb.AttrValue{}
-		}
-		def.Node[i].Attr["_output_shapes"] = &pb.AttrValue{Value: &pb.AttrValue_List{List: &pb.AttrValue_ListValue{Shape: shapes}}}
-	}
-	return def
-}
-
 // Marshal serializes a message to the same bytes every time.
 func Marshal(m proto.Message) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
