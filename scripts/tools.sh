@@ -15,7 +15,7 @@ install_environment() {
 	tensorflow) packages=(python=3.12 'tensorflow=2.19.1=cpu*' tensorboard=2.19 'setuptools<81' pillow) ;;
 	pytorch) packages=(python=3.12 'pytorch-cpu=2.13=cpu_mkl*' numpy pillow) ;;
 	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*') ;;
-	lint) packages=(golangci-lint=2.12.2 ruff=0.16.9 mypy=2.3.0 shellcheck) ;;
+	lint) packages=(python=3.14 golangci-lint=2.12.2 ruff=0.16.9 mypy=1.20.0 shellcheck) ;;
 	*)
 		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, jax and lint" >&2
 		exit 2

@@ -123,12 +123,12 @@ func fetch(ctx context.Context, address string, to io.Writer, progress func(done
 		return fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 
-	var done int64
+	done, total := int64(0), response.ContentLength
 	_, err = io.Copy(io.MultiWriter(to, writerFunc(func(chunk []byte) {
 		stalled.Reset(limit)
 		done += int64(len(chunk))
 		if progress != nil {
-			progress(done, response.ContentLength)
+			progress(done, total)
 		}
 	})), response.Body)
 	if errors.Is(err, io.ErrUnexpectedEOF) {

@@ -3,9 +3,12 @@ package libtf
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/graphtrain/graphtrain/internal/download"
 )
@@ -29,6 +32,28 @@ type Place struct {
 
 // Places lists where to look for the library, in order.
 func Places() []Place {
+	places := searchOrder()
+	if runtime.GOARCH == "amd64" && !cpu.X86.HasAVX2 {
+		for i, place := range places {
+			if place.Problem == nil && needsAVX2(place.Path) {
+				places[i].Problem = errors.New("this build needs AVX2, which this processor lacks; try `train setup --from archive`")
+			}
+		}
+	}
+	return places
+}
+
+// needsAVX2 reads conda's record of the processor that it installed for. A home directory that is
+// shared with an older machine would otherwise crash there, inside dlopen.
+func needsAVX2(library string) bool {
+	if !filepath.IsAbs(library) {
+		return false
+	}
+	records, _ := fs.Glob(os.DirFS(prefixOf(library)), "conda-meta/_x86_64-microarch-level-[34]-*.json")
+	return len(records) > 0
+}
+
+func searchOrder() []Place {
 	if path := os.Getenv(EnvVar); path != "" {
 		absolute, err := filepath.Abs(path)
 		return []Place{{Path: absolute, Source: "from " + EnvVar, Problem: err}}
@@ -74,12 +99,14 @@ func exists(path string) bool {
 // CUDADir returns the prefix of a library whose CUDA compiler files lie beside it, as conda
 // installs them, or "". TensorFlow does not look there by itself.
 func CUDADir(library string) string {
-	prefix := filepath.Dir(filepath.Dir(library))
+	prefix := prefixOf(library)
 	if filepath.IsAbs(library) && exists(filepath.Join(prefix, "nvvm", "libdevice")) {
 		return prefix
 	}
 	return ""
 }
+
+func prefixOf(library string) string { return filepath.Dir(filepath.Dir(library)) }
 
 func libraryIn(prefix string) string { return filepath.Join(prefix, "lib", libraryNames()[0]) }
 
