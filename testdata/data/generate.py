@@ -18,7 +18,7 @@ ORIENTATION = 274
 
 def scene(height: int, width: int) -> Image.Image:
     """Smooth colours with no symmetry, so that any wrong turn or swap shows."""
-    y, x = np.mgrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+    y, x = np.meshgrid(np.linspace(0, 1, height), np.linspace(0, 1, width), indexing="ij")
     planes = [250 * x, 30 + 200 * y * y, 128 + 120 * np.cos(2 * x + 3 * y)]
     return Image.fromarray(np.stack(planes, -1).astype(np.uint8))
 
