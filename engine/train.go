@@ -20,7 +20,7 @@ var errNoTrainingSet = errors.New("training needs a Config with a Train set and 
 //
 // When ctx ends, Train finishes the step, writes a checkpoint and returns ctx's error. Training again
 // with the same configuration gives the weights and curves of an uninterrupted run, bit for bit.
-func Train(ctx context.Context, model gb.Model, config Config) error {
+func Train(ctx context.Context, model gb.Model, config Config) (err error) {
 	if config.Train == nil || config.Epochs == 0 {
 		return errNoTrainingSet
 	}
@@ -28,11 +28,12 @@ func Train(ctx context.Context, model gb.Model, config Config) error {
 	if err != nil {
 		return err
 	}
-	err = run.Train(ctx)
-	if closing := run.Close(); closing != nil {
-		return errors.Join(err, closing)
-	}
-	return err
+	defer func() { // also when a callback panics
+		if closing := run.Close(); closing != nil {
+			err = errors.Join(err, closing)
+		}
+	}()
+	return run.Train(ctx)
 }
 
 // Train runs the loop of the function [Train] on a run that is already open.
