@@ -21,3 +21,19 @@ func TestAPanicInACallbackSavesTheRunAndFreesItsDirectory(t *testing.T) {
 	assert.Equal(t, countTo(3), curvesIn(t, config.Dir)["train:loss"].Steps)
 	assert.Equal(t, 3, openRun(t, stripesModel, config).Status().Step)
 }
+
+func TestACallbackCannotMoveTheLoopThatCallsIt(t *testing.T) {
+	config := stripesConfig(t.TempDir())
+	config.Epochs = 1
+	config.OnStep = func(run *engine.Run, _ engine.StepResult) error {
+		_, err := run.EndEpoch(t.Context())
+		assert.ErrorContains(t, err, "a callback cannot call EndEpoch")
+		_, err = run.Step(t.Context(), nil)
+		assert.ErrorContains(t, err, "a callback cannot call Step")
+		assert.ErrorContains(t, run.Train(t.Context()), "a callback cannot call Train")
+		return nil
+	}
+	run := openRun(t, stripesModel, config)
+	require.NoError(t, run.Train(t.Context()))
+	assert.Equal(t, []int{7, 1}, []int{run.Status().Step, run.Status().Epoch})
+}

@@ -97,7 +97,7 @@ type Config struct {
 	StockKernels bool
 
 	// OnStep and OnEpoch are called after each step and each epoch, before any checkpoint that covers it.
-	// An error ends training; [ErrStop] ends it as a success.
+	// An error ends training; [ErrStop] ends it as a success. They may call any method but Step, EndEpoch and Train.
 	OnStep  func(run *Run, step StepResult) error
 	OnEpoch func(run *Run, epoch EpochResult) error
 	// OnNote receives what a person should know, such as a warning or what InitFrom loaded.

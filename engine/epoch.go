@@ -26,7 +26,7 @@ type EpochResult struct {
 // by epoch, applies early stopping and reduce-on-plateau, and writes a checkpoint. If you called
 // [Run.Evaluate] since the last step, that evaluation is the epoch's.
 func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
-	if err := r.usable(); err != nil {
+	if err := r.movable("EndEpoch"); err != nil {
 		return EpochResult{}, err
 	}
 	if r.loop.Batch == 0 {
@@ -53,10 +53,7 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	r.unsaved = true
 	result.Best = r.judge(result)
 
-	var err error
-	if c.OnEpoch != nil {
-		err = c.OnEpoch(r, result)
-	}
+	err := callBack(r, c.OnEpoch, result)
 	if saving := r.Checkpoint(); saving != nil {
 		err = saving
 	}

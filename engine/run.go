@@ -36,6 +36,7 @@ type Run struct {
 	started     bool
 	unsaved     bool
 	profileNext bool
+	inCallback  bool
 	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
 	stoppedEval map[string]float64
 	// broken is why the state in memory can no longer be trusted, or saved.
@@ -121,6 +122,23 @@ func (r *Run) usable() error {
 		return r.broken
 	}
 	return r.model.Late()
+}
+
+// movable is usable for the methods that advance the loop, which would lose its place if a callback did that.
+func (r *Run) movable(method string) error {
+	if r.inCallback {
+		return fmt.Errorf("a callback cannot call %s; for that much control, write the loop with Open and Step", method)
+	}
+	return r.usable()
+}
+
+func callBack[T any](r *Run, callback func(*Run, T) error, result T) error {
+	if callback == nil {
+		return nil
+	}
+	r.inCallback = true
+	defer func() { r.inCallback = false }()
+	return callback(r, result)
 }
 
 // begin precedes whatever writes events. Until then, opening a run has changed none of its curves.

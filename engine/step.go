@@ -36,7 +36,7 @@ type StepResult struct {
 // If ctx has ended, Step returns its error. Several workers first finish this step together, so that all stop at the same one.
 // A batch that is refused changes nothing, and the run can go on.
 func (r *Run) Step(ctx context.Context, batch data.Batch) (StepResult, error) {
-	if err := r.usable(); err != nil {
+	if err := r.movable("Step"); err != nil {
 		return StepResult{}, err
 	}
 	if err := r.stoppedAlone(ctx); err != nil {

@@ -41,7 +41,7 @@ func (r *Run) Train(ctx context.Context) error {
 	if r.config.Train == nil || r.config.Epochs == 0 {
 		return errNoTrainingSet
 	}
-	if err := r.usable(); err != nil {
+	if err := r.movable("Train"); err != nil {
 		return err
 	}
 	err := r.trainEpochs(ctx)
@@ -97,8 +97,8 @@ func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
 			return err
 		}
 		result, stop, err := r.step(ctx, shard)
-		if err == nil && c.OnStep != nil {
-			err = c.OnStep(r, result)
+		if err == nil {
+			err = callBack(r, c.OnStep, result)
 		}
 		switch {
 		case err != nil:
