@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,4 +37,20 @@ func TestACallbackCannotMoveTheLoopThatCallsIt(t *testing.T) {
 	run := openRun(t, stripesModel, config)
 	require.NoError(t, run.Train(t.Context()))
 	assert.Equal(t, []int{7, 1}, []int{run.Status().Step, run.Status().Epoch})
+}
+
+func TestAHandWrittenLoopGetsOnStepAndItsCheckpoints(t *testing.T) {
+	var seen []int64
+	run := openRun(t, lineModel, engine.Config{CheckpointSteps: 2, OnStep: func(_ *engine.Run, step engine.StepResult) error {
+		seen = append(seen, int64(step.Step))
+		return nil
+	}})
+	timed := openRun(t, lineModel, engine.Config{CheckpointInterval: time.Nanosecond})
+	for range 3 {
+		stepOnce(t, run, lineBatch(1))
+		stepOnce(t, timed, lineBatch(1))
+	}
+	assert.Equal(t, countTo(3), seen)
+	assert.Equal(t, "ckpt-2", checkpointIn(t, run.Status().Dir, "last").Name)
+	assert.Equal(t, "ckpt-3", checkpointIn(t, timed.Status().Dir, "last").Name)
 }

@@ -45,7 +45,7 @@ type Config struct {
 
 	// Epochs is the length of the run.
 	Epochs int
-	// MaxSteps, if not 0, stops training at that step, and leaves the schedule as it is.
+	// MaxSteps, if not 0, stops [Train] at that step, and leaves the schedule as it is.
 	MaxSteps int
 	// TotalSteps is the length that schedules plan for. 0 means Epochs times the steps in an epoch.
 	TotalSteps int

@@ -9,6 +9,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/machine"
@@ -37,6 +38,7 @@ type Run struct {
 	unsaved     bool
 	profileNext bool
 	inCallback  bool
+	savedAt     time.Time
 	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
 	stoppedEval map[string]float64
 	// broken is why the state in memory can no longer be trusted, or saved.
@@ -146,7 +148,7 @@ func (r *Run) begin() error {
 	if err := r.usable(); err != nil || r.started {
 		return err
 	}
-	r.started = true
+	r.started, r.savedAt = true, time.Now()
 	if r.dir == nil {
 		return nil
 	}

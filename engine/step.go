@@ -31,7 +31,8 @@ type StepResult struct {
 	Profile *Profile
 }
 
-// Step trains on one batch, and records all that the model declares. Every worker of a job passes the whole batch.
+// Step trains on one batch, and records all that the model declares. Then it calls Config.OnStep, and writes a
+// checkpoint if one is due. Every worker of a job passes the whole batch.
 //
 // If ctx has ended, Step returns its error. Several workers first finish this step together, so that all stop at the same one.
 // A batch that is refused changes nothing, and the run can go on.
@@ -47,6 +48,12 @@ func (r *Run) Step(ctx context.Context, batch data.Batch) (StepResult, error) {
 		return StepResult{}, fmt.Errorf("step %d: %w", r.loop.Step+1, err)
 	}
 	result, stop, err := r.step(ctx, r.shardOf(batch, rows))
+	if err == nil {
+		err = callBack(r, r.config.OnStep, result)
+	}
+	if err == nil {
+		err = r.checkpointIfDue()
+	}
 	if err == nil && stop && r.group.Size() > 1 {
 		err = machine.Stopped(ctx)
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -87,7 +86,6 @@ func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
 	if r.loop.Batch >= loader.Len() || atMaxSteps() {
 		return nil
 	}
-	saved := time.Now()
 	// The loader outlives ctx: workers must all reach the step at which they agree to stop.
 	for shard, err := range loader.Epoch(context.WithoutCancel(ctx), r.loop.Epoch+1, r.loop.Batch) {
 		if err == nil {
@@ -108,11 +106,8 @@ func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
 		case atMaxSteps() || r.loop.Batch == loader.Len():
 			return nil
 		}
-		if (c.CheckpointSteps > 0 && result.Step%c.CheckpointSteps == 0) || (c.CheckpointInterval > 0 && time.Since(saved) >= c.CheckpointInterval) {
-			if err := r.Checkpoint(); err != nil {
-				return err
-			}
-			saved = time.Now()
+		if err := r.checkpointIfDue(); err != nil {
+			return err
 		}
 	}
 	return nil

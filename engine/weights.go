@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/program"
@@ -31,7 +32,15 @@ func (r *Run) Checkpoint() error {
 			return r.cannotWrite(err)
 		}
 	}
-	r.unsaved = false
+	r.unsaved, r.savedAt = false, time.Now()
+	return nil
+}
+
+func (r *Run) checkpointIfDue() error {
+	c := r.config
+	if (c.CheckpointSteps > 0 && r.loop.Step%c.CheckpointSteps == 0) || (c.CheckpointInterval > 0 && time.Since(r.savedAt) >= c.CheckpointInterval) {
+		return r.Checkpoint()
+	}
 	return nil
 }
 
