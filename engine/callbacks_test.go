@@ -54,3 +54,37 @@ func TestAHandWrittenLoopGetsOnStepAndItsCheckpoints(t *testing.T) {
 	assert.Equal(t, "ckpt-2", checkpointIn(t, run.Status().Dir, "last").Name)
 	assert.Equal(t, "ckpt-3", checkpointIn(t, timed.Status().Dir, "last").Name)
 }
+
+func TestEvaluatingOtherDataLeavesTheTestCurveAndTheBestEpochAlone(t *testing.T) {
+	config := stripesConfig(t.TempDir())
+	lookalike := stripes(config.Eval.Len(), 3, 9)
+	config.OnStep = func(run *engine.Run, step engine.StepResult) error {
+		source := lookalike
+		if step.Step == 14 {
+			source = config.Eval // ends an epoch, so it stands in for that epoch's evaluation
+		}
+		results, err := run.Evaluate(t.Context(), source)
+		assert.Positive(t, results["loss"])
+		return err
+	}
+	config.OnEpoch = func(run *engine.Run, _ engine.EpochResult) error {
+		_, err := run.Evaluate(t.Context(), config.Eval)
+		return err
+	}
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	requireSameRun(t, trainedStripes(t), config.Dir)
+}
+
+func TestOnlyAStepsFirstEvaluationIsRecorded(t *testing.T) {
+	run := openRun(t, lineModel, engine.Config{})
+	stepOnce(t, run, lineBatch(5)) // w is 1
+	for _, y := range []float32{3, 4} {
+		results, err := run.Evaluate(t.Context(), sourceOf(t, lineBatch(y)))
+		require.NoError(t, err)
+		assert.InDelta(t, (y-1)*(y-1), results["loss"], 1e-6)
+	}
+	epoch, err := run.EndEpoch(t.Context())
+	require.NoError(t, err)
+	assert.InDelta(t, 4, epoch.Eval["loss"], 1e-6)
+	assert.Equal(t, curve{countTo(1), []float32{4}}, curvesIn(t, run.Status().Dir)["eval:loss"])
+}

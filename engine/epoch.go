@@ -23,8 +23,8 @@ type EpochResult struct {
 }
 
 // EndEpoch closes the current epoch: it evaluates Config.Eval if that is due, adds a point to the curves
-// by epoch, applies early stopping and reduce-on-plateau, and writes a checkpoint. If you called
-// [Run.Evaluate] since the last step, that evaluation is the epoch's.
+// by epoch, applies early stopping and reduce-on-plateau, and writes a checkpoint. If
+// [Run.Evaluate] has recorded an evaluation since the last step, that one is the epoch's.
 func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	if err := r.movable("EndEpoch"); err != nil {
 		return EpochResult{}, err
@@ -35,7 +35,7 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	c, loop := r.config, &r.loop
 	result := EpochResult{Epoch: loop.Epoch + 1, Step: loop.Step, Train: r.epochValues()}
 	if due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs; due && c.Eval != nil && loop.EvalStep != loop.Step {
-		if _, err := r.Evaluate(ctx, c.Eval); err != nil {
+		if _, err := r.recordEvaluation(ctx, c.Eval); err != nil {
 			return EpochResult{}, err
 		}
 	}
@@ -69,9 +69,35 @@ func (r *Run) epochValues() map[string]float64 {
 	return machine.WithError(values)
 }
 
-// Evaluate runs the model over every example of source once, and records the results at the current step.
-// It returns each scalar's mean over the examples, and each metric's value, by tag. It changes no variable.
+// Evaluate runs the model over every example of source once. It returns each scalar's mean over the examples,
+// and each metric's value, by tag. It changes no variable.
+//
+// The results become the current step's point in the test curves, unless the step has one already, or source is
+// other data than Config.Eval. To keep those results too, pass them to [Run.Log].
 func (r *Run) Evaluate(ctx context.Context, source data.Source) (map[string]float64, error) {
+	if r.loop.EvalStep != r.loop.Step && r.isTestSet(source) {
+		return r.recordEvaluation(ctx, source)
+	}
+	e, err := r.evaluate(ctx, source, false)
+	if err != nil {
+		return nil, err
+	}
+	return e.Values, nil
+}
+
+// isTestSet goes by contents, since sources need not be comparable. A run without a test set takes any.
+func (r *Run) isTestSet(source data.Source) bool {
+	if r.config.Eval == nil {
+		return true
+	}
+	if source == nil || source.Len() != r.config.Eval.Len() {
+		return false
+	}
+	fingerprint, err := data.Fingerprint(source)
+	return err == nil && fingerprint == r.manifest.Data.EvalFingerprint
+}
+
+func (r *Run) recordEvaluation(ctx context.Context, source data.Source) (map[string]float64, error) {
 	e, err := r.evaluate(ctx, source, r.dir != nil)
 	if err == nil {
 		err = r.begin()
