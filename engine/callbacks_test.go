@@ -88,3 +88,29 @@ func TestOnlyAStepsFirstEvaluationIsRecorded(t *testing.T) {
 	assert.InDelta(t, 4, epoch.Eval["loss"], 1e-6)
 	assert.Equal(t, curve{countTo(1), []float32{4}}, curvesIn(t, run.Status().Dir)["eval:loss"])
 }
+
+func TestTrainingAndTestValuesAreNeverComparedWithEachOther(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after bool
+		best          int
+	}{
+		"evaluated from the second epoch on": {before: true, best: 2},
+		"evaluated after each epoch's end":   {after: true, best: 3},
+	} {
+		run := openRun(t, lineModel, engine.Config{})
+		evaluateIf := func(due bool) {
+			if due { // this loss is far above the training loss, and rises as that falls
+				_, err := run.Evaluate(t.Context(), sourceOf(t, lineBatch(-9)))
+				require.NoError(t, err)
+			}
+		}
+		for epoch := 1; epoch <= 3; epoch++ {
+			stepOnce(t, run, lineBatch(1))
+			evaluateIf(c.before && epoch > 1)
+			_, err := run.EndEpoch(t.Context())
+			require.NoError(t, err)
+			evaluateIf(c.after)
+		}
+		assert.Equal(t, c.best, run.Status().BestEpoch, name)
+	}
+}

@@ -71,8 +71,12 @@ func (m monitor) gain(value float64, earlier rundir.Number) float64 {
 func (r *Run) judge(epoch EpochResult) (best bool) {
 	c, loop := r.config, &r.loop
 	values := epoch.Eval
-	if c.Eval == nil && loop.EvalStep < 0 {
-		values = epoch.Train
+	if c.Eval == nil && !loop.JudgedByEval {
+		if epoch.Eval == nil {
+			values = epoch.Train
+		} else { // what training scored is no measure for a test value
+			loop.JudgedByEval, loop.Best, loop.Mark = true, nil, nil
+		}
 	}
 	value, measured := values[r.monitor.tag]
 	if !measured {

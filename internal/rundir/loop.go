@@ -28,6 +28,8 @@ type Loop struct {
 	Train map[string]Number `json:"train"`
 
 	Best *Best `json:"best"`
+	// JudgedByEval is set once a run without a test set has ended an epoch with an evaluation of its own.
+	JudgedByEval bool `json:"judged_by_eval,omitempty"`
 	// Mark is the monitored value at the last improvement by more than the minimum. SinceMark counts the
 	// checks since then, and SinceCut those since then or since the last cut in the rate.
 	Mark         *Number `json:"mark"`
