@@ -30,6 +30,9 @@ func TestAHandWrittenLoopRecordsEverything(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.ErrorContains(t, run.Log("loss", 1), "the model records it")
+	for _, tag := range []string{" ", "caf\xe9", "two\nlines"} {
+		require.ErrorContains(t, run.Log(tag, 1), "text on one line")
+	}
 	require.NoError(t, run.Close())
 
 	dir := run.Status().Dir

@@ -177,8 +177,11 @@ func (r *Run) remember(result StepResult, statistics []data.Tensor) {
 // Log records a value computed in Go, in the training curves at the current step.
 // The tag must not be one that the model records.
 func (r *Run) Log(tag string, value float64) error {
-	if tag == "" || r.model.Tags[tag] {
-		return fmt.Errorf("cannot log %q: the tag is empty, or the model records it; choose another", tag)
+	if !program.ValidTag(tag) {
+		return fmt.Errorf("cannot log %q: a tag must be text on one line", tag)
+	}
+	if r.model.Tags[tag] {
+		return fmt.Errorf("cannot log %q: the model records it; choose another tag", tag)
 	}
 	if err := r.begin(); err != nil {
 		return err

@@ -1,10 +1,6 @@
 package graphbuild
 
 import (
-	"strings"
-	"unicode"
-	"unicode/utf8"
-
 	"github.com/graphtrain/graphtrain/internal/ir"
 	"github.com/graphtrain/graphtrain/internal/program"
 )
@@ -175,7 +171,7 @@ func (g *Graph) claimTag(tag string, value Tensor) bool {
 	if g.stage == ir.Report {
 		g.Failf("%q cannot be declared inside a metric's finalize function", tag)
 	}
-	if strings.TrimSpace(tag) == "" || !utf8.ValidString(tag) || strings.ContainsFunc(tag, unicode.IsControl) {
+	if !program.ValidTag(tag) {
 		g.Failf("%q cannot be a tag; it must be text on one line", tag)
 	}
 	if site, taken := g.declared.tags[tag]; taken {
