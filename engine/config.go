@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 
 // Limits that keep a slip of the finger from exhausting memory or overflowing a count.
@@ -181,7 +182,7 @@ func checkAlike(train, eval data.Schema) error {
 		}
 	}
 	// A test set that only numbers its classes may lack the last ones.
-	if n := len(eval.Classes); len(train.Classes) > 0 && (n > len(train.Classes) || !slices.Equal(eval.Classes, train.Classes[:n])) {
+	if n := len(eval.Classes); len(train.Classes) > 0 && (n > len(train.Classes) || !slices.EqualFunc(eval.Classes, train.Classes[:n], rundir.SameText)) {
 		return fmt.Errorf("the test set has the classes %.200q, but the training set has %.200q; give both the same list",
 			fmt.Sprint(eval.Classes), fmt.Sprint(train.Classes))
 	}

@@ -18,7 +18,7 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 		var found []string
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
-			if a[key] != b[key] {
+			if !SameText(a[key], b[key]) {
 				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key]), name, brief(b[key]), otherName))
 			}
 		}
@@ -109,3 +109,6 @@ func brief(value string) string {
 	}
 	return value
 }
+
+// SameText compares names as run.json keeps them, with U+FFFD for each byte that is not UTF-8.
+func SameText(a, b string) bool { return a == b || slices.Equal([]rune(a), []rune(b)) }
