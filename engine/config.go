@@ -182,9 +182,13 @@ func checkAlike(train, eval data.Schema) error {
 		}
 	}
 	// A test set that only numbers its classes may lack the last ones.
-	if n := len(eval.Classes); len(train.Classes) > 0 && (n > len(train.Classes) || !slices.EqualFunc(eval.Classes, train.Classes[:n], rundir.SameText)) {
-		return fmt.Errorf("the test set has the classes %.200q, but the training set has %.200q; give both the same list",
-			fmt.Sprint(eval.Classes), fmt.Sprint(train.Classes))
+	for i, name := range eval.Classes[:min(len(eval.Classes), len(train.Classes))] {
+		if !rundir.SameText(name, train.Classes[i]) {
+			return fmt.Errorf("class %d is %.200q in the test set, but %.200q in the training set; give both the same list of classes", i, name, train.Classes[i])
+		}
+	}
+	if n := len(train.Classes); n > 0 && len(eval.Classes) > n {
+		return fmt.Errorf("the test set has the class %.200q, which is not among the training set's %d; give both the same list of classes", eval.Classes[n], n)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -34,4 +35,16 @@ func TestNamesThatAreNotUTF8StillResumeAndEvaluate(t *testing.T) {
 	evaluation, err := model.Evaluate(t.Context(), source)
 	require.NoError(t, err)
 	assert.Equal(t, 9, evaluation.Examples)
+}
+
+func TestARefusalShowsWhereLongListsDiffer(t *testing.T) {
+	long := strings.Repeat("a", 300)
+	named := func(last string) data.Source { return renamedClasses{stripes(9, 3, 1), []string{long, "b", last}} }
+	config := engine.Config{Dir: t.TempDir(), Train: named("cat"), Epochs: 1}
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+
+	config.Eval = named("dog")
+	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `class 2 is "dog" in the test set, but "cat" in the training set`)
+	config.Train, config.Eval = named("\x1bdog"), nil
+	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `b, cat in the run, "...aaaaaaaaaaaaaaa, b, \x1bdog" now`)
 }

@@ -1,11 +1,14 @@
 package rundir
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 )
 
 // maxListed keeps the differences between two unrelated models readable.
@@ -19,7 +22,7 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 			if !SameText(a[key], b[key]) {
-				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key]), name, brief(b[key]), otherName))
+				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key], b[key]), name, brief(b[key], a[key]), otherName))
 			}
 		}
 		return found
@@ -99,15 +102,24 @@ func fields(value any) map[string]string {
 	return all
 }
 
-func brief(value string) string {
-	const limit = 60
-	if runes := []rune(value); len(runes) > limit {
-		return string(runes[:limit]) + "..."
+// brief shortens value to the part where it differs from other, and keeps it on one line.
+func brief(value, other string) string {
+	const limit, lead = 60, 20
+	runes, others := []rune(value), []rune(other)
+	same := 0
+	for same < min(len(runes), len(others)) && runes[same] == others[same] {
+		same++
 	}
-	if value == "" {
-		return "none"
+	if same > limit-lead {
+		runes = append([]rune("..."), runes[same-lead:]...)
 	}
-	return value
+	if len(runes) > limit {
+		runes = append(runes[:limit], []rune("...")...)
+	}
+	if slices.ContainsFunc(runes, unicode.IsControl) {
+		return strconv.Quote(string(runes))
+	}
+	return cmp.Or(string(runes), "none")
 }
 
 // SameText compares names as run.json keeps them, with U+FFFD for each byte that is not UTF-8.
