@@ -165,6 +165,9 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 	}
 	saved, err := r.dir.ReadCheckpoint("last", r.manifest.Bindings())
 	if errors.Is(err, rundir.ErrNoCheckpoint) {
+		if _, err := os.Stat(filepath.Join(r.dir.Path, string(trainSteps))); err == nil {
+			r.notef("warning: the run has curves but no checkpoint, so it starts again from step 1, and new curves replace them")
+		}
 		return r.firstWeights(ctx)
 	}
 	if err != nil {
@@ -174,6 +177,9 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 		r.notef("warning: %s", warning)
 	}
 	r.loop = saved.Loop
+	if epochs := r.config.Epochs; epochs > 0 && (r.loop.Epoch > epochs || (r.loop.Epoch == epochs && r.loop.Batch > 0)) {
+		r.notef("warning: the run is already at step %d, past the end of epoch %d; fewer epochs do not take it back", r.loop.Step, epochs)
+	}
 	if before, now := r.dir.Manifest.Execution, r.manifest.Execution; before != now && !r.finished() {
 		r.notef("the run began on %s and goes on with %s, so it may round differently from an uninterrupted one",
 			describeExecution(before), describeExecution(now))

@@ -1,6 +1,8 @@
 package engine_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,4 +49,22 @@ func TestARefusalShowsWhereLongListsDiffer(t *testing.T) {
 	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `class 2 is "dog" in the test set, but "cat" in the training set`)
 	config.Train, config.Eval = named("\x1bdog"), nil
 	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `b, cat in the run, "...aaaaaaaaaaaaaaa, b, \x1bdog" now`)
+}
+
+func TestARunThatCannotGoOnAsAskedSaysSo(t *testing.T) {
+	var notes []string
+	config := stripesConfig(t.TempDir())
+	config.MaxSteps, config.Plateau, config.OnNote = 10, 0, func(note string) { notes = append(notes, note) }
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	require.Empty(t, notes)
+
+	config.Epochs = 1
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	require.Len(t, notes, 1)
+	assert.Contains(t, notes[0], "at step 10, past the end of epoch 1")
+
+	require.NoError(t, os.RemoveAll(filepath.Join(config.Dir, "checkpoints")))
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	require.Len(t, notes, 2)
+	assert.Contains(t, notes[1], "no checkpoint, so it starts again from step 1")
 }
