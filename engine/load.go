@@ -39,19 +39,13 @@ func LoadWith(path string, config LoadConfig) (*Trained, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; give the directory of a run or a SavedModel", err)
 	}
-	if mayBeRun(path) && info.IsDir() {
+	if rundir.IsRun(path) && info.IsDir() {
 		return loadRun(path, config)
 	}
 	if dir, ok := savedmodel.Find(path); ok {
 		return loadSavedModel(dir, config)
 	}
 	return nil, fmt.Errorf("%s is neither a run directory, which has run.json, nor a SavedModel, which has saved_model.pb; %s", path, likelyMeant(path))
-}
-
-// mayBeRun leaves a run.json that cannot be reached to rundir, which says why.
-func mayBeRun(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "run.json"))
-	return err == nil || os.IsPermission(err)
 }
 
 // likelyMeant suggests a fix for a path that is near a model, or is a model in another format.
@@ -61,13 +55,13 @@ func likelyMeant(path string) string {
 	}
 	parent := filepath.Join(path, "..")
 	for _, above := range []string{parent, filepath.Join(parent, "..")} {
-		if mayBeRun(above) {
+		if rundir.IsRun(above) {
 			return "give the run itself, " + above
 		}
 	}
 	entries, _ := os.ReadDir(path)
 	for _, entry := range slices.Backward(entries) {
-		if inside := filepath.Join(path, entry.Name()); mayBeRun(inside) {
+		if inside := filepath.Join(path, entry.Name()); rundir.IsRun(inside) {
 			return "give one run, such as " + inside
 		}
 	}

@@ -68,3 +68,17 @@ func TestARunThatCannotGoOnAsAskedSaysSo(t *testing.T) {
 	require.Len(t, notes, 2)
 	assert.Contains(t, notes[1], "no checkpoint, so it starts again from step 1")
 }
+
+func TestARunThatLostItsManifestIsNotCalledSomeoneElses(t *testing.T) {
+	config := stripesConfig(t.TempDir())
+	config.MaxSteps = 1
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	require.NoError(t, os.Remove(filepath.Join(config.Dir, "run.json")))
+	before := filesIn(t, config.Dir)
+
+	const want = "is a run that has lost its run.json"
+	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), want)
+	_, err := engine.Load(config.Dir)
+	assert.ErrorContains(t, err, want)
+	assert.Equal(t, before, filesIn(t, config.Dir))
+}

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/graphtrain/graphtrain/internal/program"
 )
 
 const (
@@ -41,6 +43,16 @@ func Open(path string) (*Dir, error) {
 		return nil, err
 	}
 	return &Dir{Path: path, Manifest: manifest}, nil
+}
+
+// IsRun reports whether dir seems to hold a run, though perhaps one that Open refuses, saying why.
+func IsRun(dir string) bool {
+	for _, name := range []string{manifestFile, graphFile(program.Eval)} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil || os.IsPermission(err) {
+			return true
+		}
+	}
+	return false
 }
 
 // Inspect looks at where a run is to be written, and touches nothing.
@@ -108,7 +120,11 @@ func (d *Dir) WriteManifest(m *Manifest) error {
 
 func readManifest(dir string) (*Manifest, error) {
 	path := filepath.Join(dir, manifestFile)
+	_, noGraph := os.Stat(filepath.Join(dir, graphFile(program.Eval))) // written after run.json, so looked at before it
 	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) && noGraph == nil {
+		return nil, fmt.Errorf("%s is a run that has lost its %s; restore that file from a copy, or from a new run of the same command", dir, manifestFile)
+	}
 	if err != nil {
 		return nil, err
 	}
