@@ -231,3 +231,16 @@ func TestThePredictGraphNeedsNoLabels(t *testing.T) {
 	require.Len(t, built.Predict.Inputs, 1)
 	assert.Equal(t, "x", built.Predict.Inputs[0].Name)
 }
+
+func TestDataGivesTheSameInputAgain(t *testing.T) {
+	tftest.Load(t)
+	model := soundModelWith(func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
+		first := g.Data("label")
+		assert.True(t, first == g.Data("label"))
+		assert.Equal(t, gb.Float32, g.Data("x").DType(), "as Input declared it")
+	})
+	_, err := program.Build(model, program.Setting{Fields: []program.Field{
+		{Name: "x", DType: gb.Int32, Shape: []int{3}}, {Name: "label", DType: gb.Int32},
+	}})
+	require.NoError(t, err)
+}

@@ -9,8 +9,9 @@ import (
 )
 
 type input struct {
-	name string
-	fed  Tensor // before any cast or normalisation
+	name  string
+	fed   Tensor // before any cast or normalisation
+	value Tensor
 }
 
 // Input declares a tensor that each batch supplies. Its shape starts with [Batch], and the rest is fixed.
@@ -26,7 +27,7 @@ func (g *Graph) Input(name string, dt DType, shape ...int) Tensor {
 		g.Failf("input %q has shape %s; it must start with Batch and go on with positive sizes", name, formatShape(shape))
 	}
 	if slices.ContainsFunc(g.inputs, func(in input) bool { return in.name == name }) {
-		g.Failf("the input %q is declared twice", name)
+		g.Failf("the input %q is declared twice; Data returns it again", name)
 	}
 	field := program.Field{DType: dt}
 	if len(g.setting.Fields) > 0 {
@@ -42,9 +43,8 @@ func (g *Graph) Input(name string, dt DType, shape ...int) Tensor {
 		fedType = Uint8
 	}
 	defer g.in(ir.Compute, "inputs")()
-	x := Tensor{g, g.node(name, "Placeholder", Attrs{"dtype": fedType, "shape": shape}).Out(0)}
-	g.inputs = append(g.inputs, input{name, x})
-	x = x.Cast(dt)
+	fed := Tensor{g, g.node(name, "Placeholder", Attrs{"dtype": fedType, "shape": shape}).Out(0)}
+	x := fed.Cast(dt)
 	if dt == Float32 && field.Mean != nil {
 		inverse := make([]float32, len(field.Std))
 		for i, std := range field.Std {
@@ -52,11 +52,16 @@ func (g *Graph) Input(name string, dt DType, shape ...int) Tensor {
 		}
 		x = x.Sub(g.alongLastAxis(field.Mean)).Mul(g.alongLastAxis(inverse))
 	}
+	g.inputs = append(g.inputs, input{name, fed, x})
 	return x
 }
 
 // Data is Input with the shape that the data has. Integer fields other than bytes become Int32, and the rest Float32.
+// For an input that is already declared, it returns that tensor, so several parts of a model can ask for "label".
 func (g *Graph) Data(name string) Tensor {
+	if i := slices.IndexFunc(g.inputs, func(in input) bool { return in.name == name }); i >= 0 {
+		return g.inputs[i].value
+	}
 	field := g.field(name)
 	dt := Float32
 	if field.Mean == nil && (field.DType == Int32 || field.DType == Int64) {
