@@ -40,7 +40,7 @@ type GraphConfig struct {
 type Description struct {
 	// Path is the file that was written, or the directory of the event file.
 	Path string
-	// Layers lists the model's scopes in order, each before those inside it.
+	// Layers lists the model's scopes in order, each before those inside it. Those of losses and metrics are left out.
 	Layers []Layer
 	// Parameters counts the elements of all parameters. States, such as batch norm's statistics, are not parameters.
 	Parameters int

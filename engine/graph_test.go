@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/models"
 )
@@ -48,7 +49,7 @@ func TestGraphFormatsHoldTheSameGraph(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 3*3*2+2*2+72*3+3, description.Parameters)
 	assert.Equal(t, []engine.Layer{{"conv", []int{-1, 6, 6, 2}, 18}, {"norm", []int{-1, 6, 6, 2}, 4}, {"dropout", []int{-1, 72}, 0}, {"logits", []int{-1, 3}, 219}},
-		description.Layers[:4])
+		description.Layers)
 
 	want := graphIn(t, config.Dir)
 	assert.False(t, slices.ContainsFunc(want.GetNode(), func(n *pb.NodeDef) bool { return strings.HasPrefix(n.GetName(), "gradients") }))
@@ -71,4 +72,21 @@ func TestExportingAGraphIntoARunKeepsItsCurves(t *testing.T) {
 	before := curvesIn(t, run.Status().Dir)
 	require.NoError(t, engine.ExportGraph(lineModel, run.Status().Dir+"/train"))
 	assert.Equal(t, before, curvesIn(t, run.Status().Dir))
+}
+
+func TestTheDescriptionHasLayersButNoLossesOrMetrics(t *testing.T) {
+	description, err := engine.ExportGraphWith(func(g *gb.Graph) gb.Spec {
+		x := nn.MaxPool{Size: 2}.Apply("shrink", g.Data("image"))
+		logits := nn.GlobalAvgPool{}.Apply("pool", nn.Conv{Filters: 10, Size: 1}.Apply("conv", x))
+		g.Scalar("accuracy", nn.Accuracy(logits, g.Data("label")))
+		return gb.Spec{Loss: nn.CrossEntropy(logits, g.Data("label")), Optimizer: models.Recipe(0.1), Outputs: gb.Named{"logits": logits}}
+	}, engine.GraphConfig{})
+	require.NoError(t, err)
+	assert.Equal(t, []engine.Layer{{"shrink", []int{-1, 14, 14, 1}, 0}, {"conv", []int{-1, 14, 14, 10}, 20}, {"pool", []int{-1, 10}, 0}}, description.Layers)
+
+	for _, model := range []gb.Definition{models.MLP(), models.VGGCenter()} {
+		description, err := engine.ExportGraphWith(model.Build, engine.GraphConfig{})
+		require.NoError(t, err)
+		assert.Equal(t, "logits", description.Layers[len(description.Layers)-1].Name, model.Name)
+	}
 }

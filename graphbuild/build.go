@@ -55,9 +55,7 @@ func buildModel(model Model, setting program.Setting) (built *program.Model, err
 	m := &program.Model{Options: b.options, Tags: map[string]bool{}, Late: b.lateError}
 	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
 		m.Structure = g.structure(spec)
-		for _, s := range b.layers {
-			m.Layers = append(m.Layers, s.layer())
-		}
+		m.Layers = g.describeLayers(spec)
 		g.finishTraining(spec)
 		for tag := range g.declared.tags {
 			m.Tags[tag] = true
@@ -153,16 +151,22 @@ func (g *Graph) prune() {
 	g.out.Variables = slices.DeleteFunc(g.out.Variables, func(b program.Binding) bool { return !present(b.Node) })
 }
 
-// structure hashes the arithmetic behind the loss, so that a resumed run can tell that the model's code has changed.
-func (g *Graph) structure(spec Spec) string {
+// behind returns the part of the graph that computes the tensors. It passes over any that are not of g.
+func (g *Graph) behind(tensors ...Tensor) *ir.Graph {
 	keep := map[string]bool{}
-	for _, t := range append([]Tensor{spec.Loss}, g.declared.penalties...) {
+	for _, t := range tensors {
 		if t.g == g {
 			keep[t.v.Node.Name] = true
 		}
 	}
-	forward := g.record.Clone()
-	forward.Prune(keep)
+	part := g.record.Clone()
+	part.Prune(keep)
+	return part
+}
+
+// structure hashes the arithmetic behind the loss, so that a resumed run can tell that the model's code has changed.
+func (g *Graph) structure(spec Spec) string {
+	forward := g.behind(append([]Tensor{spec.Loss}, g.declared.penalties...)...)
 	position := map[*ir.Node]int{}
 	hash := sha256.New()
 	for i, n := range forward.Nodes {

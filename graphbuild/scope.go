@@ -1,8 +1,10 @@
 package graphbuild
 
 import (
+	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/ir"
 	"github.com/graphtrain/graphtrain/internal/program"
@@ -127,10 +129,31 @@ func (s *Scope) produced(n *ir.Node) {
 	}
 }
 
-func (s *Scope) layer() program.Layer {
-	layer := program.Layer{Path: s.path}
-	if s.output != nil {
-		layer.Shape = s.output.Outputs[0].Shape
+// describeLayers lists the scopes that have parameters, lead to one that has, or lead to both the loss and
+// the outputs. That leaves out those of losses and metrics.
+func (g *Graph) describeLayers(spec Spec) (layers []program.Layer) {
+	var weighted []Tensor
+	hasParams := map[*Scope]bool{}
+	for _, s := range g.layers {
+		hasParams[s] = slices.ContainsFunc(g.variables, func(v *Variable) bool {
+			return v.spec.Kind == program.Param && strings.HasPrefix(v.Name(), s.path+"/")
+		})
+		if hasParams[s] && s.output != nil {
+			weighted = append(weighted, Tensor{g, s.output.Out(0)})
+		}
 	}
-	return layer
+	toWeighted, toLoss, toOutputs := g.behind(weighted...), g.behind(spec.Loss), g.behind(slices.Collect(maps.Values(spec.Outputs))...)
+	for _, s := range slices.Backward(g.layers) {
+		leads := func(to *ir.Graph) bool { return s.output != nil && to.Node(s.output.Name) != nil }
+		holdsLayer := len(layers) > 0 && strings.HasPrefix(layers[len(layers)-1].Path, s.path+"/")
+		if hasParams[s] || holdsLayer || leads(toWeighted) || (leads(toLoss) && leads(toOutputs)) {
+			layer := program.Layer{Path: s.path}
+			if s.output != nil {
+				layer.Shape = s.output.Outputs[0].Shape
+			}
+			layers = append(layers, layer)
+		}
+	}
+	slices.Reverse(layers)
+	return layers
 }

@@ -25,7 +25,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, layer := range description.Layers[:4] {
+	for _, layer := range description.Layers {
 		fmt.Println(layer.Name, layer.Shape, layer.Parameters)
 	}
 	// Output:
