@@ -14,8 +14,9 @@ import (
 
 // Limits that keep a slip of the finger from exhausting memory or overflowing a count.
 const (
-	maxBatch  = 1 << 20
-	maxEpochs = 1 << 30
+	maxBatch   = 1 << 20
+	maxEpochs  = 1 << 30
+	maxClasses = 1 << 20
 )
 
 // Config describes a run. [Train] needs only Train and Epochs; zero values are sensible defaults.

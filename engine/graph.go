@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/prototext"
@@ -30,7 +31,11 @@ type GraphConfig struct {
 	Mode gb.Mode
 	// Format is "events" (or empty) for TensorBoard, or "pb" or "pbtxt" for a GraphDef in graph.pb or graph.pbtxt.
 	Format string
-	// Schema describes the data, for a model that asks about it. Nil means 28×28×1 images of 10 classes.
+	// InputShape and Classes describe the data, for a model that asks about it. The shape is that of an "image",
+	// as height, width and channels, or the number of a table's "features". They default to 28×28×1 and 10.
+	InputShape []int
+	Classes    int
+	// Schema describes any other data, such as that of a regression, in place of those two.
 	Schema *data.Schema
 	// Options overrides the model's hyperparameters.
 	Options map[string]string
@@ -94,14 +99,35 @@ func buildWithoutData(model gb.Model, config GraphConfig) (*program.Model, error
 		setting.Options, setting.TotalSteps = config.Options, nominalSteps
 		return program.Build(model, setting)
 	}
-	built, err := build(config.Schema)
-	if config.Schema == nil && errors.Is(err, program.ErrNoData) {
-		return build(&data.Schema{Classes: classNames(nil, 10), Fields: []data.Field{
-			{Name: "image", DType: data.Uint8, Shape: []int{28, 28, 1}},
-			{Name: "label", DType: data.Int32},
-		}})
+	shaped := config.InputShape != nil || config.Classes != 0
+	if shaped && config.Schema != nil {
+		return nil, errors.New("a GraphConfig takes either a Schema, or InputShape and Classes")
 	}
-	return built, err
+	if !shaped { // a model that declares its own inputs needs no schema, and might not suit the default
+		if built, err := build(config.Schema); config.Schema != nil || !errors.Is(err, program.ErrNoData) {
+			return built, err
+		}
+	}
+	schema, err := classifierSchema(config.InputShape, cmp.Or(config.Classes, 10))
+	if err != nil {
+		return nil, err
+	}
+	return build(schema)
+}
+
+func classifierSchema(shape []int, classes int) (*data.Schema, error) {
+	input := data.Field{Name: "image", DType: data.Uint8, Shape: shape}
+	switch {
+	case classes < 1 || classes > maxClasses:
+		return nil, &program.OptionError{Name: "classes", Value: fmt.Sprint(classes), Reason: "it must be from 1 to 2^20"}
+	case shape == nil:
+		input.Shape = []int{28, 28, 1}
+	case (len(shape) != 1 && len(shape) != 3) || slices.Min(shape) < 1:
+		return nil, &program.OptionError{Name: "input-shape", Value: fmt.Sprint(shape), Reason: "it must be an image's height, width and channels, or a number of features"}
+	case len(shape) == 1:
+		input.Name, input.DType = "features", data.Float32
+	}
+	return &data.Schema{Classes: classNames(nil, classes), Fields: []data.Field{input, {Name: "label", DType: data.Int32}}}, nil
 }
 
 func describeModel(built *program.Model) *Description {

@@ -90,3 +90,18 @@ func TestTheDescriptionHasLayersButNoLossesOrMetrics(t *testing.T) {
 		assert.Equal(t, "logits", description.Layers[len(description.Layers)-1].Name, model.Name)
 	}
 }
+
+func TestAShapeAndAClassCountStandInForTheData(t *testing.T) {
+	description, err := engine.ExportGraphWith(models.MLP().Build, engine.GraphConfig{InputShape: []int{5}, Classes: 3})
+	require.NoError(t, err)
+	assert.Equal(t, 6*256+257*128+129*3, description.Parameters)
+
+	for want, config := range map[string]engine.GraphConfig{
+		"height, width and channels": {InputShape: []int{28, 28}},
+		"from 1 to 2^20":             {Classes: -1},
+		"either a Schema":            {Classes: 3, Schema: new(stripes(3, 3, 1).Schema())},
+	} {
+		_, err := engine.ExportGraphWith(models.MLP().Build, config)
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -8,23 +8,17 @@ import (
 	"os"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/models"
 )
 
 func export(dir string, out io.Writer) error {
-	schema := data.Schema{Fields: []data.Field{
-		{Name: "image", DType: data.Uint8, Shape: []int{224, 224, 3}},
-		{Name: "label", DType: data.Int32},
-	}, Classes: []string{"cat", "dog"}}
-
-	graph, err := engine.ExportGraphWith(models.ResNet18().Build, engine.GraphConfig{Dir: dir, Schema: &schema})
+	graph, err := engine.ExportGraphWith(models.ResNet18().Build, engine.GraphConfig{Dir: dir, InputShape: []int{224, 224, 3}, Classes: 2})
 	if err != nil {
 		return err
 	}
 	for _, layer := range graph.Layers {
-		if layer.Parameters > 0 && !strings.Contains(layer.Name, "/") {
+		if !strings.Contains(layer.Name, "/") {
 			fmt.Fprintf(out, "%-7s %-15s %8d\n", layer.Name, fmt.Sprint(layer.Shape), layer.Parameters)
 		}
 	}

@@ -16,7 +16,7 @@ func TestTheEventFileHasTheGraphAndNoStep(t *testing.T) {
 	dir := t.TempDir()
 	var table strings.Builder
 	require.NoError(t, export(dir, &table))
-	assert.Contains(t, table.String(), "stage4  [-1 7 7 512]     8393728\nlogits  [-1 2]              1026\n")
+	assert.Contains(t, table.String(), "stage4  [-1 7 7 512]     8393728\npool    [-1 512]               0\nlogits  [-1 2]              1026\n")
 
 	files, err := filepath.Glob(filepath.Join(dir, "*tfevents*"))
 	require.NoError(t, err)
