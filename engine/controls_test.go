@@ -191,7 +191,7 @@ func TestABadConfigurationIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		`clip-norm cannot be "NaN"`:                   func(c *engine.Config) { c.ClipNorm = math.NaN() },
 		"records accuracy, error, loss, streaming":    func(c *engine.Config) { c.Monitor = "auc" },
 		"min:streaming or max:streaming":              func(c *engine.Config) { c.Monitor = "streaming" },
-		"the test set has the classes":                func(c *engine.Config) { c.Eval = stripes(8, 4, 1) },
+		`the test set has the class "3"`:              func(c *engine.Config) { c.Eval = stripes(8, 4, 1) },
 		"the test set does not suit the model":        func(c *engine.Config) { c.Eval = sourceOf(t, lineBatch(1)) },
 		"give a run directory or an .npz file":        func(c *engine.Config) { c.InitFrom = notes + ".gone" },
 		"weights are saved with numpy.savez":          func(c *engine.Config) { c.InitFrom = notes },
