@@ -71,7 +71,7 @@ func printScalars(cmd *cobra.Command, dir string, query summaries.Query, out *po
 		if readErr = err; err != nil {
 			break
 		}
-		if err := out.Write(point); err != nil {
+		if err := out.Write(&point); err != nil {
 			return err
 		}
 		points++

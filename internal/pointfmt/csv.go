@@ -1,15 +1,15 @@
 package pointfmt
 
 import (
+	"math"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
 type csvFormat struct {
-	run      lastText[string]
-	tag      tagTexts[string]
-	step     lastText[int64]
+	series   seriesTexts[string]
+	moment   lastText[moment]
 	wallTime wallTimes
 }
 
@@ -19,18 +19,21 @@ func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []b
 	}
 	for i := range points {
 		p := &points[i]
-		dst = append(append(dst, f.run.of(p.Run, appendCSVField)...), ',')
-		dst = append(append(dst, f.tag.of(p.Tag, csvField)...), ',')
-		dst = append(append(dst, f.step.of(p.Step, appendInt)...), ',')
-		dst = append(f.wallTime.append(dst, p.WallTime), ',')
-		dst = append(appendNumber(dst, float64(p.Value), 32), '\n')
+		dst = append(dst, f.series.of(p, csvSeries)...)
+		dst = append(dst, f.moment.of(momentOf(p), f.appendMoment)...)
+		dst = append(appendValue(dst, p.Value), '\n')
 	}
 	return dst
 }
 
 func (*csvFormat) end(dst []byte) []byte { return dst }
 
-func appendCSVField(dst []byte, text string) []byte { return append(dst, csvField(text)...) }
+func csvSeries(run, tag string) string { return csvField(run) + "," + csvField(tag) + "," }
+
+func (f *csvFormat) appendMoment(dst []byte, m moment) []byte {
+	dst = append(appendInt(dst, m.step), ',')
+	return append(f.wallTime.append(dst, math.Float64frombits(m.wallTime)), ',')
+}
 
 // csvField keeps text from acting in a terminal or a spreadsheet, where an apostrophe marks a cell as text.
 func csvField(text string) string {

@@ -10,9 +10,8 @@ import (
 // jsonFormat writes one array with a point on each line. Commas lead, so that a line is whole as soon as its
 // point is known, which matters when following.
 type jsonFormat struct {
-	run      lastText[string]
-	tag      tagTexts[[]byte]
-	step     lastText[int64]
+	series   seriesTexts[[]byte]
+	moment   lastText[moment]
 	wallTime wallTimes
 	rows     int
 }
@@ -24,11 +23,9 @@ func (f *jsonFormat) points(dst []byte, points []summaries.Point, _ bool) []byte
 		if f.rows++; f.rows == 1 {
 			lead = '['
 		}
-		dst = append(append(append(dst, lead), `{"run":`...), f.run.of(p.Run, appendJSONString)...)
-		dst = append(append(dst, `,"tag":`...), f.tag.of(p.Tag, jsonString)...)
-		dst = append(append(dst, `,"step":`...), f.step.of(p.Step, appendInt)...)
-		dst = appendJSONNumber(append(dst, `,"wall_time":`...), p.WallTime, f.wallTime.append)
-		dst = appendJSONNumber(append(dst, `,"value":`...), float64(p.Value), appendValue)
+		dst = append(append(dst, lead), f.series.of(p, jsonSeries)...)
+		dst = append(dst, f.moment.of(momentOf(p), f.appendMoment)...)
+		dst = appendJSONNumber(dst, p.Value, appendValue)
 		dst = append(dst, "}\n"...)
 	}
 	return dst
@@ -42,16 +39,21 @@ func (f *jsonFormat) end(dst []byte) []byte {
 }
 
 // appendJSONNumber writes NaN and the infinities, which JSON lacks, as strings.
-func appendJSONNumber(dst []byte, v float64, format func([]byte, float64) []byte) []byte {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
+func appendJSONNumber[F float32 | float64](dst []byte, v F, format func([]byte, F) []byte) []byte {
+	if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 		return append(format(append(dst, '"'), v), '"')
 	}
 	return format(dst, v)
 }
 
-func appendValue(dst []byte, v float64) []byte { return appendNumber(dst, v, 32) }
+func jsonSeries(run, tag string) []byte {
+	return appendJSONString(append(appendJSONString([]byte(`{"run":`), run), `,"tag":`...), tag)
+}
 
-func jsonString(text string) []byte { return appendJSONString(nil, text) }
+func (f *jsonFormat) appendMoment(dst []byte, m moment) []byte {
+	dst = append(appendInt(append(dst, `,"step":`...), m.step), `,"wall_time":`...)
+	return append(appendJSONNumber(dst, math.Float64frombits(m.wallTime), f.wallTime.append), `,"value":`...)
+}
 
 // appendJSONString also escapes the control characters that encoding/json lets through to a terminal.
 func appendJSONString(dst []byte, text string) []byte {

@@ -3,6 +3,7 @@ package pointfmt
 import (
 	"encoding/csv"
 	"encoding/json"
+	"io"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -20,7 +21,7 @@ func render(t *testing.T, format string, points ...summaries.Point) string {
 	w, err := NewWriter(&out, format)
 	require.NoError(t, err)
 	for _, p := range points {
-		require.NoError(t, w.Write(p))
+		require.NoError(t, w.Write(&p))
 	}
 	require.NoError(t, w.Close())
 	return out.String()
@@ -81,4 +82,46 @@ train  損失      100000  2023-11-14T22:13:20Z  NaN
 	assert.JSONEq(t, `[{"run":"train","tag":"損失","step":100000,"wall_time":1700000000.25,"value":"NaN"},
 		{"run":".","tag":"rate\ufffd","step":2,"wall_time":0,"value":"+Inf"}]`, render(t, "json", points...))
 	assert.Equal(t, "[]\n", render(t, "json"))
+}
+
+func TestValuesAreWrittenAsStrconvWritesThem(t *testing.T) {
+	var got, want []byte
+	check := func(v float32) {
+		if got, want = appendValue(got[:0], v), appendNumber(want[:0], float64(v), 32); string(got) != string(want) {
+			require.Equal(t, string(want), string(got))
+		}
+	}
+	for raw := math.Float32bits(5e-5); raw < math.Float32bits(2e6); raw += 499 {
+		check(math.Float32frombits(raw))
+		check(-math.Float32frombits(raw &^ 0x3ff)) // short mantissas give the ties
+	}
+	for n := range 20_000 {
+		check(float32(n) / 1e4)
+		check(float32(n) * 100)
+	}
+}
+
+func TestTableWidensForALaterBatch(t *testing.T) {
+	points := make([]summaries.Point, batchSize+2)
+	for i := range points {
+		points[i] = summaries.Point{Run: "a", Tag: "x"}
+	}
+	points[batchSize+1].Tag = "longer"
+	assert.Equal(t, []string{
+		"a    x       0  1970-01-01T00:00:00Z  0",
+		"a    x          0  1970-01-01T00:00:00Z  0",
+		"a    longer     0  1970-01-01T00:00:00Z  0",
+		"",
+	}, strings.Split(render(t, "table", points...), "\n")[batchSize:])
+}
+
+func TestAFailedWriteIsReported(t *testing.T) {
+	reader, out := io.Pipe()
+	require.NoError(t, reader.Close())
+	w, err := NewWriter(out, "csv")
+	for i := 0; i < 2*batchSize && err == nil; i++ {
+		err = w.Write(&summaries.Point{})
+	}
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
+	assert.ErrorIs(t, w.Close(), io.ErrClosedPipe)
 }

@@ -16,9 +16,9 @@ const tableTime = "2006-01-02T15:04:05Z"
 
 // tableFormat aligns columns without holding the table: they fit the first batch, and widen if a later one needs it.
 type tableFormat struct {
-	tags                          tagTexts[cell]
+	series                        seriesTexts[*tableSeries]
 	step, second                  lastText[int64]
-	rows                          [][2]cell // the batch's runs and tags
+	rows                          []*tableSeries // the batch's
 	runWidth, tagWidth, stepWidth int
 }
 
@@ -27,31 +27,38 @@ type cell struct {
 	width int // in a terminal's columns
 }
 
+// tableSeries is the start of a row.
+type tableSeries struct {
+	run, tag cell
+	padded   []byte
+	width    int // that of the two columns when padded was made; they only ever grow
+}
+
+func newTableSeries(run, tag string) *tableSeries {
+	return &tableSeries{run: newCell(run), tag: newCell(tag)}
+}
+
 func (f *tableFormat) points(dst []byte, points []summaries.Point, first bool) []byte {
 	var lowest, highest int64
-	var run cell
 	f.rows = f.rows[:0]
 	for i := range points {
 		p := &points[i]
-		if i == 0 || p.Run != points[i-1].Run {
-			run = newCell(p.Run)
-		}
-		tag := f.tags.of(p.Tag, newCell)
-		f.rows = append(f.rows, [2]cell{run, tag})
-		f.runWidth, f.tagWidth = max(f.runWidth, run.width), max(f.tagWidth, tag.width)
+		s := f.series.of(p, newTableSeries)
+		f.rows = append(f.rows, s)
+		f.runWidth, f.tagWidth = max(f.runWidth, s.run.width), max(f.tagWidth, s.tag.width)
 		lowest, highest = min(lowest, p.Step), max(highest, p.Step)
 	}
 	f.stepWidth = max(f.stepWidth, len(strconv.FormatInt(lowest, 10)), len(strconv.FormatInt(highest, 10)))
 	if first {
 		f.runWidth, f.tagWidth, f.stepWidth = max(f.runWidth, len("run")), max(f.tagWidth, len("tag")), max(f.stepWidth, len("step"))
-		dst = f.appendStart(dst, newCell("run"), newCell("tag"), []byte("step"))
+		dst = f.appendStart(dst, newTableSeries("run", "tag"), []byte("step"))
 		dst = append(appendCell(dst, newCell("wall_time"), len(tableTime)), "value\n"...)
 	}
 	for i := range points {
 		p := &points[i]
-		dst = f.appendStart(dst, f.rows[i][0], f.rows[i][1], f.step.of(p.Step, appendInt))
+		dst = f.appendStart(dst, f.rows[i], f.step.of(p.Step, appendInt))
 		dst = append(append(dst, f.second.of(int64(p.WallTime), appendDate)...), "  "...)
-		dst = append(appendNumber(dst, float64(p.Value), 32), '\n')
+		dst = append(appendValue(dst, p.Value), '\n')
 	}
 	return dst
 }
@@ -62,8 +69,11 @@ func appendDate(dst []byte, second int64) []byte {
 
 func (*tableFormat) end(dst []byte) []byte { return dst }
 
-func (f *tableFormat) appendStart(dst []byte, run, tag cell, step []byte) []byte {
-	dst = appendCell(appendCell(dst, run, f.runWidth), tag, f.tagWidth)
+func (f *tableFormat) appendStart(dst []byte, s *tableSeries, step []byte) []byte {
+	if both := f.runWidth + f.tagWidth; s.width != both {
+		s.padded, s.width = appendCell(appendCell(s.padded[:0], s.run, f.runWidth), s.tag, f.tagWidth), both
+	}
+	dst = append(dst, s.padded...)
 	return append(append(appendSpaces(dst, f.stepWidth-len(step)), step...), "  "...)
 }
 

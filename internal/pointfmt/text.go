@@ -6,7 +6,7 @@ package pointfmt
 func CSVField(text string) string { return csvField(text) }
 
 // JSONString quotes text, and keeps it from acting in a terminal.
-func JSONString(text string) string { return string(jsonString(text)) }
+func JSONString(text string) string { return string(appendJSONString(nil, text)) }
 
 // Width returns the number of columns that Printable(text) takes in a terminal.
 func Width(text string) int { return newCell(text).width }

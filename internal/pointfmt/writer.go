@@ -2,10 +2,12 @@
 package pointfmt
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
 	"strconv"
+	"sync"
 
 	"github.com/graphtrain/graphtrain/summaries"
 )
@@ -22,11 +24,14 @@ const batchSize = 4096
 
 // Writer formats points. Nothing reaches the output before a full batch, Flush or Close.
 type Writer struct {
+	batch, spare []summaries.Point
+	background   sync.WaitGroup // owns the fields below while it runs
+
 	out     io.Writer
 	format  format
-	batch   []summaries.Point
 	text    []byte
 	started bool
+	err     error
 }
 
 // NewWriter returns a Writer for the format "table", "csv" or "json".
@@ -35,38 +40,49 @@ func NewWriter(out io.Writer, name string) (*Writer, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown format %q; use table, csv or json", name)
 	}
-	return &Writer{out: out, format: f}, nil
+	return &Writer{out: out, format: f, batch: make([]summaries.Point, 0, batchSize), spare: make([]summaries.Point, batchSize)}, nil
 }
 
-// Write adds a point.
-func (w *Writer) Write(point summaries.Point) error {
-	w.batch = append(w.batch, point)
-	if len(w.batch) == batchSize {
-		return w.Flush()
+// Write adds a point. An error may be that of an earlier batch.
+func (w *Writer) Write(point *summaries.Point) error {
+	// Field by field, as copying the whole struct stalls on the stores that have just made it.
+	w.batch = w.batch[:len(w.batch)+1]
+	p := &w.batch[len(w.batch)-1]
+	p.Run, p.Tag, p.Step, p.WallTime, p.Value = point.Run, point.Tag, point.Step, point.WallTime, point.Value
+	if len(w.batch) < batchSize {
+		return nil
 	}
+	// Formatting costs more than reading, so it goes on while the next batch is gathered.
+	if w.background.Wait(); w.err != nil {
+		w.batch = w.batch[:0]
+		return w.err
+	}
+	full := w.batch
+	w.batch, w.spare = w.spare[:0], full
+	w.background.Go(func() { w.write(full, false) })
 	return nil
 }
 
 // Flush writes the points so far.
-func (w *Writer) Flush() error {
-	if len(w.batch) == 0 {
-		return nil
-	}
-	return w.write(w.formatBatch())
-}
+func (w *Writer) Flush() error { return w.finish(false) }
 
 // Close writes the remaining points, and whatever ends the format.
-func (w *Writer) Close() error { return w.write(w.format.end(w.formatBatch())) }
+func (w *Writer) Close() error { return w.finish(true) }
 
-func (w *Writer) formatBatch() []byte {
-	w.text = w.format.points(w.text[:0], w.batch, !w.started)
-	w.batch, w.started = w.batch[:0], true
-	return w.text
+func (w *Writer) finish(last bool) error {
+	if w.background.Wait(); w.err == nil && (last || len(w.batch) > 0) {
+		w.write(w.batch, last)
+	}
+	w.batch = w.batch[:0]
+	return w.err
 }
 
-func (w *Writer) write(text []byte) error {
-	_, err := w.out.Write(text)
-	return err
+func (w *Writer) write(points []summaries.Point, last bool) {
+	if w.text = w.format.points(w.text[:0], points, !w.started); last {
+		w.text = w.format.end(w.text)
+	}
+	w.started = true
+	_, w.err = w.out.Write(w.text)
 }
 
 // appendNumber writes the shortest text that reads back as the same float of that many bits, or NaN, +Inf or -Inf.
@@ -97,7 +113,7 @@ func (w *wallTimes) append(dst []byte, seconds float64) []byte {
 		return dst
 	}
 	point := len(dst)
-	dst = appendInt(dst, 1e7+decimals) // the 1 keeps the leading zeros, and gives way to the point
+	dst = binary.LittleEndian.AppendUint64(dst, zeros|eightDigits(uint64(decimals))) // the first gives way to the point
 	dst[point] = '.'
 	for dst[len(dst)-1] == '0' {
 		dst = dst[:len(dst)-1]
@@ -120,19 +136,39 @@ func (l *lastText[T]) of(value T, format func([]byte, T) []byte) []byte {
 	return l.text
 }
 
-// tagTexts remembers how each tag is written, since escaping costs more than all else in a row.
-type tagTexts[T any] struct {
-	texts map[string]T
+// moment is what the points of one record share.
+type moment struct {
+	step     int64
+	wallTime uint64 // its bits, so that 0 and -0 differ
 }
 
-func (t *tagTexts[T]) of(tag string, escape func(string) T) T {
-	text, ok := t.texts[tag]
-	if !ok {
-		if t.texts == nil {
-			t.texts = map[string]T{}
-		}
-		text = escape(tag)
-		t.texts[tag] = text
+func momentOf(p *summaries.Point) moment { return moment{p.Step, math.Float64bits(p.WallTime)} }
+
+// seriesTexts remembers how each run and tag are written, since escaping costs more than all else in a row.
+type seriesTexts[T any] struct {
+	run      string
+	byTag    map[string]*seriesText[T]
+	previous *seriesText[T]
+}
+
+type seriesText[T any] struct {
+	tag       string
+	text      T
+	successor *seriesText[T] // tags mostly come round in the same order, which saves hashing them
+}
+
+func (t *seriesTexts[T]) of(p *summaries.Point, write func(run, tag string) T) T {
+	if t.byTag == nil || p.Run != t.run {
+		t.run, t.byTag, t.previous = p.Run, map[string]*seriesText[T]{}, &seriesText[T]{}
 	}
-	return text
+	s := t.previous.successor
+	if s == nil || s.tag != p.Tag {
+		if s = t.byTag[p.Tag]; s == nil {
+			s = &seriesText[T]{tag: p.Tag, text: write(p.Run, p.Tag)}
+			t.byTag[p.Tag] = s
+		}
+		t.previous.successor = s
+	}
+	t.previous = s
+	return s.text
 }
