@@ -48,6 +48,7 @@ func newDataCommand() *cobra.Command {
 			case len(args) == 1:
 				flags.source = args[0]
 			}
+			flags.options.CheckAll = true
 			set, err := flags.open(cmd.Context(), cmd.ErrOrStderr())
 			if err != nil {
 				return err

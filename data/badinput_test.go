@@ -225,3 +225,20 @@ func FuzzOpen(f *testing.F) {
 		assert.Len(t, all(t, set.Eval, "label"), set.Eval.Len())
 	})
 }
+
+func TestDamageInsideAJPEGIsNamed(t *testing.T) {
+	tftest.Load(t)
+	good := fixture(t, "images/colour.jpg")
+	dir := files{"a/1.jpg": good, "a/2.jpg": good, "b/1.jpg": good, "b/holed.jpg": good[:len(good)-40] + good[len(good)-2:]}.write(t)
+	_, err := Open(t.Context(), dir, Options{})
+	require.ErrorContains(t, err, "holed.jpg: the JPEG image is damaged")
+	set := open(t, dir, Options{SkipBad: true})
+	assert.Equal(t, 3, set.Train.Len()+set.Eval.Len())
+
+	large := []*piece{{pictures: &pictures{bytes: screenImageBytes + 1}}}
+	for want, options := range map[bool][]Options{true: {{CheckAll: true}, {SkipBad: true}}, false: {{}}} {
+		for _, o := range options {
+			assert.Equal(t, want, (&opener{Options: o}).shouldScreen(large))
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/graphtrain/graphtrain/internal/formats/array"
+	"github.com/graphtrain/graphtrain/internal/formats/picture"
 	"github.com/graphtrain/graphtrain/internal/formats/store"
 	"github.com/graphtrain/graphtrain/internal/formats/table"
 	"github.com/graphtrain/graphtrain/internal/rawmem"
@@ -178,6 +179,11 @@ func (o *opener) prepare(name string, pieces []*piece, schema Schema) (*examples
 			dst := rawmem.Alloc(size)
 			return func(i int) error {
 				p, index := e.locate(i)
+				if p.pictures != nil {
+					if err := p.pictures.use(index, picture.Check); err != nil {
+						return err
+					}
+				}
 				return p.read(index, dst)
 			}
 		}, func(i int, err error) error {
@@ -234,7 +240,7 @@ func (o *opener) shouldScreen(pieces []*piece) bool {
 			arrays += p.array.Blob.Size()
 		}
 	}
-	return images+arrays > 0 && (o.SkipBad || images <= screenImageBytes && arrays <= screenArrayBytes)
+	return images+arrays > 0 && (o.SkipBad || o.CheckAll || images <= screenImageBytes && arrays <= screenArrayBytes)
 }
 
 // inParallel runs 0 to count-1 through workers made by newWorker, then passes the failures to failed, in order.

@@ -42,20 +42,25 @@ func pictureDecoder(p *piece, schema Schema) (func(int, []byte) error, error) {
 		return nil, fmt.Errorf("%s: these are image files, but the training data has %q of shape %v", p.name, f.Name, f.Shape)
 	}
 	return fromPixels(p.name, schema, func(index int, dst picture.Raster) error {
-		buffer := scratch.Get().(*[]byte)
-		defer scratch.Put(buffer)
-		err := p.pictures.load(index, func(size int) []byte {
-			if cap(*buffer) < size {
-				*buffer = rawmem.Alloc(size + size/4)
-			}
-			*buffer = (*buffer)[:size]
-			return *buffer
-		})
-		if err != nil {
-			return err
-		}
-		return picture.Decode(*buffer, dst)
+		return p.pictures.use(index, func(file []byte) error { return picture.Decode(file, dst) })
 	})
+}
+
+// use passes on an image's file, which lasts until the call returns.
+func (p *pictures) use(index int, with func(file []byte) error) error {
+	buffer := scratch.Get().(*[]byte)
+	defer scratch.Put(buffer)
+	err := p.load(index, func(size int) []byte {
+		if cap(*buffer) < size {
+			*buffer = rawmem.Alloc(size + size/4)
+		}
+		*buffer = (*buffer)[:size]
+		return *buffer
+	})
+	if err != nil {
+		return err
+	}
+	return with(*buffer)
 }
 
 // holdsImages reports whether a directory has images, at most depth folders down. It looks at a few entries only.

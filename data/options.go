@@ -49,6 +49,8 @@ type Options struct {
 
 	// SkipBad leaves out damaged examples, and counts them in the notes, instead of failing.
 	SkipBad bool `json:"skip_bad,omitempty"`
+	// CheckAll checks every example on opening, however much data there is. SkipBad does that too.
+	CheckAll bool `json:"-"`
 	// CacheMB is the most memory, in MiB, that holds examples. 0 means 1,024, and a negative number none.
 	CacheMB int `json:"cache_mb,omitempty"`
 

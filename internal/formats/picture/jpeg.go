@@ -17,12 +17,17 @@ import (
 // ErrDecoder marks a failure that is not the file's fault.
 var ErrDecoder = errors.New("JPEG images are decoded by libtensorflow")
 
+// startsSegment is false for the stray bytes and the padding that decoders pass over between segments.
+func startsSegment(rest []byte) bool {
+	marker := rest[1]
+	return rest[0] == 0xff && marker != 0xff && marker > 1 && (marker < 0xd0 || marker > 0xd8)
+}
+
 func probeJPEG(head []byte) (Info, error) {
 	info := Info{bits: 8}
 	for at := 2; at+4 <= len(head); {
 		marker := head[at+1]
-		// Decoders pass over stray bytes and padding between segments.
-		if head[at] != 0xff || marker == 0xff || marker <= 1 || marker >= 0xd0 && marker <= 0xd8 {
+		if !startsSegment(head[at:]) {
 			at++
 			continue
 		}

@@ -1,9 +1,11 @@
 package picture
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,7 +99,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		info, err := Probe(file, int64(len(file)))
 		if err == nil && info.Height*info.Width < 1<<18 {
-			err = Decode(file, raster(5, 7, 3))
+			err = errors.Join(Check(file), Decode(file, raster(5, 7, 3)))
 		}
 		assert.NotErrorIs(t, err, ErrDecoder)
 		if err != nil {
@@ -111,5 +113,20 @@ func BenchmarkDecodeSmallJPEG(b *testing.B) {
 	file, dst := read(b, fixtures+"/images/colour.jpg"), raster(16, 24, 3)
 	for b.Loop() {
 		require.NoError(b, Decode(file, dst))
+	}
+}
+
+func TestDamageInsideAJPEGIsFound(t *testing.T) {
+	for _, path := range imageFixtures(t) {
+		assert.NoError(t, Check(read(t, path)), path)
+	}
+	for _, name := range []string{"resized/photo.jpg", "images/progressive.jpg", "images/cmyk.jpg", "images/grey.jpg"} {
+		file := read(t, fixtures+"/"+name)
+		require.NoError(t, Check(append(slices.Clone(file), "a trailer \xff\xda"...)), name)
+		end := len(file) - 2
+		assert.ErrorIs(t, Check(slices.Concat(file[:end-8], file[end:])), errJPEGData, name)
+		assert.ErrorIs(t, Check(slices.Concat(file[:end], slices.Repeat([]byte{7}, 40), file[end:])), errJPEGData, name)
+		assert.NoError(t, Check(slices.Concat(file[:end], make([]byte, 40), []byte{7, 7}, file[end:])), name)
+		assert.ErrorContains(t, Check(file[:end-8]), "cut short", name)
 	}
 }
