@@ -127,8 +127,13 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 	if err != nil {
 		return nil, err
 	}
-	if depth < maxDescent && o.splitDirs == 0 && o.areSplits(l.dirs) {
-		return o.discoverSplitDirs(dir, l, depth)
+	if depth < maxDescent && o.splitDirs == 0 {
+		if o.areSplits(l.dirs) {
+			return o.discoverSplitDirs(dir, l, depth, splitOfWord)
+		}
+		if splits := o.pairedSplits(l.dirs); splits != nil {
+			return o.discoverSplitDirs(dir, l, depth, func(name string) split { return splits[name] })
+		}
 	}
 	classes := 0
 	for _, sub := range l.dirs {
@@ -142,7 +147,8 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 		}
 	}
 	switch {
-	case len(l.dirs) == 1 && depth < maxDescent && !o.holdsImages(l.dirs[0], 0) && !o.holdsImages(dir, 0) && (classes == 0 || o.splitDirs == 0):
+	case len(l.dirs) == 1 && depth < maxDescent && !o.holdsImages(l.dirs[0], 0) && !o.holdsImages(dir, 0) &&
+		(classes == 0 || o.splitDirs == 0 || parseName(filepath.Base(l.dirs[0])).split != noSplit): // else it is a split's only class
 		return o.discoverDir(l.dirs[0], depth+1)
 	case classes > 0:
 		found := newCollection(dir, formatFolders)
@@ -160,11 +166,31 @@ func (o *opener) areSplits(dirs []string) bool {
 	return len(named) > 1 && len(dirs) < 2*len(named) || slices.ContainsFunc(named, func(dir string) bool { return !o.holdsImages(dir, 0) })
 }
 
-func (o *opener) discoverSplitDirs(dir string, l listing, depth int) (*collection, error) {
+// pairedSplits finds folders whose names differ only in the split, as fruit_train and fruit_test do, or returns nil.
+func (o *opener) pairedSplits(dirs []string) map[string]split {
+	for _, dir := range dirs {
+		train := parseName(filepath.Base(dir))
+		if train.split != trainSplit || o.holdsImages(dir, 0) {
+			continue
+		}
+		splits := map[string]split{filepath.Base(dir): trainSplit}
+		for _, other := range dirs {
+			if m := parseName(filepath.Base(other)); m.split > trainSplit && m.unsplit == train.unsplit {
+				splits[filepath.Base(other)] = m.split
+			}
+		}
+		if len(splits) > 1 {
+			return splits
+		}
+	}
+	return nil
+}
+
+func (o *opener) discoverSplitDirs(dir string, l listing, depth int, splitOf func(name string) split) (*collection, error) {
 	found := newCollection(dir, "")
 	var unused []string
 	for _, sub := range l.dirs {
-		s := splitOfWord(filepath.Base(sub))
+		s := splitOf(filepath.Base(sub))
 		if s == noSplit || found.splits[s] != nil {
 			unused = append(unused, filepath.Base(sub))
 			continue

@@ -1,0 +1,19 @@
+package data
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestSplitFoldersAsTheyAreDownloaded(t *testing.T) {
+	for train, test := range map[string]string{
+		"seg_train/seg_train": "seg_test/seg_test", "fruit_train": "fruit_test", "train2017": "val2017", "Training Pictures": "Test Pictures",
+	} {
+		dir := files{train + "/a/1.png": flatPNG(1, 1, 1), train + "/b/1.png": flatPNG(1, 1, 2), test + "/b/1.png": flatPNG(1, 1, 3)}.write(t)
+		set := open(t, dir, Options{})
+		assert.Equal(t, []string{"a", "b"}, set.Train.Schema().Classes, train)
+		assert.Equal(t, []float32{1, 2}, all(t, set.Train, "image"), train)
+		assert.Equal(t, []float32{3}, all(t, set.Eval, "image"), train)
+	}
+}
