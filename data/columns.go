@@ -257,7 +257,8 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 		}
 	}
 	if columns == nil {
-		return fmt.Errorf("%s: nothing to learn from, as these columns are identifiers or free text: %s", first.Name, store.List(identifiers))
+		return fmt.Errorf("%s: nothing to learn from, as these columns are identifiers or free text: %s; "+
+			"if they name images, put those in one folder for each class", first.Name, store.List(identifiers))
 	}
 	o.noteList("left out, as identifiers or free text (--categorical keeps text): %s", identifiers)
 	o.noteList("categories, one feature for each value: %s", encoded)

@@ -143,6 +143,9 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 	}
 	if classes < 2 {
 		if byFormat := o.dataFiles(l.files); len(byFormat) > 0 {
+			if byFormat[formatTable] != nil && len(byFormat) == 1 && (classes > 0 || slices.ContainsFunc(l.files, picture.Extension.MatchString)) {
+				o.notef("%s: the images are not used, only the table; to train on them, put them in one folder for each class", dir)
+			}
 			return o.discoverOneFormat(dir, byFormat)
 		}
 	}

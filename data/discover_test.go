@@ -17,3 +17,11 @@ func TestSplitFoldersAsTheyAreDownloaded(t *testing.T) {
 		assert.Equal(t, []float32{3}, all(t, set.Eval, "image"), train)
 	}
 }
+
+func TestUnusedImagesAndSplitsAreReported(t *testing.T) {
+	image := flatPNG(1, 1, 1)
+	set := open(t, files{"images/1.png": image, "labels.csv": "age,label\n1,a\n2,b\n3,a\n"}.write(t), Options{})
+	assert.Contains(t, notes(set), "the images are not used")
+	set = open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t), Options{})
+	assert.Contains(t, notes(set), "splits inside a class's folder are pooled")
+}

@@ -115,6 +115,9 @@ func (o *opener) readClassFolders(dir string, l listing) ([]*piece, error) {
 		}
 		classes = append(classes, slices.Repeat([]string{filepath.Base(sub)}, len(files)-len(classes))...)
 	}
+	if inner, err := list(l.dirs[0]); err == nil && len(inner.dirs) > 1 && o.areSplits(inner.dirs) {
+		o.notef("%s: splits inside a class's folder are pooled; to keep them apart, arrange them as train/CLASS and test/CLASS", l.dirs[0])
+	}
 	if len(empty) > 0 {
 		o.notef("%s: empty folders: %s", dir, store.List(empty))
 	}
