@@ -78,6 +78,9 @@ func (o *opener) chooseColumns(train []*piece) ([]Column, error) {
 			empty = append(empty, c.Name)
 		case categorical[i] || !c.IsNumeric():
 			columns = append(columns, Column{Name: c.Name, Categories: []string{""}})
+		case c.HoldsCodes():
+			o.notef("column %.80q mixes numbers with many different texts, so all of it is read as text", c.Name)
+			columns = append(columns, Column{Name: c.Name, Categories: []string{""}})
 		default:
 			columns = append(columns, Column{Name: c.Name})
 		}

@@ -142,3 +142,16 @@ func TestLabelPlusPixels(t *testing.T) {
 	_, err := Open(t.Context(), writeFile(t, "t.csv", "label,"+header+strings.Replace(rows, ",100,", ",256,", 1)), Options{})
 	assert.ErrorContains(t, err, `t.csv:2: "256" in column "pixel100" is not a pixel`)
 }
+
+func TestMixedCodesAreTextButOneWordAmongNumbersIsAMistake(t *testing.T) {
+	tickets := func(text func(i int) string) string {
+		return writeFile(t, "t.csv", "ticket,age,label\n"+lines(60, func(i int) string {
+			return fmt.Sprint([]any{text(i), 100 + i, 200 + i, 300 + i}[i%4], ",", i%9, ",", i%2)
+		}))
+	}
+	set := open(t, tickets(func(i int) string { return fmt.Sprint("A/5 ", i) }), Options{})
+	assert.Equal(t, 60, set.Train.Len()+set.Eval.Len())
+	assert.Contains(t, notes(set), "free text (--categorical keeps text): ticket")
+	_, err := Open(t.Context(), tickets(func(int) string { return "unknown" }), Options{})
+	assert.ErrorContains(t, err, `t.csv:2: "unknown" in column "ticket" is not a number`)
+}

@@ -50,7 +50,8 @@ type Column struct {
 	// Numbers and Texts count the cells that are neither empty nor stand for a missing value.
 	Numbers, Texts int
 
-	seen [readings]int
+	seen  [readings]int
+	texts []string // the first few different ones
 	// The first cell that reads as two different numbers, and its line.
 	doubt     string
 	doubtLine int
@@ -184,7 +185,9 @@ func (c *Column) observe(cell string, line int) {
 	}
 	r := readingOf(cell)
 	if r == notNumber {
-		c.Texts++
+		if c.Texts++; len(c.texts) < manyTexts && !slices.Contains(c.texts, cell) {
+			c.texts = append(c.texts, strings.Clone(cell))
+		}
 		return
 	}
 	c.Numbers++
@@ -195,6 +198,11 @@ func (c *Column) observe(cell string, line int) {
 
 // IsNumeric reports whether most of the column's values are numbers. The others are then mistakes.
 func (c *Column) IsNumeric() bool { return c.Numbers > c.Texts }
+
+const manyTexts = 10
+
+// HoldsCodes reports whether the column's texts are too common and too varied to be mistakes, as in ticket numbers.
+func (c *Column) HoldsCodes() bool { return len(c.texts) == manyTexts && 10*c.Texts > c.Numbers }
 
 // HasFractions reports whether any number has a point or a comma in it.
 func (c *Column) HasFractions() bool {
