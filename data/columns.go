@@ -24,7 +24,8 @@ const (
 )
 
 // idColumn matches the names of columns that number the rows. column1 is the unnamed index that pandas and R write.
-var idColumn = regexp.MustCompile(`(?i:^(column1|unnamed: 0|index|row|id|.*[-_ ]id))$|[a-z]I[dD]$`)
+var idColumn = regexp.MustCompile(`(?i:^(column1|unnamed: 0(\.\d+)?|level_0|index|idx|row|id|.*[-_ ]id|#|` +
+	`((row|record|serial|s[lr]?)[-_. ]*)?(no|nr)\.?|(row|record|serial)[-_. ]*(id|num|number|names?)))$|[a-z]I[dD]$`)
 
 // width is the number of features that the column gives.
 func (c Column) width() int {

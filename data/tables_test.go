@@ -155,3 +155,12 @@ func TestMixedCodesAreTextButOneWordAmongNumbersIsAMistake(t *testing.T) {
 	_, err := Open(t.Context(), tickets(func(int) string { return "unknown" }), Options{})
 	assert.ErrorContains(t, err, `t.csv:2: "unknown" in column "ticket" is not a number`)
 }
+
+func TestRowNumbersAreNotFeatures(t *testing.T) {
+	rows := lines(40, func(i int) string { return fmt.Sprint(i+1, ",", i%3, ",", i/20) })
+	for name, columns := range map[string]int{
+		"RowNumber": 1, "S.No": 1, "Sr. No.": 1, "Serial No.": 1, "No": 1, "#": 1, "Unnamed: 0.1": 1, "rownames": 1, "rowid": 1, "year": 2, "piano": 2,
+	} {
+		assert.Len(t, open(t, writeFile(t, "t.csv", name+",x,label\n"+rows), Options{}).Train.Schema().Columns, columns, name)
+	}
+}
