@@ -164,3 +164,10 @@ func TestRowNumbersAreNotFeatures(t *testing.T) {
 		assert.Len(t, open(t, writeFile(t, "t.csv", name+",x,label\n"+rows), Options{}).Train.Schema().Columns, columns, name)
 	}
 }
+
+func TestWholeDollarsAreNotAmbiguous(t *testing.T) {
+	path := writeFile(t, "t.csv", "x,label\n\"$100,000\",a\n\"-£1,250\",b\n")
+	assert.Equal(t, []float32{100000, -1250}, all(t, open(t, path, Options{EvalData: path}).Train, "features"))
+	_, err := Open(t.Context(), writeFile(t, "t.csv", "x;label\n1,659 €;a\n2;b\n"), Options{})
+	assert.ErrorContains(t, err, "is ambiguous")
+}

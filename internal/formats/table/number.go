@@ -141,6 +141,9 @@ const (
 	readings
 )
 
+// wholeDollars matches $1,250: where the sign is $ or £ and comes first, a comma groups thousands.
+var wholeDollars = regexp.MustCompile(`^[-(]?[$£][^.]*$`)
+
 func readingOf(cell string) reading {
 	_, withPoint := parseNumber(cell, point)
 	// The common case is spared a second parse: only a point before exactly three digits could be grouping them.
@@ -154,7 +157,7 @@ func readingOf(cell string) reading {
 		return notNumber
 	}
 	switch _, withComma := parseNumber(cell, comma); {
-	case withPoint && withComma:
+	case withPoint && withComma && !wholeDollars.MatchString(cell):
 		return ambiguous
 	case withPoint:
 		return pointOnly
