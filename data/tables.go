@@ -165,7 +165,7 @@ func category(c *table.Column, cell string) string {
 	if strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false") {
 		return strings.ToLower(cell) // a spreadsheet saves them in capitals
 	}
-	return norm.NFC.String(cell)
+	return norm.NFC.String(strings.ReplaceAll(cell, "\u00a0", " "))
 }
 
 // arrayColumns returns the columns that make an array, and the shape of its rows, or nil for an ordinary table.

@@ -171,3 +171,8 @@ func TestWholeDollarsAreNotAmbiguous(t *testing.T) {
 	_, err := Open(t.Context(), writeFile(t, "t.csv", "x;label\n1,659 €;a\n2;b\n"), Options{})
 	assert.ErrorContains(t, err, "is ambiguous")
 }
+
+func TestTableCategoriesIgnoreTheKindOfSpace(t *testing.T) {
+	path := writeFile(t, "t.csv", "town,label\nNew York,a\nNew\u00a0York,b\n")
+	assert.Equal(t, []string{"New York"}, open(t, path, Options{EvalData: path}).Train.Schema().Columns[0].Categories)
+}
