@@ -104,6 +104,8 @@ func (o *opener) findLabel(t *table.Table) (int, error) {
 		return 0, nil
 	case o.noLabels:
 		return -1, nil
+	case len(t.Columns) == 1:
+		return 0, unlabelledError{fmt.Errorf("%s has only one column: cells must be separated by commas, semicolons, tabs or |", t.Name)}
 	case len(names) == 1:
 		return 0, unlabelledError{fmt.Errorf("%s has no column %q for the label (--label); its columns are %s", t.Name, names[0], store.List(t.Names()))}
 	}

@@ -176,3 +176,13 @@ func TestTableCategoriesIgnoreTheKindOfSpace(t *testing.T) {
 	path := writeFile(t, "t.csv", "town,label\nNew York,a\nNew\u00a0York,b\n")
 	assert.Equal(t, []string{"New York"}, open(t, path, Options{EvalData: path}).Train.Schema().Columns[0].Categories)
 }
+
+func TestTablesOfOtherShapesNameTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"x label\n1 a\n2 b\n":            "has only one column",
+		"x\tlabel\nr1\t1\ta\nr2\t2\tb\n": "as R writes them",
+	} {
+		_, err := Open(t.Context(), writeFile(t, "t.txt", text), Options{})
+		assert.ErrorContains(t, err, want)
+	}
+}

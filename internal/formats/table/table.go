@@ -172,6 +172,9 @@ func (t *Table) ragged(line, cells int, delimiter byte) error {
 	if delimiter == comma && cells > len(t.Columns) {
 		hint = "; a cell that holds a comma, a decimal comma too, needs quotes"
 	}
+	if t.Headed && len(t.lines) == 0 && cells == len(t.Columns)+1 {
+		hint += "; if each row starts with its name, as R writes them, start the header with a delimiter"
+	}
 	return fmt.Errorf("%s:%d: the row has %d cells, but the table has %d columns%s", t.Name, line, cells, len(t.Columns), hint)
 }
 
