@@ -242,3 +242,10 @@ func TestDamageInsideAJPEGIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestSignsAreTwoClasses(t *testing.T) {
+	dir := files{"x.npy": npy(Of([]float32{1, 2, 3}, 3, 1)), "y.npy": npy(Of([]int64{1, -1, 1}))}.write(t)
+	train := open(t, dir, Options{EvalData: dir}).Train
+	assert.Equal(t, []string{"-1", "1"}, train.Schema().Classes)
+	assert.Equal(t, []float32{1, 0, 1}, all(t, train, "label"))
+}

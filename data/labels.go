@@ -106,7 +106,7 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 		names = slices.Clone(o.Classes)
 	case first.labels.classes != nil:
 		names = first.labels.classes
-	case first.labels.indices:
+	case first.labels.indices && !slices.Equal(names, []string{"-1", "1"}):
 		names = o.classesOfIndices(names, counts, train.Len())
 	}
 	if len(names) > maxClasses {
