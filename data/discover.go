@@ -21,6 +21,7 @@ type collection struct {
 	format format
 	splits map[split]func() ([]*piece, error)
 	size   int // the number of splits found
+	sample bool
 	// What the images are known to show.
 	digits, objects bool
 }

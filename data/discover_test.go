@@ -25,3 +25,11 @@ func TestUnusedImagesAndSplitsAreReported(t *testing.T) {
 	set = open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t), Options{})
 	assert.Contains(t, notes(set), "splits inside a class's folder are pooled")
 }
+
+func TestHeadlines(t *testing.T) {
+	assert.Equal(t, []string{"Embedded sample of Fashion-MNIST: 6,000 training and 1,000 test images"}, open(t, "", Options{}).Notes)
+	dir := files{"train.csv": "x,label\n1,a\n2,b\n3,a\n", "test.csv": "x,z\n1,2\n"}.write(t)
+	set := openEval(t, dir, open(t, dir, Options{}).Train.Schema())
+	assert.Contains(t, set.Notes[0], "3 examples (the training split)")
+	assert.NotContains(t, notes(set), "its columns are")
+}

@@ -116,9 +116,10 @@ func (o *opener) discoverSample() (*collection, error) {
 			return array.ReadIDX(o.pool.Stream(o.ctx, entry.Name(), bytes.NewReader(packed), int64(len(packed))))
 		}))
 	}
-	found := newCollection("embedded sample of Fashion-MNIST (--data fashion-mnist is all of it)", "")
+	found := newCollection("Embedded sample of Fashion-MNIST", "")
 	o.addArrays(found, found.name, arrays, noSplit)
 	found.nameClasses(fashionClasses)
+	found.sample = true
 	return found, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/formats/store"
 )
@@ -172,8 +173,11 @@ func (o *opener) readForTesting(found *collection) (pieces []*piece, origin stri
 	if pieces != nil || err != nil {
 		return pieces, "the " + used.String(), err
 	}
+	if origin = "all of it"; found.size > 1 {
+		origin = "the " + trainSplit.String()
+	}
 	pieces, err = o.readTrain(found)
-	return pieces, "all of it", err
+	return pieces, origin, err
 }
 
 // readFirstLabelled passes over a split without labels, as a competition's test set is, if there is another.
@@ -187,7 +191,8 @@ func (o *opener) readFirstLabelled(found *collection, splits ...split) ([]*piece
 		if _, ok := errors.AsType[unlabelledError](err); !ok || o.Like != nil && found.size == 1 {
 			return pieces, s, err
 		}
-		o.notef("the %v has no labels, so it is not used: %v", s, err)
+		cause, _, _ := strings.Cut(err.Error(), "; its columns are")
+		o.notef("the %v has no labels, so it is not used: %s", s, cause)
 	}
 	return nil, noSplit, nil
 }
@@ -241,8 +246,11 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 		}
 	}
 	o.noteUnseen(eval)
-	o.headline("%s: %s training and %s test examples (%s), %s",
-		found.title(), thousands(train.Len()), thousands(eval.Len()), origin, train.schema.describe())
+	what := fmt.Sprintf("examples (%s), %s", origin, train.schema.describe())
+	if found.sample && o.EvalData == "" {
+		what = "images"
+	}
+	o.headline("%s: %s training and %s test %s", found.title(), thousands(train.Len()), thousands(eval.Len()), what)
 	return &Set{Train: train, Eval: eval}, nil
 }
 
