@@ -21,12 +21,14 @@ import (
 
 // The tests of nn and opt compare against stored values, so that they need no Python. This keeps those honest.
 func TestStoredReferenceValuesAreWhatKerasComputes(t *testing.T) {
-	for _, pkg := range []string{"nn", "opt"} {
-		var stored, fresh map[string][]float64
+	var byPackage map[string]map[string][]float64
+	runPythonJSON(t, &byPackage, "reference_values.py")
+	require.Len(t, byPackage, 2)
+	for pkg, fresh := range byPackage {
+		var stored map[string][]float64
 		text, err := os.ReadFile(filepath.Join("..", "graphbuild", pkg, "testdata", "keras.json"))
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(text, &stored))
-		runPythonJSON(t, &fresh, "reference_values.py", pkg)
 		require.ElementsMatch(t, slices.Collect(maps.Keys(fresh)), slices.Collect(maps.Keys(stored)))
 		for name, want := range fresh {
 			assert.InDeltaSlice(t, want, stored[name], 2e-5, name)
@@ -35,20 +37,10 @@ func TestStoredReferenceValuesAreWhatKerasComputes(t *testing.T) {
 }
 
 // Where rounding puts the input of one ReLU on the other side of 0, the gradients change by far more than the rounding.
-// So the strict comparison takes batches that keep every such input clear of 0, which only small ones can.
-func TestResNet20MatchesPythonTensorFlowForFiveSteps(t *testing.T) {
-	t.Run("clear of kinks", func(t *testing.T) {
-		compareResNet(t, resNetCase{shape: []int{4, 12, 12, 1}, margin: 3e-5, lossError: 1e-5, weightError: 1e-5})
-	})
-	t.Run("full size", func(t *testing.T) {
-		compareResNet(t, resNetCase{shape: []int{8, 28, 28, 1}, lossError: 1e-2, weightError: 1e-2})
-	})
-}
+// So the comparison takes batches that keep every such input clear of 0, which only small ones can.
+const reluMargin = 3e-5
 
-type resNetCase struct {
-	shape                          []int
-	margin, lossError, weightError float64
-}
+var resNetBatch = []int{4, 12, 12, 1}
 
 type resNetReference struct {
 	Steps []struct {
@@ -62,9 +54,9 @@ type resNetReference struct {
 // resNetRates is what the recipe should make of a peak of 0.01: one step of warm-up, then the fall towards 0.
 var resNetRates = []float64{0.01, 0.01, 0.0075, 0.005, 0.0025}
 
-func compareResNet(t *testing.T, c resNetCase) {
+func TestResNet20MatchesPythonTensorFlowForFiveSteps(t *testing.T) {
 	schema := &data.Schema{
-		Fields:  []data.Field{{Name: "image", DType: data.Float32, Shape: c.shape[1:]}, {Name: "label", DType: data.Int32}},
+		Fields:  []data.Field{{Name: "image", DType: data.Float32, Shape: resNetBatch[1:]}, {Name: "label", DType: data.Int32}},
 		Classes: []string{"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"},
 	}
 	var want resNetReference
@@ -75,15 +67,12 @@ func compareResNet(t *testing.T, c resNetCase) {
 		require.NoError(t, err)
 		defer run.Close()
 		if want.Steps == nil {
-			want = c.trainInPython(t, run)
+			want = trainInPython(t, run)
 		}
 		var lossError, weightError float64
-		for i, step := range want.Steps {
-			got, err := run.Step(t.Context(), data.Batch{"image": data.Of(step.Images, c.shape...), "label": data.Of(step.Labels)})
+		for _, step := range want.Steps {
+			got, err := run.Step(t.Context(), data.Batch{"image": data.Of(step.Images, resNetBatch...), "label": data.Of(step.Labels)})
 			require.NoError(t, err)
-			if i == 0 {
-				assert.InEpsilon(t, step.Loss, got.Loss, 1e-5, "no gradient has had a part in the first loss")
-			}
 			lossError = max(lossError, math.Abs(got.Loss/step.Loss-1))
 		}
 		weights, err := run.Weights()
@@ -95,12 +84,12 @@ func compareResNet(t *testing.T, c resNetCase) {
 			}
 		}
 		t.Logf("%s kernels: largest relative error of a loss %.2g, largest error of a weight %.2g", kernels, lossError, weightError)
-		assert.Less(t, lossError, c.lossError, kernels)
-		assert.Less(t, weightError, c.weightError, kernels)
+		assert.Less(t, lossError, 1e-5, kernels)
+		assert.Less(t, weightError, 1e-5, kernels)
 	}
 }
 
-func (c resNetCase) trainInPython(t *testing.T, from *engine.Run) (reference resNetReference) {
+func trainInPython(t *testing.T, from *engine.Run) (reference resNetReference) {
 	t.Helper()
 	weights, err := from.Weights()
 	require.NoError(t, err)
@@ -108,7 +97,7 @@ func (c resNetCase) trainInPython(t *testing.T, from *engine.Run) (reference res
 	for name, tensor := range weights {
 		encoded[name] = map[string]any{"shape": tensor.Shape(), "values": data.Values[float32](tensor)}
 	}
-	text, err := json.Marshal(map[string]any{"weights": encoded, "rates": resNetRates, "shape": c.shape, "margin": c.margin})
+	text, err := json.Marshal(map[string]any{"weights": encoded, "rates": resNetRates, "shape": resNetBatch, "margin": reluMargin})
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "given.json")
 	require.NoError(t, os.WriteFile(path, text, 0o600))

@@ -108,13 +108,18 @@ def optimizers() -> dict[str, Any]:
     }
 
 
-def main() -> None:
-    results = layers() | losses() if sys.argv[1] == "nn" else optimizers()
+def as_json(results: dict[str, Any]) -> str:
     lines = [
         f"{json.dumps(name)}: {json.dumps([round(float(v), 6) for v in np.ravel(values)])}"
         for name, values in results.items()
     ]
-    print("{\n" + ",\n".join(lines) + "\n}")
+    return "{\n" + ",\n".join(lines) + "\n}"
+
+
+def main() -> None:
+    """Prints the stored file of the package that is named, or else both by name."""
+    files = {"nn": as_json(layers() | losses()), "opt": as_json(optimizers())}
+    print(files[sys.argv[1]] if sys.argv[1:] else json.dumps({name: json.loads(text) for name, text in files.items()}))
 
 
 if __name__ == "__main__":
