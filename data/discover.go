@@ -69,6 +69,9 @@ func (o *opener) discoverPattern(pattern string, statErr error) (*collection, er
 	}
 	byFormat := map[format][]string{}
 	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%s matches the folder %s: give a pattern of files, or one directory", store.Printable(pattern), store.Printable(path))
+		}
 		f, err := o.sniff(path)
 		if err != nil {
 			return nil, err
@@ -300,10 +303,27 @@ func (o *opener) discoverFiles(name string, f format, paths []string) (*collecti
 	case formatTFRecord:
 		read = o.readRecords
 	default:
+		if inputs, labels := splitTable(paths); labels != "" && o.Like == nil {
+			return nil, fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file", store.Printable(labels), store.Printable(inputs))
+		}
 		read = o.readTable
 	}
 	addFiles(o, found, paths, filepath.Base, read)
 	return found, nil
+}
+
+// splitTable finds training tables named as X_train.csv and y_train.csv are.
+func splitTable(paths []string) (inputs, labels string) {
+	byRole := map[role]string{}
+	for _, path := range paths {
+		if m := parseName(filepath.Base(path)); m.split == trainSplit && m.rest == "csv" {
+			byRole[m.role] = path
+		}
+	}
+	if byRole[inputRole] == "" {
+		return "", ""
+	}
+	return byRole[inputRole], byRole[labelRole]
 }
 
 // addFiles makes a split of each group of files. A lone file is not a split, whatever its name.

@@ -33,3 +33,13 @@ func TestHeadlines(t *testing.T) {
 	assert.Contains(t, set.Notes[0], "3 examples (the training split)")
 	assert.NotContains(t, notes(set), "its columns are")
 }
+
+func TestMistakesInNamingTheDataGetTheirOwnMessage(t *testing.T) {
+	dir := files{"xy/X_train.csv": "x\n1\n2\n", "xy/y_train.csv": "label\na\nb\n", "t/t.csv": "x,label\n1,a\n2,b\n"}.write(t)
+	for source, want := range map[string]string{
+		"xy": "y_train.csv seems to hold the labels of", "*": "matches the folder", "t": `class "a" is not among --class-names`,
+	} {
+		_, err := Open(t.Context(), dir+"/"+source, Options{Classes: []string{"p", "q"}})
+		assert.ErrorContains(t, err, want)
+	}
+}

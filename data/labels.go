@@ -288,6 +288,8 @@ func (m classMap) find(l *labels, index int) (int, error) {
 	switch {
 	case l.texts == nil && firstNonFinite(l.numbers[index:index+1]) == 0:
 		return 0, fmt.Errorf("label %s is not finite", name)
+	case l.texts != nil && m.renamed:
+		return 0, fmt.Errorf("class %.80q is not among --class-names, which names numbered labels or orders the classes", name)
 	case l.texts == nil && m.named:
 		return 0, fmt.Errorf("label %s is out of range: the training set has %d classes, 0 to %d", name, len(m.classes), len(m.classes)-1)
 	case l.texts == nil:
