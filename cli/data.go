@@ -46,7 +46,7 @@ func newDataCommand() *cobra.Command {
 			case augment.Shift < 0:
 				return usageErrorf("--shift must not be negative")
 			case len(args) == 1:
-				flags.source = args[0]
+				flags.source = expandHome(args[0])
 			}
 			flags.options.CheckAll = true
 			set, err := flags.open(cmd.Context(), cmd.ErrOrStderr())

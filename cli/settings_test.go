@@ -148,3 +148,10 @@ func TestCheckpointEveryTakesStepsOrADuration(t *testing.T) {
 	require.NoError(t, flag.Set("10m"))
 	assert.Equal(t, engine.Config{CheckpointInterval: 10 * time.Minute}, c)
 }
+
+func TestATildeInAPathIsTheHomeDirectory(t *testing.T) {
+	home := filepath.Dir(writeConfig(t, "logdir: ~/runs\nlabel: ~/x\n"))
+	t.Setenv("HOME", home)
+	values, _ := settledFlags(t, "--config=~/job.yaml", "--data=~/shards/*", "--eval-data=~old")
+	assert.Equal(t, map[string]string{"logdir": home + "/runs", "data": home + "/shards/*", "eval-data": "~old", "label": "~/x"}, values)
+}
