@@ -39,6 +39,12 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 		`the name "dense" is already used at`: func(_ *gb.Graph, y gb.Tensor, _ *gb.Spec) {
 			nn.Dense{Units: 2}.Apply("dense", y) // here
 		},
+		"names an axis twice": func(_ *gb.Graph, y gb.Tensor, _ *gb.Spec) {
+			y.Sum(1, -1) // here
+		},
+		"4294967298 is too large": func(_ *gb.Graph, y gb.Tensor, _ *gb.Spec) {
+			y.Reshape(gb.Batch, 1<<32+2) // here
+		},
 		`the name "w" is already used`: func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
 			g.Param("w", gb.Zeros)
 			g.State("w", gb.Zeros) // here

@@ -1,6 +1,9 @@
 package graphbuild
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Add returns t + u.
 func (t Tensor) Add(u Tensor) Tensor { return t.apply("AddV2", nil, u) }
@@ -136,7 +139,9 @@ func (t Tensor) MatMul(u Tensor) Tensor {
 func (t Tensor) reduce(op string, axes []int) Tensor {
 	resolved := make([]int, len(axes))
 	for i, axis := range axes {
-		resolved[i] = t.axis(axis)
+		if resolved[i] = t.axis(axis); slices.Contains(resolved[:i], resolved[i]) {
+			t.g.Failf("%s of %v over %v names an axis twice", op, t, axes)
+		}
 	}
 	if len(axes) == 0 {
 		for axis := range t.Rank() {

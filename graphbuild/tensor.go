@@ -42,12 +42,20 @@ func (g *Graph) constant(n *ir.Node) Tensor {
 	return Tensor{g, n.Out(0)}
 }
 
-func (g *Graph) int(value int) Tensor { return Const(g, []int32{int32(value)}) }
+func (g *Graph) int(value int) Tensor { return Const(g, []int32{g.narrow(value)}) }
+
+// narrow refuses a size that would wrap round to another.
+func (g *Graph) narrow(value int) int32 {
+	if int(int32(value)) != value && !g.late() {
+		g.Failf("%d is too large for a size or an index, which have 32 bits", value)
+	}
+	return int32(value)
+}
 
 func (g *Graph) ints(values ...int) Tensor {
 	converted := make([]int32, len(values))
 	for i, v := range values {
-		converted[i] = int32(v)
+		converted[i] = g.narrow(v)
 	}
 	return Const(g, converted, len(values))
 }
