@@ -104,7 +104,7 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 	options.Ignore = append(options.Ignore, given.Ignore...)
 	set, err := data.Open(cmd.Context(), stored.Origin.Source, options)
 	if err != nil && cmd.Context().Err() == nil {
-		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data: %w", err)
+		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data, or repeat the training command with its new path: %w", err)
 	} else if err != nil {
 		return nil, err
 	}

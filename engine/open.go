@@ -143,12 +143,26 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 		weights, err = r.resume(ctx)
 	}
 	if err == nil {
+		err = r.cannotWrite(r.followData())
+	}
+	if err == nil {
 		err = r.cannotWrite(cmp.Or(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict)))
 	}
 	if err == nil && weights == nil { // the run was deleted between the look and the lock
 		return r.firstWeights(ctx)
 	}
 	return weights, err
+}
+
+// followData records the new place of data that has moved. A finished run needs that too, to find its test set.
+func (r *Run) followData() error {
+	stored := *r.dir.Manifest
+	before, now := stored.Data.Origin, r.manifest.Data.Origin
+	if before == nil || now == nil || (before.Source == now.Source && before.Options.EvalData == now.Options.EvalData) {
+		return nil
+	}
+	stored.Data.Origin = now
+	return r.dir.WriteManifest(&stored)
 }
 
 func (r *Run) checkSameRun(dir *rundir.Dir) error {

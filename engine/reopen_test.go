@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 
 type renamedClasses struct {
@@ -81,4 +82,16 @@ func TestARunThatLostItsManifestIsNotCalledSomeoneElses(t *testing.T) {
 	_, err := engine.Load(config.Dir)
 	assert.ErrorContains(t, err, want)
 	assert.Equal(t, before, filesIn(t, config.Dir))
+}
+
+func TestAFinishedRunLearnsWhereItsDataHasMoved(t *testing.T) {
+	config := stripesConfig(t.TempDir())
+	config.Epochs, config.Origin = 1, &engine.Origin{Source: "/old"}
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+	config.Origin = &engine.Origin{Source: "/new"}
+	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
+
+	dir, err := rundir.Open(config.Dir)
+	require.NoError(t, err)
+	assert.Equal(t, "/new", dir.Manifest.Data.Origin.Source)
 }
