@@ -2,8 +2,10 @@ package engine_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
+	"github.com/graphtrain/graphtrain/graphbuild/opt"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
@@ -143,4 +146,22 @@ func TestRunsWithoutADirectoryGetNewOnes(t *testing.T) {
 	require.Len(t, runs, 2)
 	assert.Regexp(t, `^\.\._a_b-\d{8}-\d{6}$`, runs[0].Name())
 	assert.NoDirExists(t, filepath.Join("runs", runs[0].Name(), "eval"))
+}
+
+func TestAnOpThatFailsOnTheDataNamesItsLineInTheModel(t *testing.T) {
+	var line int
+	model := func(g *gb.Graph) gb.Spec {
+		_, _, line, _ = runtime.Caller(0)
+		rows := g.Param("table", gb.Ones, 2, 3).Value().Gather(g.Input("id", gb.Int32, gb.Batch))
+		return gb.Spec{Loss: rows.Mean(), Optimizer: opt.SGD{Rate: opt.Constant(0.1)}, Outputs: gb.Named{"rows": rows}}
+	}
+	batch := data.Batch{"id": data.Of([]int32{0, 7})}
+	for _, devices := range []int{1, 2} {
+		run := openRun(t, model, engine.Config{Devices: devices})
+		want := fmt.Sprintf(`loop_test.go:%d: \S*GatherV2: indices\[\d\] = 7 is not in \[0, 2\)$`, line+1)
+		_, err := run.Step(t.Context(), batch)
+		assert.Regexp(t, want, err)
+		_, err = run.Predict(t.Context(), batch)
+		assert.Regexp(t, want, err)
+	}
 }

@@ -84,6 +84,7 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if err := m.Session.Import(train.Graph.Def("")); err != nil {
 		return nil, err
 	}
+	m.Session.noteSources("", model.Train.Graph, train.Graph)
 	if m.Eval, err = m.loadForward(plan, model.Eval, evalPrefix); err != nil {
 		return nil, err
 	}
@@ -109,6 +110,7 @@ func (m *Machine) loadForward(plan plan, p *program.Program, prefix string) (*Fo
 	if err != nil {
 		return nil, err
 	}
+	m.Session.noteSources(prefix, p.Graph, l.Graph)
 	return &Forward{Session: m.Session, Program: p, Prefix: prefix}, m.Session.Import(l.Graph.Def(prefix))
 }
 

@@ -17,7 +17,8 @@ import (
 type Session struct {
 	graph   *tf.Graph
 	session *tf.Session
-	outputs sync.Map // name to tf.Output
+	outputs sync.Map          // name to tf.Output
+	sources map[string]string // node name to the model's file and line
 }
 
 // NewSession starts a session with an empty graph. An empty target is this process.
@@ -80,7 +81,7 @@ func (s *Session) Run(call Call) ([]data.Tensor, error) {
 	}
 	fetched, err := s.session.Run(native)
 	if err != nil {
-		return nil, err
+		return nil, s.blame(err)
 	}
 	defer tf.CloseAll(fetched)
 	results := make([]data.Tensor, len(fetched))

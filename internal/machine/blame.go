@@ -1,0 +1,53 @@
+package machine
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/ir"
+)
+
+// failedNode matches the note with which TensorFlow ends the error of a kernel.
+var failedNode = regexp.MustCompile(`\s*\[\[\{\{node ([^}]+)\}\}\]\]`)
+
+// errorList matches the start of an error from several devices, whose first entry is the cause.
+var errorList = regexp.MustCompile(`^\d+ root error\(s\) found\.\s*\(0\) [A-Z_]+: `)
+
+// opError is a kernel's error, told in terms of the model's code.
+type opError struct {
+	cause error
+	text  string
+}
+
+func (e opError) Error() string { return e.text }
+func (e opError) Unwrap() error { return e.cause }
+
+// noteSources remembers which line of the model made each node. It must precede any concurrent use.
+func (s *Session) noteSources(prefix string, graphs ...*ir.Graph) {
+	if s.sources == nil {
+		s.sources = map[string]string{}
+	}
+	for _, g := range graphs {
+		for _, n := range g.Nodes {
+			if n.Source != "" {
+				s.sources[prefix+n.Name] = n.Source
+			}
+		}
+	}
+}
+
+// blame points an error at the line that made the failing node, if that is known.
+func (s *Session) blame(err error) error {
+	text := err.Error()
+	at := failedNode.FindStringSubmatchIndex(text)
+	if at == nil {
+		return err
+	}
+	node := text[at[2]:at[3]]
+	source := s.sources[node]
+	if source == "" {
+		return err
+	}
+	node = strings.TrimPrefix(strings.TrimPrefix(node, evalPrefix), predictPrefix)
+	return opError{err, source + ": " + node + ": " + errorList.ReplaceAllString(text[:at[0]], "")}
+}
