@@ -247,7 +247,7 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 	}
 	o.noteUnseen(eval)
 	what := fmt.Sprintf("examples (%s), %s", origin, train.schema.describe())
-	if found.sample && o.EvalData == "" {
+	if found.sample && o.EvalData == "" && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
 		what = "images"
 	}
 	o.headline("%s: %s training and %s test %s", found.title(), thousands(train.Len()), thousands(eval.Len()), what)
