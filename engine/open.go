@@ -180,7 +180,7 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 	saved, err := r.dir.ReadCheckpoint("last", r.manifest.Bindings())
 	if errors.Is(err, rundir.ErrNoCheckpoint) {
 		if _, err := os.Stat(filepath.Join(r.dir.Path, string(trainSteps))); err == nil {
-			r.notef("warning: the run has curves but no checkpoint, so it starts again from step 1, and new curves replace them")
+			r.notef("the run has curves but no checkpoint, so it starts again from step 1, and new curves replace them")
 		}
 		return r.firstWeights(ctx)
 	}
