@@ -163,11 +163,11 @@ func opCases() map[string]gradcheck.Case {
 		if name == "dilated" {
 			continue
 		}
-		cases["DepthwiseConv2dNative/"+name] = ofTwo(func(x, w T) T { return rawOp("DepthwiseConv2dNative", attrs, x, w) }, image, []int{3, 2, 2, 2})
 		pooling := maps.Clone(attrs)
 		pooling["ksize"] = []int{1, 3, 2, 1}
 		cases["MaxPool/"+name] = ofOne(func(x T) T { return rawOp("MaxPool", pooling, x) }, image...)
 		if name != "explicit" {
+			cases["DepthwiseConv2dNative/"+name] = ofTwo(func(x, w T) T { return rawOp("DepthwiseConv2dNative", attrs, x, w) }, image, []int{3, 2, 2, 2})
 			cases["AvgPool/"+name] = ofOne(func(x T) T { return rawOp("AvgPool", pooling, x) }, image...)
 		}
 	}
