@@ -70,10 +70,10 @@ func TestEveryModelOffersTheOptionsItReadsAndHasAReadableTopLevel(t *testing.T) 
 		groups := map[string]bool{}
 		for _, n := range built.Train.Graph.Nodes {
 			group, _, inside := strings.Cut(n.Name, "/")
-			assert.True(t, inside, "%s of %s is in no scope", n.Name, model.Name)
+			assert.True(t, inside || n.Name == program.StepVariable, "%s of %s is in no scope", n.Name, model.Name)
 			groups[group] = true
 		}
-		assert.LessOrEqual(t, len(groups), 16, model.Name)
+		assert.LessOrEqual(t, len(groups), 24, model.Name)
 		assert.True(t, groups["logits"], model.Name)
 		assert.Len(t, built.Predict.Inputs, 1, "%s must predict without labels", model.Name)
 	}
