@@ -1,6 +1,6 @@
 """Prints what Keras computes for the cases in graphbuild's tests of layers, losses and optimizers.
 
-Usage: reference_values.py nn|opt. The results are kept in those packages' testdata/keras.json.
+Usage: reference_values.py [nn|opt]. The results are kept in those packages' testdata/keras.json.
 """
 
 import json
