@@ -83,8 +83,13 @@ func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, 
 	if err != nil {
 		return nil, err
 	}
+	holdsBothSplits := stored.EvalExamples > 0 && set.Eval.Len() == stored.TrainExamples+stored.EvalExamples
+	if holdsBothSplits && stored.Origin != nil && absoluteSource(source) == absoluteSource(stored.Origin.Source) {
+		_ = set.Close() // the test split of the run's own data is the share that the run held out
+		return openOwnTestSet(cmd, run, options)
+	}
 	printDataNotes(cmd, set.Notes)
-	if stored.EvalExamples > 0 && set.Eval.Len() == stored.TrainExamples+stored.EvalExamples {
+	if holdsBothSplits {
 		warnOfUse(cmd.ErrOrStderr(), "this data is as large as the run's training and test sets together; "+
 			"if it holds the training examples, the figures flatter the model, and without --data only the held-out ones count")
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strconv"
 
@@ -75,6 +76,16 @@ func (f *stepFlags) resolve(flags *pflag.FlagSet) (gb.Model, engine.Config, erro
 		return nil, c, usageError{err}
 	}
 	return model.Build, c, nil
+}
+
+// rateAdvice warns that a model's default rate, which suits its default batch size, can wreck much smaller batches.
+func (f *stepFlags) rateAdvice(c engine.Config) string {
+	model, err := f.model.chosen()
+	usual, size := cmp.Or(model.BatchSize, defaultBatchSize), c.BatchSize*c.Accumulate
+	if _, given := c.Options["lr"]; err != nil || given || 4*size > usual {
+		return ""
+	}
+	return fmt.Sprintf("The default learning rate suits batches of %d. If training is unstable with %d, lower it with --lr.", usual, size)
 }
 
 // openData loads libtensorflow meanwhile. If that fails, it does not wait for the data.

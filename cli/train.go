@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -74,10 +75,29 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	for _, note := range set.Notes {
 		a.console.note(note)
 	}
+	if _, images := set.Train.Schema().Field("image"); !images && a.chooseTableModel(cmd.Flags()) {
+		if model, config, err = flags.resolve(cmd.Flags()); err != nil {
+			return err
+		}
+	}
+	if advice := flags.rateAdvice(config); advice != "" {
+		a.console.note(advice)
+	}
 	config.Train, config.Eval = set.Train, set.Eval
 	config.Origin = &engine.Origin{Source: absoluteSource(flags.data.source), Options: flags.data.options}
 	config.Origin.Options.EvalData = absoluteSource(flags.data.options.EvalData)
 	return a.runTraining(cmd.Context(), model, config)
+}
+
+// chooseTableModel replaces the default model, which needs images, by the built-in one for tables, and reports whether it did.
+func (a *app) chooseTableModel(flags *pflag.FlagSet) bool {
+	const imageModel, tableModel = "resnet", "mlp"
+	offered := slices.ContainsFunc(a.models, func(d gb.Definition) bool { return d.Name == tableModel })
+	if flags.Changed("model") || a.models[0].Name != imageModel || !offered || flags.Set("model", tableModel) != nil {
+		return false
+	}
+	a.console.note("The data has no images, so the model is " + tableModel + ".")
+	return true
 }
 
 func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Config) error {

@@ -214,6 +214,7 @@ func TestSettingsThatWouldHaveNoEffectAreRefused(t *testing.T) {
 	model := soundModelWith(func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) { width.Get(g) })
 	for want, setting := range map[string]program.Setting{
 		`depth cannot be "20": this model and its optimizer do not use it`:                 {Options: map[string]string{"depth": "20"}},
+		`freeze cannot be "*": it leaves no parameter to train`:                            {Freeze: []string{"*"}},
 		`width cannot be "wide": it must be a whole number`:                                {Options: map[string]string{"width": "wide"}},
 		`freeze cannot be "dens": it matches no variable; the model's top level has dense`: {Freeze: []string{"dens"}},
 	} {

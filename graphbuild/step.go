@@ -73,6 +73,9 @@ func (g *Graph) parameterGradients(loss Tensor, variables []*Variable) []Gradien
 			gradients, reads = append(gradients, Gradient{Param: v}), append(reads, v.read)
 		}
 	}
+	if len(gradients) == 0 && len(g.setting.Freeze) > 0 {
+		panic(&program.OptionError{Name: "freeze", Value: strings.Join(g.setting.Freeze, ","), Reason: "it leaves no parameter to train"})
+	}
 	if len(gradients) == 0 {
 		failAt(g.modelSite, "the model has no parameter to train; declare one with Param, or freeze less")
 	}
