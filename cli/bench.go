@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 )
@@ -111,7 +112,7 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 		}
 		defer set.Close()
 		if config.Train = set.Train; flags.data.source == "" {
-			config.Train = repeatedSource{set.Train, fullSetExamples}
+			config.Train = data.Repeat(set.Train, fullSetExamples)
 		}
 	}
 	if config.Dir, err = os.MkdirTemp("", "graphtrain-bench-"); err != nil {
@@ -211,7 +212,7 @@ func (t *stepTimer) count(now time.Time, examples int) bool {
 func timeEvaluation(ctx context.Context, run *engine.Run, config engine.Config, seconds float64, r *benchResult) error {
 	evaluate := func(batches int) (float64, error) {
 		began := time.Now()
-		_, err := run.Evaluate(ctx, repeatedSource{config.Train, batches * config.BatchSize})
+		_, err := run.Evaluate(ctx, data.Repeat(config.Train, batches*config.BatchSize))
 		return time.Since(began).Seconds(), err
 	}
 	if _, err := evaluate(1); err != nil {

@@ -12,18 +12,6 @@ const (
 	fullTestExamples = 10000
 )
 
-// repeatedSource gives a source another length, by going round it.
-type repeatedSource struct {
-	data.Source
-	length int
-}
-
-func (s repeatedSource) Len() int { return s.length }
-
-func (s repeatedSource) Read(index int, into data.Batch) error {
-	return s.Source.Read(index%s.Source.Len(), into)
-}
-
 // randomSource has random bytes for inputs. Its examples are windows on one buffer, so it needs little memory.
 type randomSource struct {
 	schema data.Schema

@@ -86,7 +86,7 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 	if config.Workers == 0 {
 		l.config.Workers = runtime.GOMAXPROCS(0)
 		// Waking a second goroutine costs more than copying a small batch.
-		if s, ok := source.(interface{ inMemory() bool }); ok && s.inMemory() {
+		if s := asBuiltin(source); s != nil && s.inMemory() {
 			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*l.schema.Fields[0].size()>>20)
 		}
 	}

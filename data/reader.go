@@ -13,6 +13,8 @@ type builtin interface {
 	// readInto fills memory, which has an entry of the right size for each field.
 	readInto(index int, memory [][]byte) error
 	fingerprint() ([]byte, error)
+	// inMemory reports whether reading an example is no more than a copy.
+	inMemory() bool
 }
 
 // reader reads checked examples from any source, for one goroutine.
@@ -42,6 +44,8 @@ func asBuiltin(source Source) builtin {
 	case *Inputs:
 		return s.examples
 	case *examples:
+		return s
+	case repeatedBuiltin:
 		return s
 	}
 	return nil

@@ -15,14 +15,6 @@ import (
 	"github.com/graphtrain/graphtrain/models"
 )
 
-// firstOf is the first examples of a source.
-type firstOf struct {
-	data.Source
-	count int
-}
-
-func (f firstOf) Len() int { return f.count }
-
 // runCurves holds points by directory and tag, each as x and value.
 type runCurves map[string]map[string][][2]float64
 
@@ -43,7 +35,7 @@ func trainWholeAndCrashed(t *testing.T, logdir string) runCurves {
 	defer sample.Close()
 	config := engine.Config{
 		Name: "resnet", Options: map[string]string{"depth": "8"}, Epochs: 3, BatchSize: 16, ProfileStep: 2,
-		Train: firstOf{sample.Train, 70}, Eval: firstOf{sample.Eval, 50}, Dir: filepath.Join(logdir, "crashed"),
+		Train: data.Repeat(sample.Train, 70), Eval: data.Repeat(sample.Eval, 50), Dir: filepath.Join(logdir, "crashed"),
 	}
 	train := func(maxSteps int) {
 		config.MaxSteps = maxSteps

@@ -31,6 +31,7 @@ func Apply(g *ir.Graph, keep map[string]bool) error {
 		r.update,
 		r.normalize,
 		r.crop,
+		r.histogram,
 	} {
 		for _, n := range g.Nodes {
 			if !r.dropped[n] && onCPU(n) {

@@ -11,6 +11,9 @@ import (
 // lanes is the width of the kernels' vectors. Those that work along channels gain nothing on fewer.
 const lanes = 8
 
+// maxRank is the most axes that a kernel takes.
+const maxRank = 8
+
 // rewriter changes a graph while keeping track of who reads what.
 type rewriter struct {
 	graph   *ir.Graph
@@ -123,7 +126,6 @@ func dims(v ir.Value) []int { return v.Type().Shape }
 
 // channels returns the size of v's last axis, or -1 if that is not known.
 func channels(v ir.Value) int {
-	const maxRank = 8
 	shape := dims(v)
 	if len(shape) == 0 || len(shape) > maxRank {
 		return -1

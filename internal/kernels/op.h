@@ -11,6 +11,7 @@ typedef struct TF_OpKernelConstruction TF_OpKernelConstruction;
 typedef struct TF_OpKernelContext TF_OpKernelContext;
 typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
 typedef struct TF_Status TF_Status;
+typedef struct TF_TString TF_TString;
 typedef struct TF_Tensor TF_Tensor;
 typedef int TF_Code;
 typedef int TF_DataType;
@@ -51,7 +52,7 @@ typedef struct {
 } gt_op;
 
 // Each of these lists ends with an op that has no name.
-extern const gt_op gt_window_ops[], gt_dense_ops[], gt_norm_ops[], gt_layout_ops[], gt_update_ops[];
+extern const gt_op gt_window_ops[], gt_dense_ops[], gt_norm_ops[], gt_layout_ops[], gt_update_ops[], gt_summary_ops[];
 
 void gt_run_kernel(void (*kernel)(gt_call *), const gt_attrs *attrs, TF_OpKernelContext *context);
 
@@ -89,7 +90,7 @@ gt_tensor gt_last_input(gt_call *c, int index, const char *name, gt_shape shape)
 // gt_variable returns a float32 variable that the kernel may change.
 gt_tensor gt_variable(gt_call *c, int index, const char *name);
 
-// gt_output allocates a float32 output. It takes over the memory of the input reuse if nothing else reads that.
+// gt_output allocates an output. It takes over the memory of the input reuse if nothing else reads that.
 gt_tensor gt_output(gt_call *c, int index, gt_shape shape, gt_tensor reuse);
 
 // gt_require fails the call unless ok. It reports whether the call is still sound.

@@ -100,7 +100,7 @@ static void register_op(const gt_op *op, TF_Status *status) {
 }
 
 char *gt_kernels_register(void) {
-  const gt_op *lists[] = {gt_window_ops, gt_dense_ops, gt_norm_ops, gt_layout_ops, gt_update_ops};
+  const gt_op *lists[] = {gt_window_ops, gt_dense_ops, gt_norm_ops, gt_layout_ops, gt_update_ops, gt_summary_ops};
   TF_Status *status = gt_tf.TF_NewStatus();
   for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
     for (const gt_op *op = lists[i]; op->name && gt_tf.TF_GetCode(status) == TF_OK; op++) register_op(op, status);

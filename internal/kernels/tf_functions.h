@@ -14,6 +14,10 @@ F(int64_t, TF_Dim, (const TF_Tensor *, int))
 F(size_t, TF_TensorByteSize, (const TF_Tensor *))
 F(void *, TF_TensorData, (const TF_Tensor *))
 
+F(const char *, TF_StringGetDataPointer, (const TF_TString *))
+F(size_t, TF_StringGetSize, (const TF_TString *))
+F(void, TF_StringCopy, (TF_TString *, const char *, size_t))
+
 F(TF_OpDefinitionBuilder *, TF_NewOpDefinitionBuilder, (const char *))
 F(void, TF_OpDefinitionBuilderAddInput, (TF_OpDefinitionBuilder *, const char *))
 F(void, TF_OpDefinitionBuilderAddOutput, (TF_OpDefinitionBuilder *, const char *))

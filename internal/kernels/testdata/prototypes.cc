@@ -5,6 +5,7 @@
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/kernels_experimental.h"
 #include "tensorflow/c/ops.h"
+#include "tensorflow/c/tf_tstring.h"
 
 #define F(result, name, parameters) static_assert(std::is_same_v<decltype(name), result parameters>, #name " differs");
 #include "../tf_functions.h"
