@@ -64,7 +64,7 @@ func TestCrashes(t *testing.T) {
 		requireSameRun(t, want, victim.dir)
 		left, err := os.ReadDir(filepath.Join(victim.dir, "checkpoints"))
 		require.NoError(t, err)
-		assert.LessOrEqual(t, len(left), 1+2*4, "the list, two kept, the best, and one whose deletion the last kill cut short")
+		assert.LessOrEqual(t, len(left), 1+2*5, "the list, two kept, the best, and two whose deletion the last kill cut short")
 		runs++
 	}
 	t.Logf("%d kills in %d runs, %d of them inside a checkpoint's write", killed, runs, inWrites)

@@ -2,8 +2,8 @@
 package checkpoint
 
 import (
+	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,42 +20,6 @@ import (
 // Files returns the two files of the checkpoint with the given prefix.
 func Files(prefix string) []string {
 	return []string{prefix + ".data-00000-of-00001", prefix + ".index"}
-}
-
-// Write saves tensors, and texts as string scalars, and returns once they are on the disk.
-func Write(prefix string, tensors map[string]data.Tensor, texts map[string]string) error {
-	prefix, err := filepath.Abs(prefix) // or TensorFlow might take a directory's name for a URL scheme
-	if err != nil {
-		return err
-	}
-	var g ir.Graph
-	var call machine.Call
-	var values []ir.Value
-	keys := slices.Sorted(maps.Keys(tensors))
-	for _, key := range keys {
-		n, err := g.Op("value", "Placeholder", ir.Attrs{"dtype": tensors[key].DType()})
-		if err != nil {
-			return err
-		}
-		values, call.Feeds = append(values, n.Out(0)), append(call.Feeds, machine.Feed{Tensor: n.Name, Value: tensors[key]})
-	}
-	for _, key := range slices.Sorted(maps.Keys(texts)) {
-		keys, values = append(keys, key), append(values, g.Add(ir.Const("text", []string{texts[key]})).Out(0))
-	}
-	save, err := g.Op("save", "SaveV2", nil, append(bundleInputs(&g, prefix, keys), values...)...)
-	if err != nil {
-		return err
-	}
-	call.Targets = []string{save.Name}
-	if _, err := runOnce(&g, call); err != nil {
-		return err
-	}
-	for _, name := range Files(prefix) {
-		if err := syncFile(name); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Read loads the given tensors, checking their checksums, types and shapes. A string scalar comes back as its bytes.
@@ -83,7 +47,8 @@ func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, erro
 	for _, b := range wanted {
 		keys, types = append(keys, b.Key), append(types, b.DType)
 	}
-	restore, err := g.Op("restore", "RestoreV2", ir.Attrs{"dtypes": types}, bundleInputs(&g, prefix, keys)...)
+	inputs := append([]ir.Value{g.Add(ir.Const("prefix", []string{prefix})).Out(0)}, namedTensors(&g, keys)...)
+	restore, err := g.Op("restore", "RestoreV2", ir.Attrs{"dtypes": types}, inputs...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +56,12 @@ func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, erro
 	for i := range wanted {
 		call.Fetches = append(call.Fetches, restore.Out(i).String())
 	}
-	fetched, err := runOnce(&g, call)
+	session, err := hostSession(&g)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = session.Close() }()
+	fetched, err := session.Run(call)
 	if err != nil {
 		return nil, err
 	}
@@ -122,16 +92,16 @@ func PlainPath(dir string) (plain string, cleanUp func(), err error) {
 	return plain, cleanUp, nil
 }
 
-func bundleInputs(g *ir.Graph, prefix string, keys []string) []ir.Value {
+// namedTensors returns the inputs that tell SaveV2 and RestoreV2 which tensors are meant: all of each.
+func namedTensors(g *ir.Graph, keys []string) []ir.Value {
 	return []ir.Value{
-		g.Add(ir.Const("prefix", []string{prefix})).Out(0),
 		g.Add(ir.Const("keys", keys, len(keys))).Out(0),
 		g.Add(ir.Const("slices", make([]string, len(keys)), len(keys))).Out(0),
 	}
 }
 
-// runOnce uses a session of its own, which keeps saving on the host and out of the model's graph.
-func runOnce(g *ir.Graph, call machine.Call) ([]data.Tensor, error) {
+// hostSession gives g a session of its own, which keeps saving on the host and out of the model's graph.
+func hostSession(g *ir.Graph) (*machine.Session, error) {
 	session, err := machine.NewSession("", &pb.ConfigProto{
 		DeviceCount:  map[string]int32{"GPU": 0},
 		GraphOptions: &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{DisableMetaOptimizer: true}},
@@ -139,18 +109,8 @@ func runOnce(g *ir.Graph, call machine.Call) ([]data.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = session.Close() }()
 	if err := session.Import(g.Def("")); err != nil {
-		return nil, err
+		return nil, errors.Join(err, session.Close())
 	}
-	return session.Run(call)
-}
-
-func syncFile(name string) error {
-	f, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	return f.Sync()
+	return session, nil
 }

@@ -46,6 +46,22 @@ func TestAnyDirectoryNameWorks(t *testing.T) {
 	}
 }
 
+func TestAWriterFollowsItsTensors(t *testing.T) {
+	prefix := written(t, "run")
+	var w checkpoint.Writer
+	defer w.Close()
+	for _, next := range []map[string]data.Tensor{
+		{"w": data.Of([]float32{1})}, {"w": data.Of([]float32{2, 3})}, {"w": data.Of([]int64{4})}, {"v": data.Of([]int64{5})},
+	} {
+		require.NoError(t, w.Write(prefix, next, nil))
+		for key, want := range next {
+			read, err := checkpoint.Read(prefix, []program.Binding{{Key: key, DType: want.DType(), Shape: want.Shape()}})
+			require.NoError(t, err)
+			assert.Equal(t, want.Bytes(), read[key].Bytes())
+		}
+	}
+}
+
 func TestATensorThatDiffersIsAnError(t *testing.T) {
 	prefix := written(t, "run")
 	for want, binding := range map[string]program.Binding{

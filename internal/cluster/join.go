@@ -175,6 +175,7 @@ var tensorFlowOrigin = regexp.MustCompile(`^(From /job:\S+\n)+`)
 
 // lost explains a failure between workers, naming those that cannot be reached.
 func (j job) lost(cause error) error {
+	time.Sleep(300 * time.Millisecond) // a dying process's connections can close before its port does
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	who := j.silent(ctx, false)

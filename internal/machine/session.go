@@ -65,7 +65,9 @@ type Feed struct {
 
 // Call is one execution of part of the graph.
 type Call struct {
-	Feeds   []Feed
+	Feeds []Feed
+	// Texts feeds string scalars, by tensor.
+	Texts   map[string]string
 	Fetches []string
 	Targets []string
 	// Trace, if not nil, receives the call's serialized RunMetadata.
@@ -100,6 +102,17 @@ func (s *Session) prepare(call Call) (native tf.Call, err error) {
 			return native, err
 		}
 		value, err := ToNative(feed.Value)
+		if err != nil {
+			return native, err
+		}
+		native.Feeds, native.Values = append(native.Feeds, output), append(native.Values, value)
+	}
+	for name, text := range call.Texts {
+		output, err := s.output(name)
+		if err != nil {
+			return native, err
+		}
+		value, err := tf.StringTensor([]string{text})
 		if err != nil {
 			return native, err
 		}

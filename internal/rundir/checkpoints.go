@@ -93,7 +93,7 @@ func (d *Dir) writeBundle(name string, tensors map[string]data.Tensor, loop *Loo
 		}
 		syncDir(d.Path)
 	}
-	if err := checkpoint.Write(filepath.Join(dir, name), tensors, map[string]string{loopKey: string(state)}); err != nil {
+	if err := d.writer.Write(filepath.Join(dir, name), tensors, map[string]string{loopKey: string(state)}); err != nil {
 		return err
 	}
 	syncDir(dir)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/graphtrain/graphtrain/internal/checkpoint"
+
 	"github.com/graphtrain/graphtrain/internal/program"
 )
 
@@ -28,6 +30,7 @@ type Dir struct {
 	// Manifest is nil until a new run's first WriteManifest.
 	Manifest *Manifest
 	lock     *flock.Flock
+	writer   checkpoint.Writer
 }
 
 // Open reads an existing run.
@@ -106,7 +109,7 @@ func (d *Dir) Unlock() error {
 	if d.lock == nil {
 		return nil
 	}
-	return d.lock.Unlock()
+	return errors.Join(d.writer.Close(), d.lock.Unlock())
 }
 
 // WriteManifest replaces run.json.
