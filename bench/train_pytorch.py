@@ -1,4 +1,4 @@
-"""The recipe of `train --model resnet --data fashion-mnist` in PyTorch, for its wall time and accuracy.
+"""The recipe of `train --model resnet --data fashion-mnist --shift 2` in PyTorch, for its wall time and accuracy.
 
 It has the same network, optimizer, schedule and augmentation, and evaluates the whole test set after each epoch.
 It writes no summaries and no checkpoints. Run it with the Python of `scripts/tools.sh pytorch`.

@@ -17,7 +17,7 @@ func ResNet() gb.Definition {
 		About:   "the CIFAR ResNet of He et al., for small images",
 		Options: []gb.Flag{depthOption, filtersOption, dropoutOption, momentumOption, smoothingOption},
 		Flip:    true,
-		Shift:   2,
+		Shift:   1, // with 2, a short run is still underfitted at its end
 		Build: func(g *gb.Graph) gb.Spec {
 			depth := depthOption.Get(g)
 			if depth < 8 || depth > maxDepth || depth%6 != 2 {
