@@ -3,9 +3,11 @@ package graphbuild
 import (
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/program"
@@ -35,7 +37,7 @@ func (noData) Unwrap() error { return program.ErrNoData }
 // Failf stops the build with an error that names the caller's file and line and the current scope.
 // Layers use it to refuse bad arguments.
 func (g *Graph) Failf(format string, args ...any) {
-	panic(mistake{callSite(), g.scopePath(), fmt.Sprintf(format, args...)})
+	panic(mistake{userSite(), g.scopePath(), fmt.Sprintf(format, args...)})
 }
 
 // failAt is Failf for a mistake that comes to light after the line that made it has run.
@@ -66,18 +68,30 @@ func (g *Graph) late() bool {
 	return g.finished
 }
 
-var module = strings.TrimSuffix(reflect.TypeFor[Graph]().PkgPath(), "graphbuild")
+var buildModelName = reflect.TypeFor[Graph]().PkgPath() + ".buildModel"
+
+// sourceRoot tells our frames by their files: an inlined closure is named after the function that it ends up in.
+var sourceRoot = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return path.Dir(path.Dir(file)) + "/"
+}()
 
 // callSite returns the innermost caller that is neither this library nor Go's runtime.
 // It returns "" if no model code is on the stack.
-func callSite() string {
+func callSite() string { return siteOutside("graphbuild/", "internal/") }
+
+// userSite also passes over the built-in models, whose lines are not the user's to change.
+func userSite() string { return siteOutside("graphbuild/", "internal/", "models/") }
+
+func siteOutside(dirs ...string) string {
 	var pcs [48]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for {
 		f, more := frames.Next()
-		ours := strings.HasPrefix(f.Function, module+"graphbuild") || strings.HasPrefix(f.Function, module+"internal/")
+		file, inModule := strings.CutPrefix(f.File, sourceRoot)
+		ours := inModule && slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(file, dir) })
 		switch {
-		case f.Function == module+"graphbuild.buildModel" || f.Function == "":
+		case f.Function == buildModelName || f.Function == "":
 			return ""
 		case strings.HasPrefix(f.Function, "runtime."):
 		case !ours || strings.HasSuffix(f.File, "_test.go"):

@@ -1,9 +1,11 @@
 package models_test
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -201,8 +203,19 @@ func TestDataThatAModelCannotUseIsExplained(t *testing.T) {
 		{models.VGGCenter(), imageSetting(8, 1, 0, nil), "a classifier needs at least 2 classes"},
 	} {
 		_, err := gradcheck.Build(t, c.model.Build, c.setting)
-		assert.ErrorContains(t, err, c.want)
+		require.ErrorContains(t, err, c.want)
+		assert.NotContains(t, err.Error(), ".go:", "the user has no line to change")
 	}
+}
+
+func TestARefusalByHeadPointsAtTheUsersLine(t *testing.T) {
+	var line int
+	_, err := gradcheck.Build(t, func(g *gb.Graph) gb.Spec {
+		features := g.Data("image").Cast(gb.Float32).Flatten()
+		_, _, line, _ = runtime.Caller(0)
+		return models.Head{Optimizer: models.Recipe(0.1)}.Apply(features)
+	}, imageSetting(3, 1, 1, nil))
+	assert.ErrorContains(t, err, fmt.Sprintf("models_test.go:%d: a classifier needs at least 2 classes", line+1))
 }
 
 func TestBadOptionsAreWrongUsage(t *testing.T) {
