@@ -153,7 +153,7 @@ def main() -> None:
             small = partial(run, *loader, "-cache-mb=1")
             compare(
                 "the loader alone, with the cache full",
-                min(args.rounds, 2),
+                args.rounds,
                 {
                     f"{args.files:,} files": partial(small, work / "small"),
                     f"{10 * args.files:,} files": partial(small, work / "tenfold"),

@@ -289,7 +289,7 @@ func (o *opener) discoverFiles(name string, f format, paths []string) (*collecti
 		if !o.noLabels {
 			return nil, unlabelledError{fmt.Errorf("%s: images have no labels of their own: name a directory with one folder for each class", found.name)}
 		}
-		found.splits[noSplit] = func() ([]*piece, error) { return o.readImageFiles(found.name, paths, nil) }
+		found.splits[noSplit] = func() ([]*piece, error) { return o.readImageFiles(found.name, store.PathsOf(paths), nil) }
 		return found, nil
 	case formatIDX, formatNpy, formatNpz:
 		return found, o.discoverArrays(found, paths)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/graphtrain/graphtrain/internal/formats/picture"
@@ -79,25 +80,25 @@ func (o *opener) holdsImages(dir string, depth int) bool {
 }
 
 // walk appends the files under dir. It follows links, and refuses one that leads back to a folder above it.
-func walk(dir string, files []string, above []os.FileInfo) ([]string, error) {
+func walk(dir string, files *store.Paths, above []os.FileInfo) error {
 	l, err := list(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	info, err := os.Stat(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if slices.ContainsFunc(above, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
-		return nil, fmt.Errorf("%s: this link leads back to a folder that holds it: remove it", store.Printable(dir))
+		return fmt.Errorf("%s: this link leads back to a folder that holds it: remove it", store.Printable(dir))
 	}
-	files = append(files, l.files...)
+	files.Append(l.files...)
 	for _, sub := range l.dirs {
-		if files, err = walk(sub, files, append(above, info)); err != nil {
-			return nil, err
+		if err := walk(sub, files, append(above, info)); err != nil {
+			return err
 		}
 	}
-	return files, nil
+	return nil
 }
 
 func (o *opener) readClassFolders(dir string, l listing) ([]*piece, error) {
@@ -105,15 +106,16 @@ func (o *opener) readClassFolders(dir string, l listing) ([]*piece, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files, classes, empty []string
-	for _, sub := range l.dirs {
-		if files, err = walk(sub, files, []os.FileInfo{top}); err != nil {
+	var empty []string
+	files, ends := &store.Paths{}, make([]int, len(l.dirs))
+	for i, sub := range l.dirs {
+		before := files.Len()
+		if err := walk(sub, files, []os.FileInfo{top}); err != nil {
 			return nil, err
 		}
-		if len(files) == len(classes) {
+		if ends[i] = files.Len(); ends[i] == before {
 			empty = append(empty, filepath.Base(sub))
 		}
-		classes = append(classes, slices.Repeat([]string{filepath.Base(sub)}, len(files)-len(classes))...)
 	}
 	if inner, err := list(l.dirs[0]); err == nil && len(inner.dirs) > 1 && o.areSplits(inner.dirs) {
 		o.notef("%s: splits inside a class's folder are pooled; to keep them apart, arrange them as train/CLASS and test/CLASS", l.dirs[0])
@@ -124,7 +126,9 @@ func (o *opener) readClassFolders(dir string, l listing) ([]*piece, error) {
 	if loose := slices.DeleteFunc(slices.Clone(l.files), func(path string) bool { return !picture.Extension.MatchString(path) }); len(loose) > 0 {
 		o.notef("%s: passed over %s outside the class folders, such as %s", dir, plural(len(loose), "image"), filepath.Base(loose[0]))
 	}
-	return o.readImageFiles(store.Printable(dir), files, classes)
+	return o.readImageFiles(store.Printable(dir), files, func(file int) string {
+		return filepath.Base(l.dirs[sort.SearchInts(ends, file+1)])
+	})
 }
 
 // header is what opening learns of one image file.
@@ -134,49 +138,53 @@ type header struct {
 	colour              bool
 }
 
-// readImageFiles reads the headers of files, and keeps those that are images. classes may be nil.
-func (o *opener) readImageFiles(name string, files, classes []string) ([]*piece, error) {
-	headers := make([]header, len(files))
-	var others []string
-	err := o.inParallel("scanning "+name, len(files), func() func(int) error {
+// readImageFiles reads the headers of files, and keeps those that are images. classOf may be nil.
+func (o *opener) readImageFiles(name string, files *store.Paths, classOf func(file int) string) ([]*piece, error) {
+	headers := make([]header, files.Len())
+	err := o.inParallel("scanning "+name, files.Len(), func() func(int) error {
 		buffer := make([]byte, 2*headSize)
 		return func(i int) (err error) {
-			if headers[i], err = readHeader(files[i], buffer); errors.Is(err, picture.ErrNotImage) && !picture.Extension.MatchString(files[i]) {
+			path := files.At(i)
+			if headers[i], err = readHeader(path, buffer); errors.Is(err, picture.ErrNotImage) && !picture.Extension.MatchString(path) {
 				return nil
 			}
 			return err
 		}
 	}, func(i int, err error) error {
 		headers[i].size = -1
-		return o.reject(fmt.Errorf("%s: %w", store.Printable(files[i]), err))
+		return o.reject(fmt.Errorf("%s: %w", store.Printable(files.At(i)), err))
 	})
 	if err != nil {
 		return nil, err
 	}
 	p := &piece{name: name, pictures: &pictures{}}
 	var digest store.Digest
-	var kept []string
+	var others []int
+	kept := make([]int, 0, len(headers))
+	if classOf != nil {
+		p.labels.texts = make([]string, 0, len(headers))
+	}
 	for i, h := range headers {
 		if h.size == 0 {
-			others = append(others, files[i])
+			others = append(others, i)
 		}
 		if h.size <= 0 {
 			continue
 		}
-		if kept = append(kept, files[i]); classes != nil {
-			p.labels.texts = append(p.labels.texts, classes[i])
+		if kept = append(kept, i); classOf != nil {
+			p.labels.texts = append(p.labels.texts, classOf(i))
 		}
 		p.pictures.add(int(h.height), int(h.width), h.colour, int64(h.size))
 		digest.Add(rawmem.Bytes([]uint32{uint32(h.size), h.checksum}))
 	}
 	if len(others) > 0 {
-		o.notef("%s: passed over files that are not images (%s), such as %s", name, thousands(len(others)), others[0])
+		o.notef("%s: passed over files that are not images (%s), such as %s", name, thousands(len(others)), files.At(others[0]))
 	}
 	p.count = len(kept)
-	p.place = func(index int) string { return kept[index] }
+	p.place = func(index int) string { return files.At(kept[index]) }
 	p.digest = func() ([]byte, error) { return digest.Sum(), nil }
 	p.pictures.load = func(index int, resize func(int) []byte) error {
-		file, size, err := openImage(kept[index])
+		file, size, err := openImage(p.place(index))
 		if err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func (o *opener) readInputs(paths []string) (pieces []*piece, err error) {
 		if len(images) == 0 {
 			return nil
 		}
-		more, err := o.readImageFiles("the images", images, nil)
+		more, err := o.readImageFiles("the images", store.PathsOf(images), nil)
 		pieces, images = append(pieces, more...), nil
 		return err
 	}
@@ -97,8 +97,8 @@ func (o *opener) readInput(path string) ([]*piece, error) {
 		return nil, errors.New("an input's path is empty")
 	}
 	if o.Like.input().Name == imageField && o.holdsImages(path, maxDescent) {
-		files, err := walk(path, nil, nil)
-		if err != nil {
+		files := &store.Paths{}
+		if err := walk(path, files, nil); err != nil {
 			return nil, err
 		}
 		return o.readImageFiles(store.Printable(path), files, nil)
