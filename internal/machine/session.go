@@ -96,33 +96,26 @@ func (s *Session) Run(call Call) ([]data.Tensor, error) {
 }
 
 func (s *Session) prepare(call Call) (native tf.Call, err error) {
+	fed := make([]string, 0, len(call.Feeds)+len(call.Texts))
 	for _, feed := range call.Feeds {
-		output, err := s.output(feed.Tensor)
-		if err != nil {
-			return native, err
-		}
 		value, err := ToNative(feed.Value)
 		if err != nil {
 			return native, err
 		}
-		native.Feeds, native.Values = append(native.Feeds, output), append(native.Values, value)
+		native.Values, fed = append(native.Values, value), append(fed, feed.Tensor)
 	}
 	for name, text := range call.Texts {
-		output, err := s.output(name)
-		if err != nil {
-			return native, err
-		}
 		value, err := tf.StringTensor([]string{text})
 		if err != nil {
 			return native, err
 		}
-		native.Feeds, native.Values = append(native.Feeds, output), append(native.Values, value)
+		native.Values, fed = append(native.Values, value), append(fed, name)
 	}
-	native.Fetches = make([]tf.Output, len(call.Fetches))
-	for i, name := range call.Fetches {
-		if native.Fetches[i], err = s.output(name); err != nil {
-			return native, err
-		}
+	if native.Feeds, err = s.lookUp(fed); err != nil {
+		return native, err
+	}
+	if native.Fetches, err = s.lookUp(call.Fetches); err != nil {
+		return native, err
 	}
 	for _, name := range call.Targets {
 		op, ok := s.graph.Operation(name)
@@ -136,6 +129,16 @@ func (s *Session) prepare(call Call) (native tf.Call, err error) {
 		native.Options, err = ir.Marshal(&pb.RunOptions{TraceLevel: pb.RunOptions_FULL_TRACE})
 	}
 	return native, err
+}
+
+func (s *Session) lookUp(names []string) (outputs []tf.Output, err error) {
+	outputs = make([]tf.Output, len(names))
+	for i, name := range names {
+		if outputs[i], err = s.output(name); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, nil
 }
 
 func (s *Session) output(name string) (tf.Output, error) {

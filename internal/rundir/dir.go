@@ -14,7 +14,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
-
 	"github.com/graphtrain/graphtrain/internal/program"
 )
 
