@@ -26,7 +26,7 @@ test: setup ## run the tests; TESTFLAGS adds flags
 # oneDNN's pooling allocator would hide overruns. Unlike `go test -asan`, this rebuilds only the C.
 asan: setup ## test the CPU kernels under AddressSanitizer
 	TF_ENABLE_ONEDNN_OPTS=0 ASAN_OPTIONS=detect_leaks=0 CGO_CFLAGS='-g -fsanitize=address' CGO_LDFLAGS=-fsanitize=address \
-		$(GO) test ./internal/kernels ./internal/fuse -rapid.checks=40
+		$(GO) test ./internal/kernels ./internal/graph/fuse -rapid.checks=40
 
 lint: ## check the Go, Python and shell code
 	scripts/lint.sh
@@ -41,7 +41,7 @@ bench: setup ## time training beside Keras, PyTorch and JAX; ARGS adds flags
 
 gpu-check: build ## on a GPU: check placement and agreement with the CPU, then time it
 	@bin/train doctor || { bin/train setup --gpu && bin/train doctor; }
-	$(GO) test -tags gpu -count=1 -v ./internal/gpucheck
+	$(GO) test -tags gpu -count=1 -v ./internal/testkit/gpucheck
 	bin/train bench --model resnet --device gpu $(ARGS)
 
 install: build ## install train and its shell completions under PREFIX

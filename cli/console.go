@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 )
 
 // fields are the values of one event in the JSON log.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
 )
 
 const (

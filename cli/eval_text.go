@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 )
 
 // textColumns aligns rows of text. Its columns fit the first rows, and widen if later ones need it.

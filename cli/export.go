@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
 )
 
 func newExportCommand() *cobra.Command {

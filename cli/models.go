@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
 )
 
 func (a *app) newModelsCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/graphtrain/graphtrain/internal/chart"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/cli/internal/chart"
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 

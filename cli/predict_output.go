@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // mostValuesInTable is the number of an output's values that a table has room for.

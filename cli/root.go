@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 

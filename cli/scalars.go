@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/graphtrain/graphtrain/internal/libtf"
+	"github.com/graphtrain/graphtrain/internal/tf/libtf"
 )
 
 func newSetupCommand() *cobra.Command {

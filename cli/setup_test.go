@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/internal/download"
-	"github.com/graphtrain/graphtrain/internal/libtf"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 	"github.com/graphtrain/graphtrain/internal/tf"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
+	"github.com/graphtrain/graphtrain/internal/tf/libtf"
 )
 
 func executeAlone(t *testing.T, cmd *cobra.Command, args ...string) (stdout, stderr string, err error) {

@@ -13,8 +13,8 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/machine/tuning"
 	"github.com/graphtrain/graphtrain/internal/tf"
-	"github.com/graphtrain/graphtrain/internal/tuning"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
-	"github.com/graphtrain/graphtrain/internal/pointfmt"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/graphtrain/graphtrain/internal/formats/array"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // namedArray is a file or a member of an .npz, not yet read.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/download"
 	"github.com/graphtrain/graphtrain/internal/record"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 )
 
 func TestABadExampleIsNamedOrSkippedAndCounted(t *testing.T) {

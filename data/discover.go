@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/formats/picture"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // collection is the data at one path, found but not yet read.

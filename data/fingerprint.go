@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // fingerprintSamples is how many examples of a user's own source are read for its fingerprint.

@@ -10,9 +10,9 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/graphtrain/graphtrain/internal/formats/picture"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // headSize is how much of an image file is read on opening, for its header and its fingerprint.

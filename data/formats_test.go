@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/internal/download"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
+	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 )
 
 var twelveLabels = slices.Repeat([]float32{0, 1, 2}, 4)

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // FromTensors makes a source of tensors whose first dimension counts the examples. It keeps their memory.

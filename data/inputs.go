@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // Inputs is a Source of examples without labels, to make predictions for.

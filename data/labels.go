@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/download"
-	"github.com/graphtrain/graphtrain/internal/formats/array"
 	"github.com/graphtrain/graphtrain/third_party/fashionmnist"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // Set is a data set opened from files.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // builtin is a source of this package. It checks its own values, and is read without a map.

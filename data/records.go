@@ -5,8 +5,8 @@ import (
 	"errors"
 	"math"
 
-	"github.com/graphtrain/graphtrain/internal/formats/array"
-	"github.com/graphtrain/graphtrain/internal/formats/tfexample"
+	"github.com/graphtrain/graphtrain/data/internal/tfexample"
+	"github.com/graphtrain/graphtrain/internal/array"
 )
 
 // readRecords indexes one TFRecord file.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/graphtrain/graphtrain/internal/formats/array"
-	"github.com/graphtrain/graphtrain/internal/formats/picture"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
-	"github.com/graphtrain/graphtrain/internal/formats/table"
-	"github.com/graphtrain/graphtrain/internal/formats/tfexample"
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/data/internal/tfexample"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // format is a kind of file, by the name that users are told.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // Statistics come from the whole training split up to these numbers of values, and past them from a random sample.

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/graphtrain/graphtrain/internal/formats/array"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
-	"github.com/graphtrain/graphtrain/internal/formats/table"
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 var (

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // DType is the type of a tensor's elements.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
-	"github.com/graphtrain/graphtrain/internal/program"
 )
 
 // Evaluation is what a trained model scored on a data set.

@@ -15,9 +15,9 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/events"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/program"
 )
 
 // nominalSteps stands in for the length of a run. Schedules are computed in Go, so the graph does not show it.

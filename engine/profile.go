@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/graphtrain/graphtrain/engine/internal/profile"
 	"github.com/graphtrain/graphtrain/internal/events"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/profile"
 )
 
 // Profile is the trace of one step.

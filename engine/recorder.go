@@ -9,10 +9,10 @@ import (
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/internal/events"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 

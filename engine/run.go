@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/graphtrain/graphtrain/internal/cluster"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
-	"github.com/graphtrain/graphtrain/internal/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 

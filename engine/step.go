@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 

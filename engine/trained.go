@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine/internal/savedmodel"
 	"github.com/graphtrain/graphtrain/internal/machine"
-	"github.com/graphtrain/graphtrain/internal/savedmodel"
 )
 
 // Trained is a model that [Load] has read from a run or a SavedModel. It is safe for concurrent use, Close included.

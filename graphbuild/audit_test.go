@@ -12,8 +12,8 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
-	"github.com/graphtrain/graphtrain/internal/program"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 )
 
 // soundModelWith is a model that builds, but for what change does to it.

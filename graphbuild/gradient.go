@@ -4,7 +4,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
 type customGradient struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
 func ofOne(f func(gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {

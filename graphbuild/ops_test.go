@@ -10,8 +10,8 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
 // matrix is the operand of every case, with the shape [2, 3].

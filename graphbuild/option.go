@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Option is a hyperparameter of a model. The engine's settings or the command line can override it,

@@ -3,8 +3,8 @@ package graphbuild
 import (
 	"regexp"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 const imagesShown = 8

@@ -3,7 +3,7 @@ package graphbuild
 import (
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
 // flat lists the ops whose gradient is zero wherever it exists.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Scope is a level of names. Variables are stored under their scopes' path, and TensorBoard groups nodes by it.

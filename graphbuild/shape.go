@@ -3,7 +3,7 @@ package graphbuild
 import (
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Reshape gives the elements a new shape. One dimension may be [Batch], which takes what is left.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Tensor is a value in a graph. Its methods add an op and return the result; none changes its receiver.

@@ -4,8 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // maxElements is the size limit of one variable: 8 GiB, and what TensorFlow's 32-bit indexing covers.

@@ -17,8 +17,8 @@ import (
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 	"github.com/graphtrain/graphtrain/models"
 	"github.com/graphtrain/graphtrain/summaries"
 )

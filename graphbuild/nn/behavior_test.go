@@ -14,8 +14,8 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
 func open(t *testing.T, model gb.Model, config engine.Config) *engine.Run {

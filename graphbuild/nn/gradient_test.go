@@ -8,7 +8,7 @@ import (
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
 type layer interface {

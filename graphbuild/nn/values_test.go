@@ -15,8 +15,8 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
-	"github.com/graphtrain/graphtrain/internal/gradcheck"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
 // wave makes the values that interop/reference_values.py gives a tensor of this name.

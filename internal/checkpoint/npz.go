@@ -6,8 +6,8 @@ import (
 	"os"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/formats/array"
-	"github.com/graphtrain/graphtrain/internal/formats/store"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // npzBufferMB is the memory that holds unpacked arrays; more goes to a temporary file.

@@ -9,9 +9,9 @@ import (
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/dtype"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // Writer writes checkpoints. While their keys and types stay the same it keeps its session, which takes

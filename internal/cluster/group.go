@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/graphtrain/graphtrain/internal/rawmem"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // maxChunk is the most elements in one all-reduce, which keeps gRPC's messages far below their limit of 2 GiB.

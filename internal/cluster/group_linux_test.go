@@ -13,8 +13,8 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/cluster"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
-	"github.com/graphtrain/graphtrain/internal/program"
 	"github.com/graphtrain/graphtrain/models"
 )
 

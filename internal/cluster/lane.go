@@ -3,9 +3,9 @@ package cluster
 import (
 	"errors"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 

@@ -12,10 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/dtype"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/kernels"
-	"github.com/graphtrain/graphtrain/internal/kernels/kerneltest"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/testkit/kerneltest"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 

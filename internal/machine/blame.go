@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
 // failedNode matches the note with which TensorFlow ends the error of a kernel.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Rows checks a batch against a graph's inputs, and returns its number of examples.

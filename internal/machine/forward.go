@@ -8,7 +8,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // maxEmbedded is the number of examples kept for the projector, which gets slow with more.

@@ -1,8 +1,8 @@
 package machine
 
 import (
-	"github.com/graphtrain/graphtrain/internal/fuse"
-	"github.com/graphtrain/graphtrain/internal/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/fuse"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/kernels"
 )
 

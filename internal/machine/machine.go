@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/passes"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // The training graph keeps its own names, so that a profile matches the graph in TensorBoard.

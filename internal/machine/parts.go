@@ -7,7 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/passes"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 

@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
-	"github.com/graphtrain/graphtrain/internal/passes"
+	"github.com/graphtrain/graphtrain/internal/machine/tuning"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
-	"github.com/graphtrain/graphtrain/internal/tuning"
 )
 
 // maxThreads stops a slip of the finger: TensorFlow aborts if it cannot start a thread.

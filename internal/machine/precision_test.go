@@ -11,9 +11,9 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
-	"github.com/graphtrain/graphtrain/internal/passes"
-	"github.com/graphtrain/graphtrain/internal/program"
 )
 
 func TestReducedPrecisionFollowsFloat32(t *testing.T) {

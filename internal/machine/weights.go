@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/ir"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // Weights reads and writes a session's variables by checkpoint key.

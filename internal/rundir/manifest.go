@@ -2,7 +2,7 @@ package rundir
 
 import (
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // FormatVersion is the version of the run directory that this release writes, and the newest that it reads.

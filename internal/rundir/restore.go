@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/internal/program"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // ReadCheckpoint loads tensors from the checkpoint that which names: "last" (or ""), "best", a step, or a

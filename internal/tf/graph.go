@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // Graph is an append-only TensorFlow graph. It is safe for concurrent use.

@@ -8,10 +8,10 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 	"github.com/graphtrain/graphtrain/internal/tf"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
 )
 
 const squareNodes = `

@@ -24,7 +24,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/graphtrain/graphtrain/internal/libtf"
+	"github.com/graphtrain/graphtrain/internal/tf/libtf"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/graphtrain/graphtrain/internal/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // Operation is a node of a graph. It is comparable, and its zero value is no node.

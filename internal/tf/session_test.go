@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 	"github.com/graphtrain/graphtrain/internal/tf"
-	"github.com/graphtrain/graphtrain/internal/tf/tftest"
 )
 
 func (f fixture) squareCall(t testing.TB, x float32) tf.Call {

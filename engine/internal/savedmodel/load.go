@@ -1,0 +1,246 @@
+package savedmodel
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/checkpoint"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+// widened maps each element type that Go can be given to the one that it arrives as.
+var widened = map[pb.DataType]data.DType{
+	pb.DataType_DT_FLOAT: data.Float32, pb.DataType_DT_HALF: data.Float32, pb.DataType_DT_BFLOAT16: data.Float32,
+	pb.DataType_DT_DOUBLE: data.Float64, pb.DataType_DT_BOOL: data.Bool, pb.DataType_DT_UINT8: data.Uint8,
+	pb.DataType_DT_INT32: data.Int32, pb.DataType_DT_INT8: data.Int32, pb.DataType_DT_INT16: data.Int32, pb.DataType_DT_UINT16: data.Int32,
+	pb.DataType_DT_INT64: data.Int64, pb.DataType_DT_UINT32: data.Int64,
+}
+
+// Model is a loaded SavedModel. It is safe for concurrent use.
+type Model struct {
+	// Inputs and Outputs are sorted by name. A nil Shape is of unknown rank.
+	Inputs, Outputs []program.Port
+	// About is zero for a model that something else exported.
+	About    About
+	Warnings []string
+
+	session *machine.Session
+}
+
+// Load restores the SavedModel in dir, for its signature serving_default, or its only one.
+func Load(dir string, config *pb.ConfigProto) (*Model, error) {
+	if err := tf.Load(); err != nil {
+		return nil, err
+	}
+	m := &Model{}
+	meta, err := m.restore(dir, config)
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		err = fmt.Errorf("cannot load the SavedModel %s: %s; copy all of it, or export it again", dir, reason)
+	} else if err = m.useSignature(meta.GetSignatureDef()); err != nil {
+		err = fmt.Errorf("cannot use the SavedModel %s: %w", dir, err)
+	}
+	if err != nil && m.session != nil {
+		_ = m.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Model) restore(dir string, config *pb.ConfigProto) (*pb.MetaGraphDef, error) {
+	if !isModel(dir) {
+		return nil, errors.New("it has no " + modelFile)
+	}
+	if err := m.readAbout(dir); err != nil {
+		return nil, err
+	}
+	if index := filepath.Join(dir, variablesPrefix+".index"); exists(index) {
+		if err := checkpoint.CheckIndex(index); err != nil {
+			return nil, err
+		}
+	}
+	options, err := ir.Marshal(config)
+	if err != nil {
+		return nil, err
+	}
+	plain, cleanUp, err := checkpoint.PlainPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer cleanUp()
+	graph, session, serialized, err := tf.LoadSavedModel(plain, []string{serveTag}, options)
+	if err != nil {
+		return nil, err
+	}
+	m.session = machine.Adopt(graph, session)
+	meta := &pb.MetaGraphDef{}
+	if err := proto.Unmarshal(serialized, meta); err != nil {
+		return nil, err
+	}
+	// Without the index or a saver, TensorFlow restores nothing and reports success.
+	switch index := variablesPrefix + ".index"; {
+	case !slices.ContainsFunc(meta.GetGraphDef().GetNode(), isVariable):
+	case !exists(filepath.Join(dir, index)):
+		return nil, errors.New("it has no " + index)
+	case meta.GetSaverDef() == nil:
+		return nil, errors.New("its graph has variables, and nothing that restores them")
+	}
+	return meta, nil
+}
+
+func isVariable(n *pb.NodeDef) bool { return n.GetOp() == "VarHandleOp" || n.GetOp() == "VariableV2" }
+
+func (m *Model) readAbout(dir string) error {
+	text, err := os.ReadFile(filepath.Join(dir, aboutFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &m.About)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", aboutFile, err)
+	}
+	if m.About.Checksum == 0 {
+		return nil
+	}
+	model, err := os.ReadFile(filepath.Join(dir, modelFile))
+	if err == nil && crc32.ChecksumIEEE(model) != m.About.Checksum {
+		err = fmt.Errorf("%s has changed since it was exported (if you edited it, take saved_model_crc32 out of %s)", modelFile, aboutFile)
+	}
+	return err
+}
+
+func (m *Model) useSignature(all map[string]*pb.SignatureDef) error {
+	// Names that start with two underscores are the loader's own.
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return strings.HasPrefix(name, "__") })
+	signature := all[defaultSignature]
+	if signature == nil && len(names) == 1 {
+		signature = all[names[0]]
+	}
+	if signature == nil {
+		return fmt.Errorf("its signatures are %q; export it with one named %s", names, defaultSignature)
+	}
+	for _, name := range slices.Sorted(maps.Keys(signature.GetInputs())) {
+		info := signature.GetInputs()[name]
+		port := portOf(name, info)
+		if port.Tensor == "" || widened[info.GetDtype()] != port.DType || port.DType == 0 {
+			return fmt.Errorf("its input %q is %s; export it with dense inputs of float32, float64, int32, int64, uint8 or bool", name, kindOf(info))
+		}
+		m.Inputs = append(m.Inputs, port)
+	}
+	for _, name := range slices.Sorted(maps.Keys(signature.GetOutputs())) {
+		if err := m.addOutput(name, signature.GetOutputs()[name]); err != nil {
+			return err
+		}
+	}
+	if len(m.Outputs) == 0 {
+		return errors.New("it has no output of numbers; export it with one")
+	}
+	return nil
+}
+
+func (m *Model) addOutput(name string, info *pb.TensorInfo) error {
+	port := portOf(name, info)
+	wide, ok := widened[info.GetDtype()]
+	if !ok || port.Tensor == "" {
+		m.Warnings = append(m.Warnings, fmt.Sprintf("the output %q is %s, so it is left out", name, kindOf(info)))
+		return nil
+	}
+	if wide != port.DType {
+		cast := &ir.Node{Name: fmt.Sprint(".widen/output_", len(m.Outputs)), Op: "Cast"}
+		cast.Set("SrcT", port.DType)
+		cast.Set("DstT", wide)
+		def := (&ir.Graph{Nodes: []*ir.Node{cast}}).Def("")
+		def.Node[0].Input = []string{port.Tensor}
+		if err := m.session.Import(def); err != nil {
+			return fmt.Errorf("its output %q: %w", name, err)
+		}
+		port.Tensor, port.DType = cast.Name, wide
+	}
+	m.Outputs = append(m.Outputs, port)
+	return nil
+}
+
+func portOf(name string, info *pb.TensorInfo) program.Port {
+	port := program.Port{Name: name, Tensor: info.GetName(), DType: data.DType(info.GetDtype())}
+	if shape := info.GetTensorShape(); shape != nil && !shape.GetUnknownRank() {
+		port.Shape = []int{}
+		for _, d := range shape.GetDim() {
+			port.Shape = append(port.Shape, int(d.GetSize()))
+		}
+	}
+	return port
+}
+
+func kindOf(info *pb.TensorInfo) string {
+	if info.GetName() == "" {
+		return "sparse or ragged"
+	}
+	return "of type " + strings.ToLower(strings.TrimPrefix(info.GetDtype().String(), "DT_"))
+}
+
+// Predict runs the signature.
+func (m *Model) Predict(batch data.Batch) (data.Batch, error) {
+	var call machine.Call
+	for _, port := range m.Inputs {
+		t, ok := batch[port.Name]
+		if !ok {
+			return nil, fmt.Errorf("the model needs the input %q, but the batch has %q", port.Name, slices.Sorted(maps.Keys(batch)))
+		}
+		if err := checkInput(port, t); err != nil {
+			return nil, err
+		}
+		call.Feeds = append(call.Feeds, machine.Feed{Tensor: port.Tensor, Value: t.Convert(port.DType)})
+	}
+	for _, port := range m.Outputs {
+		call.Fetches = append(call.Fetches, port.Tensor)
+	}
+	fetched, err := m.session.Run(call)
+	if err != nil {
+		return nil, err
+	}
+	outputs := make(data.Batch, len(fetched))
+	for i, port := range m.Outputs {
+		outputs[port.Name] = fetched[i]
+	}
+	return outputs, nil
+}
+
+// checkInput is looser than machine.Rows: a signature may leave any dimension open, or have none for the batch.
+func checkInput(port program.Port, t data.Tensor) error {
+	if err := t.Err(); err != nil {
+		return fmt.Errorf("input %q: %w", port.Name, err)
+	}
+	shape, from, to := t.Shape(), t.DType(), port.DType
+	fits := port.Shape == nil || slices.EqualFunc(shape, port.Shape, func(got, want int) bool { return want < 0 || got == want })
+	convertible := from == to || to.IsFloat() || (!from.IsFloat() && (to == data.Int32 || to == data.Int64))
+	if !fits || !convertible {
+		return fmt.Errorf("input %q is %v%v, but the model takes %v%v, where -1 is any size", port.Name, from, shape, to, port.Shape)
+	}
+	if len(shape) > 0 && shape[0] == 0 {
+		return fmt.Errorf("input %q has no examples", port.Name)
+	}
+	return nil
+}
+
+// Close waits for running calls, and frees the model.
+func (m *Model) Close() error { return m.session.Close() }

@@ -1,0 +1,44 @@
+// Package fuse rewrites a graph of stock ops to use the kernels of package kernels.
+//
+// It looks only at ops, attributes and static shapes, so it serves any model. Whatever it does not
+// recognise keeps its stock op. A chain of ops is fused into its last node, which keeps its name.
+package fuse
+
+import (
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/kernels"
+)
+
+// Apply rewrites g in place, after its gradients were added, and drops the nodes that keep does not need.
+// The nodes named in keep retain their names and meanings. On a machine that cannot run the kernels, g stays as it is.
+func Apply(g *ir.Graph, keep map[string]bool) error {
+	if err := kernels.Register(); err != nil || !kernels.Available() {
+		return err
+	}
+	g.Prune(keep) // a dead reader would stand in the way of a fusion
+	r := newRewriter(g, keep)
+	for _, pass := range []func(*ir.Node){
+		r.activationGradientFromOutput,
+		r.batchNorm,
+		r.activationGradientBeforePooling,
+		r.convGradients,
+		r.conv,
+		r.recomputeNorm,
+		r.matMul,
+		r.activationGradient,
+		r.biasGradient,
+		r.maxPool,
+		r.update,
+		r.normalize,
+		r.crop,
+		r.histogram,
+	} {
+		for _, n := range g.Nodes {
+			if !r.dropped[n] && onCPU(n) {
+				pass(n)
+			}
+		}
+	}
+	g.Prune(keep)
+	return nil
+}

@@ -1,0 +1,120 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+)
+
+// Build runs a graphbuild.Model once for each mode and audits the result.
+// Package graphbuild sets it, which keeps everything here out of the public API.
+var Build func(model any, setting Setting) (*Model, error)
+
+// Setting is what a model is built for.
+type Setting struct {
+	// Fields is empty when the data is not known in advance.
+	Fields     []Field
+	Classes    int
+	TotalSteps int
+	Seed       uint64
+	// Options overrides the defaults of the model's hyperparameters.
+	Options map[string]string
+	// Freeze lists patterns for variables that training leaves alone.
+	Freeze []string
+	// ClipNorm limits the global norm of the gradients; 0 is no limit.
+	ClipNorm float64
+	// EMA is the decay of a moving average of the weights, which eval and predict then read; 0 is none.
+	EMA float64
+}
+
+// Field describes one named tensor of an example. Mean and Std run along its last axis.
+type Field struct {
+	Name      string
+	DType     dtype.DType
+	Shape     []int
+	Mean, Std []float32
+}
+
+// Model is a model function's graphs, and what they share.
+type Model struct {
+	Train, Eval, Predict *Program
+	// Variables is in order of declaration, and is what a checkpoint holds.
+	Variables []Variable
+	// Options holds every hyperparameter that was read, with the value used.
+	Options map[string]string
+	// Layers lists the named scopes of the training graph, in order of entry.
+	Layers []Layer
+	// Tags holds the tags that training records.
+	Tags map[string]bool
+	// Structure is a hash of what the model function built for training.
+	Structure string
+	// Late returns an error once the model's code has used a graph after the build.
+	Late func() error
+}
+
+// ErrNoData is wrapped by the error of a model that asked about its data, and was built without any.
+var ErrNoData = errors.New("the model needs to know its data")
+
+// SettingsTag is the tag of the text that lists a run's settings.
+const SettingsTag = "settings"
+
+// StepVariable is the name of the int64 variable that counts finished steps.
+const StepVariable = "global_step"
+
+// VariableKind says who changes a variable.
+type VariableKind string
+
+// The kinds of variable.
+const (
+	Param VariableKind = "param"
+	State VariableKind = "state"
+	// Slot is for the bookkeeping of the optimizer and the engine.
+	Slot VariableKind = "slot"
+)
+
+// Variable is a tensor that lasts from step to step.
+type Variable struct {
+	Name   string
+	Kind   VariableKind
+	DType  dtype.DType
+	Shape  []int
+	Frozen bool
+	// Init fills a float32 variable, which starts as zeros. It may be nil.
+	Init func(values []float32) error
+	// AverageOf names the variable of which this is the moving average, and so its first value.
+	AverageOf string
+}
+
+// Layer is a named scope and the shape of the last tensor made in it.
+type Layer struct {
+	Path  string
+	Shape []int
+}
+
+// Size returns the number of elements in a static shape.
+func Size(shape []int) int {
+	size := 1
+	for _, d := range shape {
+		size *= d
+	}
+	return size
+}
+
+// Parameters counts the elements of all parameters, frozen or not.
+func (m *Model) Parameters() int {
+	count := 0
+	for _, v := range m.Variables {
+		if v.Kind == Param {
+			count += Size(v.Shape)
+		}
+	}
+	return count
+}
+
+// OptionError reports a setting that the person who started the run must change.
+type OptionError struct{ Name, Value, Reason string }
+
+func (e *OptionError) Error() string {
+	return fmt.Sprintf("%s cannot be %q: %s", e.Name, e.Value, e.Reason)
+}

@@ -1,0 +1,157 @@
+package layout
+
+import (
+	"fmt"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/graphtrain/graphtrain/"
+
+// mayImport says what each package may import from this module. "dir/..." is dir and all below it,
+// and the longest key that matches a package applies. Tests may import anything.
+var mayImport = map[string][]string{
+	"cmd/...":         {"cli", "models"},
+	"cli/...":         {"cli/internal/...", "engine", "graphbuild/...", "summaries", "data", "internal/..."},
+	"models":          {"graphbuild/..."},
+	"engine/...":      {"engine/internal/...", "graphbuild/...", "summaries", "data", "internal/..."},
+	"graphbuild":      {"internal/..."},
+	"graphbuild/...":  {"graphbuild", "internal/..."},
+	"data/...":        {"data/internal/...", "internal/...", "third_party/..."},
+	"summaries":       {"internal/events", "internal/pb", "internal/record"},
+	"internal/...":    {"internal/...", "data", "summaries", "third_party/..."},
+	"third_party/...": {},
+	"examples/...":    {"cli", "models", "engine", "graphbuild/...", "summaries", "data"},
+	"bench/...":       {"..."},
+	"interop/...":     {"..."},
+
+	"internal/testkit/gradcheck": {"graphbuild/...", "data", "internal/..."}, // a helper for tests
+}
+
+// pureGo lists the packages that must work without cgo, and so without libtensorflow.
+var pureGo = []string{"summaries", "internal/tf/libtf"}
+
+func matches(pattern, pkg string) bool {
+	prefix, isTree := strings.CutSuffix(pattern, "...")
+	return pkg == pattern || isTree && strings.HasPrefix(pkg+"/", prefix)
+}
+
+func ruleFor(pkg string) (allowed []string, found bool) {
+	if allowed, found = mayImport[pkg]; found {
+		return allowed, true
+	}
+	for dir := pkg; dir != "." && !found; dir = path.Dir(dir) {
+		allowed, found = mayImport[dir+"/..."]
+	}
+	return allowed, found
+}
+
+// readImports parses the files itself, so that those behind build tags count too.
+func readImports(t *testing.T, tree fs.FS) map[string][]string {
+	imports := map[string][]string{}
+	require.NoError(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (entry.Name() == "testdata" || name != "." && entry.Name()[0] == '.'):
+			return fs.SkipDir
+		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		source, err := fs.ReadFile(tree, name)
+		require.NoError(t, err)
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
+		require.NoError(t, err)
+		for _, spec := range file.Imports {
+			imported, err := strconv.Unquote(spec.Path.Value)
+			require.NoError(t, err)
+			imports[path.Dir(name)] = append(imports[path.Dir(name)], imported)
+		}
+		return nil
+	}))
+	return imports
+}
+
+func violations(imports map[string][]string) []string {
+	var found []string
+	for pkg, list := range imports {
+		allowed, known := ruleFor(pkg)
+		if !known {
+			found = append(found, pkg+" has no rule in mayImport")
+		}
+		for _, imported := range list {
+			ours, isOurs := strings.CutPrefix(imported, module)
+			forbidden := isOurs && !slices.ContainsFunc(allowed, func(pattern string) bool { return matches(pattern, ours) })
+			native := imported == "C" || imported == "unsafe"
+			forbidden = forbidden || isOurs && isTestHelper(imports[ours]) && !isTestHelper(list)
+			if forbidden || native && !strings.Contains(pkg, "internal/") || imported == "os/signal" && catchesNoSignals(pkg) {
+				found = append(found, fmt.Sprintf("%s may not import %s", pkg, ours))
+			}
+		}
+	}
+	for _, pkg := range pureGo {
+		if needsC(imports, pkg) {
+			found = append(found, pkg+" needs cgo")
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func isTestHelper(imports []string) bool { return slices.Contains(imports, "testing") }
+
+// Signals belong to the program: the command line, or an example that stands for a user's own.
+func catchesNoSignals(pkg string) bool { return pkg != "cli" && !matches("examples/...", pkg) }
+
+func needsC(imports map[string][]string, pkg string) bool {
+	return slices.ContainsFunc(imports[pkg], func(imported string) bool {
+		ours, isOurs := strings.CutPrefix(imported, module)
+		return imported == "C" || isOurs && needsC(imports, ours)
+	})
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	imports := readImports(t, os.DirFS("../../.."))
+	require.Contains(t, imports["internal/tf"], "C")
+	assert.Empty(t, violations(imports))
+}
+
+func TestEachKindOfViolationIsFound(t *testing.T) {
+	tree := fstest.MapFS{}
+	for name, imported := range map[string]string{
+		"models/a.go":          module + "internal/tf",
+		"models/a_test.go":     module + "engine",
+		"graphbuild/a.go":      module + "graphbuild/nn",
+		"graphbuild/nn/a.go":   "unsafe",
+		"engine/a.go":          "os/signal",
+		"internal/deep/x/a.go": module + "engine",
+		"internal/record/a.go": "C",
+		"summaries/a.go":       module + "internal/record",
+		"data/a.go":            module + "internal/helper",
+		"internal/helper/a.go": "testing",
+		"newcomer/a.go":        "fmt",
+	} {
+		tree[name] = &fstest.MapFile{Data: fmt.Appendf(nil, "//go:build tagged\n\npackage p\nimport %q", imported)}
+	}
+	assert.Equal(t, []string{
+		"data may not import internal/helper",
+		"engine may not import os/signal",
+		"graphbuild may not import graphbuild/nn",
+		"graphbuild/nn may not import unsafe",
+		"internal/deep/x may not import engine",
+		"models may not import internal/tf",
+		"newcomer has no rule in mayImport",
+		"summaries needs cgo",
+	}, violations(readImports(t, tree)))
+}
