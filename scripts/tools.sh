@@ -13,7 +13,10 @@ install_environment() {
 	case $1 in
 	# TensorBoard 2.19 does not start with a newer setuptools, and the TensorFlow built on a newer Abseil aborts.
 	tensorflow) packages=(python=3.12 'tensorflow=2.19.1=cpu*' 'libabseil<20260107' tensorboard=2.19 'setuptools<81' pillow) ;;
-	pytorch) packages=(python=3.12 'pytorch-cpu=2.13=cpu_mkl*' numpy pillow) ;;
+	pytorch)
+		packages=(python=3.12 'pytorch-cpu=2.13=cpu_mkl*' numpy pillow
+			'torchvision=0.28=cpu*' timm=1.0.27 transformers=5.17 huggingface_hub=1.32 safetensors=0.8)
+		;;
 	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*') ;;
 	lint) packages=(python=3.14 golangci-lint=2.12.2 ruff=0.16.9 mypy=1.20.0 shellcheck) ;;
 	*)
