@@ -102,7 +102,10 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 	if stored.Origin == nil {
 		return nil, fmt.Errorf("%s does not record where its test set came from, since a Go program supplied the data; name the examples with --data", run.Path)
 	}
-	options := stored.Origin.Options
+	var options data.Options
+	if err := stored.Origin.DecodeOptions(&options); err != nil {
+		return nil, fmt.Errorf("%s: %w; name the examples with --data", run.Path, err)
+	}
 	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
 	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad

@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // namedArray is a file or a member of an .npz, not yet read.
@@ -260,8 +261,8 @@ func readClassNames(names namedArray) ([]string, error) {
 func (o *opener) arrayPiece(a *array.Array) *piece {
 	// To predict for one example, people save it without a dimension that counts examples.
 	if o.noLabels && a.Stride == int64(a.RowSize()) {
-		want := o.Like.input()
-		if count, _ := elements(want.Shape); a.Count > 1 && a.Count*a.Elements() == count && len(a.Shape) < len(want.Shape) {
+		want := tensor.Input(*o.Like)
+		if count, _ := tensor.Elements(want.Shape); a.Count > 1 && a.Count*a.Elements() == count && len(a.Shape) < len(want.Shape) {
 			a.Shape, a.Count, a.Stride = append([]int{a.Count}, a.Shape...), 1, int64(a.Count)*a.Stride
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // maxNamesSize bounds a text file of class names.
@@ -94,7 +95,7 @@ func (o *opener) cifarPiece(batch array.CIFAR, beside func(name string) []byte) 
 	switch {
 	case batch.Coarse != nil && coarse:
 		stored, count, namesFile, p.labelName = batch.Coarse, 20, "coarse_label_names.txt", "coarse"
-	case o.Label != "" && o.Label != "fine" && o.Label != labelField:
+	case o.Label != "" && o.Label != "fine" && o.Label != tensor.LabelField:
 		return nil, fmt.Errorf("%s: --label is %q, but only CIFAR-100 has a choice, of fine and coarse", p.name, o.Label)
 	case batch.Coarse != nil:
 		count, namesFile = 100, "fine_label_names.txt"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -27,8 +28,8 @@ const (
 var idColumn = regexp.MustCompile(`(?i:^(column1|unnamed: 0(\.\d+)?|level_0|index|idx|row|id|.*[-_ ]id|#|` +
 	`((row|record|serial|s[lr]?)[-_. ]*)?(no|nr)\.?|(row|record|serial)[-_. ]*(id|num|number|names?)))$|[a-z]I[dD]$`)
 
-// width is the number of features that the column gives.
-func (c Column) width() int {
+// columnWidth is the number of features that the column gives.
+func columnWidth(c Column) int {
 	switch {
 	case c.Categories != nil:
 		return len(c.Categories)
@@ -41,9 +42,9 @@ func (c Column) width() int {
 func featuresOf(columns []Column) Field {
 	count := 0
 	for _, c := range columns {
-		count += c.width()
+		count += columnWidth(c)
 	}
-	return Field{Name: featuresField, DType: Float32, Shape: []int{count}}
+	return Field{Name: tensor.FeaturesField, DType: Float32, Shape: []int{count}}
 }
 
 // chooseColumns tells numbers from categories. The categories themselves wait until the training split is known.
@@ -120,9 +121,9 @@ func findColumns(p *piece, columns []Column) ([]int, error) {
 }
 
 func (o *opener) tableDecoder(p *piece, schema Schema) (func(int, []byte) error, error) {
-	if schema.Columns == nil || featuresOf(schema.Columns).size() != schema.input().size() {
+	if schema.Columns == nil || tensor.Size(featuresOf(schema.Columns)) != tensor.Size(tensor.Input(schema)) {
 		return nil, fmt.Errorf("%s is a table of %s, but the training data has %q of shape %v",
-			p.name, plural(len(p.table.Columns), "column"), schema.input().Name, schema.input().Shape)
+			p.name, plural(len(p.table.Columns), "column"), tensor.Input(schema).Name, tensor.Input(schema).Shape)
 	}
 	places, err := findColumns(p, schema.Columns)
 	if err != nil {
@@ -136,17 +137,17 @@ func (o *opener) tableDecoder(p *piece, schema Schema) (func(int, []byte) error,
 		clear(dst)
 		features := rawmem.As[float32](dst)
 		for i, c := range schema.Columns {
-			if err := c.encode(features[:c.width()], &p.table.Columns[places[i]], cells[places[i]]); err != nil {
+			if err := encodeCell(c, features[:columnWidth(c)], &p.table.Columns[places[i]], cells[places[i]]); err != nil {
 				return err
 			}
-			features = features[c.width():]
+			features = features[columnWidth(c):]
 		}
 		return nil
 	}, nil
 }
 
-// encode sets the features of one cell, which are zero. A category that training never saw leaves them so.
-func (c Column) encode(features []float32, from *table.Column, cell string) error {
+// encodeCell sets the features of one cell, which are zero. A category that training never saw leaves them so.
+func encodeCell(c Column, features []float32, from *table.Column, cell string) error {
 	switch {
 	case c.Categories != nil:
 		if i, ok := slices.BinarySearch(c.Categories, category(from, cell)); ok {
@@ -253,7 +254,7 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 		}
 		columns = append(columns, c)
 		// Features that are 0 or 1 stay so: standardising would blow up the rare ones.
-		for features += c.width(); len(mean) < features; {
+		for features += columnWidth(c); len(mean) < features; {
 			mean, std = append(mean, 0), append(std, 1)
 		}
 		if len(mean) > maxFeatures {

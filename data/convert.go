@@ -8,6 +8,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -33,8 +34,8 @@ func (o *opener) imageShape(p *piece) (shape []int, planar bool) {
 		return nil, false
 	}
 	height, width := o.ImageHeight, o.ImageWidth
-	if o.Like != nil && o.Like.input().Name == imageField {
-		height, width = o.Like.input().Shape[0], o.Like.input().Shape[1]
+	if o.Like != nil && tensor.Input(*o.Like).Name == tensor.ImageField {
+		height, width = tensor.Input(*o.Like).Shape[0], tensor.Input(*o.Like).Shape[1]
 	}
 	switch {
 	case height > 0 && (count == height*width || count == 3*height*width):
@@ -64,10 +65,10 @@ func (o *opener) describeInput(schema *Schema, pieces []*piece) (err error) {
 		if o.ImageHeight != 0 {
 			return fmt.Errorf("%s: its rows of %d values are not %d×%d images", first.name, count, o.ImageHeight, o.ImageWidth)
 		}
-		schema.Fields = []Field{{Name: featuresField, DType: Float32, Shape: []int{count}}}
+		schema.Fields = []Field{{Name: tensor.FeaturesField, DType: Float32, Shape: []int{count}}}
 		return nil
 	}
-	image := Field{Name: imageField, DType: Uint8}
+	image := Field{Name: tensor.ImageField, DType: Uint8}
 	if first.array != nil {
 		var planar bool
 		if image.Shape, planar = o.imageShape(first); planar && !first.planar {
@@ -155,14 +156,14 @@ func whiteOf(a *array.Array) (float32, error) {
 
 // arrayDecoder returns what reads a row as the schema's input, and whether that only copies memory.
 func (o *opener) arrayDecoder(p *piece, schema Schema) (decode func(int, []byte) error, copies bool, err error) {
-	a, f := p.array, schema.input()
+	a, f := p.array, tensor.Input(schema)
 	shape, planar := o.imageShape(p)
 	mismatch := fmt.Errorf("%s holds examples of shape %v, but the training data has %v", p.name, a.Shape, f.Shape)
 	if a.Type.IsText() {
 		return nil, false, fmt.Errorf("%s holds strings, not images or numbers", p.name)
 	}
-	if f.Name != imageField {
-		if a.Elements()*f.DType.Size() != f.size() {
+	if f.Name != tensor.ImageField {
+		if a.Elements()*f.DType.Size() != tensor.Size(f) {
 			return nil, false, mismatch
 		}
 		return floatReader(a), false, nil
@@ -232,7 +233,7 @@ func floatReader(a *array.Array) func(int, []byte) error {
 		for i := 0; a.Type != array.Float32 && i < len(values); i++ {
 			values[i] = float32(a.Type.Number(row[i*a.Type.Size:]))
 		}
-		if i := firstNonFinite(values); i >= 0 {
+		if i := tensor.FirstNonFinite(values); i >= 0 {
 			return fmt.Errorf("value %d is %v, which is not a finite float32", i, a.Type.Number(row[i*a.Type.Size:]))
 		}
 		return nil
@@ -269,7 +270,7 @@ func interleave[T any](dst, src []T, channels int) {
 
 // fromPixels adapts what draws 8-bit pixels to the schema's image field.
 func fromPixels(name string, schema Schema, draw func(int, picture.Raster) error) (func(int, []byte) error, error) {
-	f := schema.input()
+	f := tensor.Input(schema)
 	raster := func(pixels []byte) picture.Raster {
 		return picture.Raster{Pixels: pixels, Height: f.Shape[0], Width: f.Shape[1], Channels: f.Shape[2]}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -104,7 +105,7 @@ func (e *examples) readInto(index int, memory [][]byte) error {
 	}
 	defer e.pool.Release()
 	for i, dst := range memory {
-		if f := &e.schema.Fields[i]; f.Name == labelField {
+		if f := &e.schema.Fields[i]; f.Name == tensor.LabelField {
 			putLabel(dst, f.DType, e.entries[index].label)
 			continue
 		}
@@ -124,7 +125,7 @@ func putLabel(dst []byte, dt DType, label float32) {
 	case Float32:
 		rawmem.As[float32](dst)[0] = label
 	default:
-		copy(dst, Scalar(label).Convert(dt).mem)
+		copy(dst, Scalar(label).Convert(dt).Bytes())
 	}
 }
 
@@ -174,7 +175,7 @@ func (o *opener) prepare(name string, pieces []*piece, schema Schema) (*examples
 	}
 	e.compact()
 	if o.shouldScreen(pieces) {
-		size := schema.input().size()
+		size := tensor.Size(tensor.Input(schema))
 		err := o.inParallel("checking "+name, e.Len(), func() func(int) error {
 			dst := rawmem.Alloc(size)
 			return func(i int) error {
@@ -221,7 +222,7 @@ func (o *opener) bind(e *examples) (err error) {
 			return err
 		}
 		// A table's encoding is final only once it has been fitted.
-		if !copies && (p.table == nil || e.schema.input().Mean != nil || o.Like != nil) {
+		if !copies && (p.table == nil || tensor.Input(e.schema).Mean != nil || o.Like != nil) {
 			p.cache = o.pool.NewCache(p.count)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // fingerprintSamples is how many examples of a user's own source are read for its fingerprint.
@@ -21,7 +22,7 @@ func Fingerprint(source Source) (string, error) {
 		return "", errors.New("there is no data source")
 	}
 	schema := source.Schema()
-	if err := schema.check(); err != nil {
+	if err := tensor.CheckSchema(schema); err != nil {
 		return "", err
 	}
 	sum := sha256.New()

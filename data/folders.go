@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -39,7 +40,7 @@ func (p *pictures) add(height, width int, colour bool, size int64) {
 }
 
 func pictureDecoder(p *piece, schema Schema) (func(int, []byte) error, error) {
-	if f := schema.input(); f.Name != imageField || !canFit(3, f.lastAxis()) {
+	if f := tensor.Input(schema); f.Name != tensor.ImageField || !canFit(3, tensor.LastAxis(f)) {
 		return nil, fmt.Errorf("%s: these are image files, but the training data has %q of shape %v", p.name, f.Name, f.Shape)
 	}
 	return fromPixels(p.name, schema, func(index int, dst picture.Raster) error {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/download"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 )
 
@@ -289,7 +290,7 @@ func TestEveryFormatGivesTheSameBatchesWhateverTheCacheAndWorkers(t *testing.T) 
 		config := LoaderConfig{BatchSize: 2, Shuffle: true, Augment: Augment{Flip: true, Shift: 2}, Workers: 1}
 		whole := collect(t, cached.Train, input.Name, config, 3, 0)
 		config.Workers = 4
-		assert.Equal(t, whole[2*input.size()/input.DType.Size():], collect(t, streamed.Train, input.Name, config, 3, 1), source)
+		assert.Equal(t, whole[2*tensor.Size(input)/input.DType.Size():], collect(t, streamed.Train, input.Name, config, 3, 1), source)
 	}
 	left, err := os.ReadDir(os.Getenv(download.CacheEnvVar))
 	require.NoError(t, err)

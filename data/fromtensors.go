@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // FromTensors makes a source of tensors whose first dimension counts the examples. It keeps their memory.
@@ -21,25 +22,25 @@ func FromTensors(tensors Batch, classes ...string) (Source, error) {
 		if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("%q: %w", name, err)
 		}
-		if len(t.shape) == 0 {
+		if len(t.Shape()) == 0 {
 			return nil, fmt.Errorf("%q is a scalar: its first dimension must count the examples", name)
 		}
-		if i > 0 && t.shape[0] != s.length {
-			return nil, fmt.Errorf("%q has %d examples, but %q has %d", name, t.shape[0], s.schema.Fields[0].Name, s.length)
+		if i > 0 && t.Shape()[0] != s.length {
+			return nil, fmt.Errorf("%q has %d examples, but %q has %d", name, t.Shape()[0], s.schema.Fields[0].Name, s.length)
 		}
-		field := Field{Name: name, DType: t.dtype, Shape: t.shape[1:]}
-		if name == labelField && t.dtype.IsFloat() && len(field.Shape) == 0 {
+		field := Field{Name: name, DType: t.DType(), Shape: t.Shape()[1:]}
+		if name == tensor.LabelField && t.DType().IsFloat() && len(field.Shape) == 0 {
 			field.Shape = []int{1}
 		}
-		s.length, s.memory, s.schema.Fields = t.shape[0], append(s.memory, t.mem), append(s.schema.Fields, field)
+		s.length, s.memory, s.schema.Fields = t.Shape()[0], append(s.memory, t.Bytes()), append(s.schema.Fields, field)
 	}
 	if s.length == 0 {
 		return nil, errors.New("the data set is empty")
 	}
-	if err := s.schema.check(); err != nil {
+	if err := tensor.CheckSchema(s.schema); err != nil {
 		return nil, err
 	}
-	if labels, ok := tensors[labelField]; ok && len(classes) == 0 && !labels.dtype.IsFloat() {
+	if labels, ok := tensors[tensor.LabelField]; ok && len(classes) == 0 && !labels.DType().IsFloat() {
 		largest := max(slices.Max(Values[int64](labels.Convert(Int64))), 0)
 		if largest >= maxClasses {
 			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, maxClasses)
@@ -47,10 +48,10 @@ func FromTensors(tensors Batch, classes ...string) (Source, error) {
 		s.schema.Classes = numberedClasses(int(largest) + 1)
 	}
 	for i, f := range s.schema.Fields {
-		size := f.size()
+		size := tensor.Size(f)
 		for index := range s.length {
-			row := Tensor{dtype: f.DType, mem: s.memory[i][index*size : (index+1)*size]}
-			if err := checkValues(f.Name, row, len(s.schema.Classes)); err != nil {
+			row := tensor.View(f, s.memory[i][index*size:(index+1)*size])
+			if err := tensor.CheckValues(f.Name, row, len(s.schema.Classes)); err != nil {
 				return nil, fmt.Errorf("example %d: %w", index, err)
 			}
 		}

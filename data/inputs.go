@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // Inputs is a Source of examples without labels, to make predictions for.
@@ -21,7 +22,7 @@ type Inputs struct {
 func OpenInputs(ctx context.Context, paths []string, like Schema, options Options) (*Inputs, error) {
 	options.Like = &like
 	unlabelled := like
-	unlabelled.Fields = slices.DeleteFunc(slices.Clone(like.Fields), func(f Field) bool { return f.Name == labelField })
+	unlabelled.Fields = slices.DeleteFunc(slices.Clone(like.Fields), func(f Field) bool { return f.Name == tensor.LabelField })
 	var inputs *examples
 	set, err := openWith(ctx, options, func(o *opener) (*Set, error) {
 		o.noLabels = true
@@ -96,7 +97,7 @@ func (o *opener) readInput(path string) ([]*piece, error) {
 	if path == "" {
 		return nil, errors.New("an input's path is empty")
 	}
-	if o.Like.input().Name == imageField && o.holdsImages(path, maxDescent) {
+	if tensor.Input(*o.Like).Name == tensor.ImageField && o.holdsImages(path, maxDescent) {
 		files := &store.Paths{}
 		if err := walk(path, files, nil); err != nil {
 			return nil, err

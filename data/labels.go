@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 const (
@@ -68,7 +69,7 @@ func numbersOf(names []string) []float64 {
 	values := make([]float64, len(names))
 	for i, name := range names {
 		var err error
-		if values[i], err = strconv.ParseFloat(name, 64); err != nil || firstNonFinite(values[i:i+1]) == 0 {
+		if values[i], err = strconv.ParseFloat(name, 64); err != nil || tensor.FirstNonFinite(values[i:i+1]) == 0 {
 			return nil
 		}
 	}
@@ -80,7 +81,7 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 	counts := map[string]int{}
 	for i := range train.entries {
 		p, index := train.locate(i)
-		if p.labels.texts == nil && firstNonFinite(p.labels.numbers[index:index+1]) == 0 {
+		if p.labels.texts == nil && tensor.FirstNonFinite(p.labels.numbers[index:index+1]) == 0 {
 			continue // it is reported with the others that are wrong
 		}
 		if counts[p.labels.name(index)]++; len(counts) > maxClasses {
@@ -97,10 +98,10 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 	}
 	first, schema := train.pieces[0], &train.schema
 	if o.guessTask(first, names, train.Len()) == taskRegression {
-		schema.Fields = append(schema.Fields, Field{Name: labelField, DType: Float32, Shape: []int{1}})
+		schema.Fields = append(schema.Fields, Field{Name: tensor.LabelField, DType: Float32, Shape: []int{1}})
 		return nil
 	}
-	schema.Fields = append(schema.Fields, Field{Name: labelField, DType: Int32, Shape: []int{}})
+	schema.Fields = append(schema.Fields, Field{Name: tensor.LabelField, DType: Int32, Shape: []int{}})
 	switch {
 	case len(o.Classes) > 0:
 		names = slices.Clone(o.Classes)
@@ -117,7 +118,7 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 	}
 	schema.Classes = names
 	o.noteLookalikes(names, "classes")
-	if input := schema.input(); input.Name == imageField && (found.digits || !found.objects && mayBeDigits(names, input, first.labels)) {
+	if input := tensor.Input(*schema); input.Name == tensor.ImageField && (found.digits || !found.objects && mayBeDigits(names, input, first.labels)) {
 		schema.NoFlip = true
 		if !found.digits {
 			o.notef("the classes may be digits, so images are never flipped (--class-names says otherwise)")
@@ -206,13 +207,13 @@ func mayBeDigits(classes []string, image Field, l labels) bool {
 	if slices.Equal(l.numbers[:min(len(l.numbers), len(fashionStart))], fashionStart) {
 		return false
 	}
-	return image.lastAxis() == 1 && numbersOf(classes) != nil ||
+	return tensor.LastAxis(image) == 1 && numbersOf(classes) != nil ||
 		!slices.ContainsFunc(classes, func(name string) bool { return !digitName.MatchString(name) })
 }
 
 // label gives every example its class or target. A class with no count in trained, if given, is an error.
 func (o *opener) label(name string, e *examples, trained []int) error {
-	if f, ok := e.schema.Field(labelField); !ok || f.size() != f.DType.Size() {
+	if f, ok := e.schema.Field(tensor.LabelField); !ok || tensor.Size(f) != f.DType.Size() {
 		return errors.New(`files give one "label" for each example, but this run takes other fields: feed it from Go`)
 	}
 	classes := e.schema.Classes
@@ -286,7 +287,7 @@ func (m classMap) find(l *labels, index int) (int, error) {
 		return i, nil
 	}
 	switch {
-	case l.texts == nil && firstNonFinite(l.numbers[index:index+1]) == 0:
+	case l.texts == nil && tensor.FirstNonFinite(l.numbers[index:index+1]) == 0:
 		return 0, fmt.Errorf("label %s is not finite", name)
 	case l.texts != nil && m.renamed:
 		return 0, fmt.Errorf("class %.80q is not among --class-names, which names numbered labels or orders the classes", name)

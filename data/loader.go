@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // batchesInFlight counts the batch in use and those being read ahead.
@@ -27,14 +29,6 @@ type LoaderConfig struct {
 	Shard, Shards int
 	// Workers is the number of goroutines that read. 0 picks one for each processor.
 	Workers int
-}
-
-// Shard is one loader's part of a global batch.
-type Shard struct {
-	// Batch has Count rows, or one filler row if Count is 0. It is valid until the next iteration.
-	Batch Batch
-	// The rows are Offset to Offset+Count-1 of the global batch, which has Total.
-	Offset, Count, Total int
 }
 
 // Loader turns a source into batches, reading ahead in parallel. Order and augmentation depend only on the
@@ -69,13 +63,13 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 	case config.Augment.Shift < 0 || config.Augment.Shift > math.MaxInt16:
 		return nil, fmt.Errorf("the shift is %d; it must be 0 to %d", config.Augment.Shift, math.MaxInt16)
 	}
-	if err := l.schema.check(); err != nil {
+	if err := tensor.CheckSchema(l.schema); err != nil {
 		return nil, err
 	}
 	l.config.BatchSize = min(config.BatchSize, l.length)
 	l.config.Augment.Flip = config.Augment.Flip && !l.schema.NoFlip
 	for i, f := range l.schema.Fields {
-		if f.Name != imageField || l.config.Augment == (Augment{}) {
+		if f.Name != tensor.ImageField || l.config.Augment == (Augment{}) {
 			continue
 		}
 		if len(f.Shape) != 2 && len(f.Shape) != 3 {
@@ -87,7 +81,7 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 		l.config.Workers = runtime.GOMAXPROCS(0)
 		// Waking a second goroutine costs more than copying a small batch.
 		if s := asBuiltin(source); s != nil && s.inMemory() {
-			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*l.schema.Fields[0].size()>>20)
+			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*tensor.Size(l.schema.Fields[0])>>20)
 		}
 	}
 	return l, nil
@@ -192,7 +186,7 @@ func (p *pass) schedule(batch int) {
 	clear(s.shard.Batch)
 	for i, f := range p.schema.Fields {
 		t := s.whole[i]
-		if t.shape[0] != s.rows {
+		if len(t.Bytes()) != s.rows*tensor.Size(f) {
 			t = t.Rows(0, s.rows)
 		}
 		s.shard.Batch[f.Name] = t
@@ -244,7 +238,7 @@ func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
 		index = int(p.order[index])
 	}
 	for i, size := range r.sizes {
-		r.memory[i] = s.whole[i].mem[row*size : (row+1)*size : (row+1)*size]
+		r.memory[i] = s.whole[i].Bytes()[row*size : (row+1)*size : (row+1)*size]
 	}
 	if p.image < 0 {
 		return r.read(index)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // reasonsShown is how many skipped examples the notes name.
@@ -54,11 +55,11 @@ func (o *opener) emptyError(name string) error {
 	return fmt.Errorf("%s: the data set is empty", name)
 }
 
-// describe puts the input and the task in words.
-func (s Schema) describe() string {
-	input := s.input()
-	words := plural(input.size()/input.DType.Size(), "feature")
-	if input.Name == imageField {
+// describeSchema puts the input and the task in words.
+func describeSchema(s Schema) string {
+	input := tensor.Input(s)
+	words := plural(tensor.Size(input)/input.DType.Size(), "feature")
+	if input.Name == tensor.ImageField {
 		words = dimensions(input.Shape) + " images"
 	}
 	if len(s.Classes) == 0 {

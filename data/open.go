@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // Set is a data set opened from files.
@@ -73,7 +74,7 @@ func OpenEval(ctx context.Context, source string, like Schema, options Options) 
 			return nil, err
 		}
 		o.noteUnseen(eval)
-		o.headline("%s: %s (%s), %s", found.title(), plural(eval.Len(), "example"), origin, like.describe())
+		o.headline("%s: %s (%s), %s", found.title(), plural(eval.Len(), "example"), origin, describeSchema(like))
 		return &Set{Eval: eval}, nil
 	})
 }
@@ -96,7 +97,7 @@ func openWith(ctx context.Context, options Options, open func(*opener) (*Set, er
 		return nil, err
 	}
 	if like := options.Like; like != nil {
-		if err := like.checkReadable(); err != nil {
+		if err := checkReadable(*like); err != nil {
 			return nil, err
 		}
 	}
@@ -119,26 +120,18 @@ func openWith(ctx context.Context, options Options, open func(*opener) (*Set, er
 }
 
 // checkReadable checks that files can be read into the schema: one input, and at most a label.
-func (s Schema) checkReadable() error {
-	if err := s.check(); err != nil {
+func checkReadable(s Schema) error {
+	if err := tensor.CheckSchema(s); err != nil {
 		return err
 	}
-	input := s.input()
-	_, labelled := s.Field(labelField)
-	isImage := input.Name == imageField && len(input.Shape) == 3 && (input.DType == Uint8 || input.DType == Float32)
+	input := tensor.Input(s)
+	_, labelled := s.Field(tensor.LabelField)
+	isImage := input.Name == tensor.ImageField && len(input.Shape) == 3 && (input.DType == Uint8 || input.DType == Float32)
 	if len(s.Fields) > 2 || len(s.Fields) == 2 && !labelled || !isImage && input.DType != Float32 {
 		return errors.New(`files give an "image" (uint8 or float32, height × width × channels) or float32 "features", ` +
 			`and a "label", but this run takes other fields: feed it from Go`)
 	}
 	return nil
-}
-
-// input returns the first field that is not the label.
-func (s Schema) input() Field {
-	if i := slices.IndexFunc(s.Fields, func(f Field) bool { return f.Name != labelField }); i >= 0 {
-		return s.Fields[i]
-	}
-	return Field{}
 }
 
 func (o *opener) readTrain(found *collection) ([]*piece, error) {
@@ -246,7 +239,7 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 		}
 	}
 	o.noteUnseen(eval)
-	what := fmt.Sprintf("examples (%s), %s", origin, train.schema.describe())
+	what := fmt.Sprintf("examples (%s), %s", origin, describeSchema(train.schema))
 	if found.sample && o.EvalData == "" && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
 		what = "images"
 	}

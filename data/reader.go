@@ -2,8 +2,8 @@ package data
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -30,7 +30,7 @@ type reader struct {
 func newReader(source Source, schema Schema) *reader {
 	r := &reader{source: source, builtin: asBuiltin(source), schema: schema, into: Batch{}}
 	for _, f := range schema.Fields {
-		r.sizes = append(r.sizes, f.size())
+		r.sizes = append(r.sizes, tensor.Size(f))
 	}
 	r.memory = make([][]byte, len(r.sizes))
 	return r
@@ -75,7 +75,7 @@ func (r *reader) read(index int) (err error) {
 func (r *reader) readForeign(index int) error {
 	for i, f := range r.schema.Fields {
 		clear(r.memory[i])
-		r.into[f.Name] = Tensor{dtype: f.DType, shape: f.Shape, mem: r.memory[i]}
+		r.into[f.Name] = tensor.View(f, r.memory[i])
 	}
 	if err := r.source.Read(index, r.into); err != nil {
 		return err
@@ -83,11 +83,11 @@ func (r *reader) readForeign(index int) error {
 	for i, f := range r.schema.Fields {
 		// A source may replace a tensor instead of filling it.
 		t := r.into[f.Name]
-		if err := f.accepts(t); err != nil {
+		if err := tensor.CheckExample(f, t); err != nil {
 			return err
 		}
-		copy(r.memory[i], t.mem)
-		if err := checkValues(f.Name, t, len(r.schema.Classes)); err != nil {
+		copy(r.memory[i], t.Bytes())
+		if err := tensor.CheckValues(f.Name, t, len(r.schema.Classes)); err != nil {
 			return err
 		}
 	}
@@ -101,17 +101,6 @@ func (r *reader) readForeign(index int) error {
 	return nil
 }
 
-// accepts checks that t is one example of the field.
-func (f Field) accepts(t Tensor) error {
-	if err := t.Err(); err != nil {
-		return fmt.Errorf("%q: %w", f.Name, err)
-	}
-	if t.dtype != f.DType || !slices.Equal(t.shape, f.Shape) {
-		return fmt.Errorf("%q is %v %v, but the schema says %v %v", f.Name, t.dtype, t.shape, f.DType, f.Shape)
-	}
-	return nil
-}
-
 // readBuiltin is Source.Read for the sources of this package.
 func readBuiltin(s builtin, index int, into Batch) error {
 	if index < 0 || index >= s.Len() {
@@ -120,10 +109,10 @@ func readBuiltin(s builtin, index int, into Batch) error {
 	fields := s.Schema().Fields
 	memory := make([][]byte, len(fields))
 	for i, f := range fields {
-		if err := f.accepts(into[f.Name]); err != nil {
+		if err := tensor.CheckExample(f, into[f.Name]); err != nil {
 			return err
 		}
-		memory[i] = into[f.Name].mem
+		memory[i] = into[f.Name].Bytes()
 	}
 	return s.readInto(index, memory)
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -75,10 +76,10 @@ func (o *opener) fit(train, eval *examples) error {
 
 func (o *opener) fitInput(f *Field, train *examples) error {
 	budget := sampledFeatures
-	if f.Name == imageField {
+	if f.Name == tensor.ImageField {
 		budget = sampledPixels
 	}
-	count := max(budget/(f.size()/f.DType.Size()), fewestSampled)
+	count := max(budget/(tensor.Size(*f)/f.DType.Size()), fewestSampled)
 	if train.pieces[0].pictures != nil {
 		count = min(count, mostDecoded)
 	}
@@ -88,8 +89,8 @@ func (o *opener) fitInput(f *Field, train *examples) error {
 		order = order[:count]
 		slices.Sort(order)
 	}
-	axis := make([]moments, f.lastAxis())
-	example := rawmem.Alloc(f.size())
+	axis := make([]moments, tensor.LastAxis(*f))
+	example := rawmem.Alloc(tensor.Size(*f))
 	for _, i := range order {
 		if err := o.ctx.Err(); err != nil {
 			return err

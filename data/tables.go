@@ -17,6 +17,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -87,7 +88,7 @@ func (o *opener) findLabel(t *table.Table) (int, error) {
 	case o.Like != nil:
 		names = append([]string{o.Like.LabelName}, names...)
 	}
-	if o.noLabels && !t.Headed && len(t.Columns) == o.Like.inputColumns() {
+	if o.noLabels && !t.Headed && len(t.Columns) == inputColumns(*o.Like) {
 		return -1, nil
 	}
 	for _, name := range names {
@@ -113,11 +114,11 @@ func (o *opener) findLabel(t *table.Table) (int, error) {
 }
 
 // inputColumns is the width of a table that holds the input and nothing else.
-func (s Schema) inputColumns() int {
+func inputColumns(s Schema) int {
 	if s.Columns != nil {
 		return len(s.Columns)
 	}
-	count, _ := elements(s.input().Shape)
+	count, _ := tensor.Elements(tensor.Input(s).Shape)
 	return count
 }
 
@@ -191,7 +192,7 @@ func (o *opener) arrayColumns(t *table.Table, label int) (columns, shape []int) 
 	switch area := o.ImageHeight * o.ImageWidth; {
 	case count == 0:
 		return nil, nil
-	case o.Like != nil && (count == o.Like.inputColumns() || o.Like.input().Name != imageField):
+	case o.Like != nil && (count == inputColumns(*o.Like) || tensor.Input(*o.Like).Name != tensor.ImageField):
 		return columns, []int{count}
 	case area > 0 && (count == area || count == 3*area):
 		return columns, []int{o.ImageHeight, o.ImageWidth, count / area}
@@ -203,7 +204,7 @@ func (o *opener) arrayColumns(t *table.Table, label int) (columns, shape []int) 
 
 func (o *opener) tableToArray(p *piece, columns, shape []int) error {
 	t := p.table
-	isImage := len(shape) == 3 || o.Like.input().Name == imageField
+	isImage := len(shape) == 3 || tensor.Input(*o.Like).Name == tensor.ImageField
 	a := &array.Array{Name: t.Name, Type: array.Uint8, Count: t.Len(), Shape: shape}
 	for _, column := range columns {
 		if err := t.CheckMark(column); err != nil {

@@ -1,12 +1,8 @@
 package data
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
-	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // DType is the type of a tensor's elements.
@@ -22,190 +18,75 @@ const (
 	Bool    = dtype.Bool
 )
 
-// Element is a Go type that a Tensor can hold.
-type Element interface {
-	float32 | float64 | int32 | int64 | uint8 | bool
-}
-
-// maxElements keeps a tensor's size in bytes within what Go can allocate.
-const maxElements = 1 << 40
+// Element is a Go type that a Tensor can hold: float32, float64, int32, int64, uint8 or bool.
+type Element = tensor.Element
 
 // Tensor is an array in row-major order. Copies of a Tensor share its memory.
 //
 // A function that cannot make the tensor it was asked for returns one whose Err says why.
 // Everything that takes a Tensor checks Err, so a Batch can be written as one literal.
-type Tensor struct {
-	dtype DType
-	shape []int
-	mem   []byte
-	err   error
-}
+//
+//	DType() DType             // the type of the elements
+//	Shape() []int             // a copy of the dimensions
+//	Bytes() []byte            // the tensor's own memory, in the machine's byte order
+//	Err() error               // why the tensor could not be made, or nil
+//	Rows(from, to int) Tensor // a view of the rows from (included) to to (excluded) of the first dimension
+//	Convert(dt DType) Tensor  // the values as type dt, by Go's conversion rules; true is 1, and all but 0 is true
+//
+// Convert returns a tensor that has the type already as it is.
+type Tensor = tensor.Tensor
 
-// Batch holds tensors by name.
-type Batch map[string]Tensor
+// Batch holds tensors by name. It is a map[string]Tensor.
+type Batch = tensor.Batch
+
+// Shard is one loader's part of a global batch.
+//
+//	Batch  Batch // Count rows, or one filler row if Count is 0; valid until the next iteration
+//	Offset int   // the place of the first row in the global batch
+//	Count  int
+//	Total  int   // the rows in the global batch
+type Shard = tensor.Shard
+
+// Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×
+// columnWidth × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
+// float32 for regression).
+//
+//	Name  string
+//	DType DType
+//	Shape []int     // of one example, without the batch dimension
+//	Mean  []float32 // with Std, standardises the field along its last axis; nil leaves it as it is
+//	Std   []float32
+type Field = tensor.Field
+
+// Schema describes the examples of a source, with all that is needed to read more files in the same way.
+//
+//	Fields    []Field
+//	Classes   []string // the names of the values of "label"; nil for regression
+//	NoFlip    bool     // marks images, such as digits, that a Loader never mirrors
+//	White     float32  // the value of a white pixel in float images: 1, 255, or 0 if they are on neither scale
+//	InputName string   // the feature, array or column that the input came from
+//	LabelName string   // likewise for the label
+//	Columns   []Column // how the columns of a table become "features", in order
+//
+//	Field(name string) (Field, bool) // finds a field by name
+type Schema = tensor.Schema
+
+// Column says how one column of a table becomes features.
+//
+//	Name       string
+//	Categories []string // one feature for each value, which is 1 in the rows that hold it; nil for a number
+//	Fill       float32  // stands in for an empty cell of a number
+//	MarkEmpty  bool     // adds a feature after the number, which is 1 where the cell was empty
+type Column = tensor.Column
 
 // Of makes a tensor of values, without copying them. With no shape it has one dimension.
-func Of[T Element](values []T, shape ...int) Tensor {
-	if len(shape) == 0 {
-		shape = []int{len(values)}
-	}
-	count, err := elements(shape)
-	if err != nil {
-		return Tensor{err: err}
-	}
-	if count != len(values) {
-		return Tensor{err: fmt.Errorf("shape %v needs %d values, got %d", shape, count, len(values))}
-	}
-	return Tensor{dtype: dtypeOf[T](), shape: slices.Clone(shape), mem: rawmem.Bytes(values)}
-}
+func Of[T Element](values []T, shape ...int) Tensor { return tensor.Of(values, shape...) }
 
 // Scalar makes a tensor with no dimensions.
-func Scalar[T Element](v T) Tensor {
-	return Tensor{dtype: dtypeOf[T](), mem: rawmem.Bytes([]T{v})}
-}
+func Scalar[T Element](v T) Tensor { return tensor.Scalar(v) }
 
 // Zeros allocates a tensor. With no shape it is a scalar.
-func Zeros(dt DType, shape ...int) Tensor {
-	count, err := elements(shape)
-	if err == nil {
-		err = checkDType(dt)
-	}
-	if err != nil {
-		return Tensor{err: err}
-	}
-	return Tensor{dtype: dt, shape: slices.Clone(shape), mem: rawmem.Alloc(count * dt.Size())}
-}
+func Zeros(dt DType, shape ...int) Tensor { return tensor.Zeros(dt, shape...) }
 
 // Values returns the tensor's own memory, or nil if its elements are not of type T.
-func Values[T Element](t Tensor) []T {
-	if t.dtype != dtypeOf[T]() {
-		return nil
-	}
-	return rawmem.As[T](t.mem)
-}
-
-// DType returns the type of the elements.
-func (t Tensor) DType() DType { return t.dtype }
-
-// Shape returns a copy of the dimensions.
-func (t Tensor) Shape() []int { return slices.Clone(t.shape) }
-
-// Bytes returns the tensor's own memory, in the machine's byte order.
-func (t Tensor) Bytes() []byte { return t.mem }
-
-// Err says why the tensor could not be made, or is nil.
-func (t Tensor) Err() error {
-	if t.err == nil && t.dtype == 0 {
-		return errors.New("the tensor was never set: make one with data.Of, data.Scalar or data.Zeros")
-	}
-	return t.err
-}
-
-// Rows returns a view of the rows from (included) to to (excluded) of the first dimension.
-func (t Tensor) Rows(from, to int) Tensor {
-	if err := t.Err(); err != nil {
-		return Tensor{err: err}
-	}
-	if len(t.shape) == 0 || from < 0 || from > to || to > t.shape[0] {
-		return Tensor{err: fmt.Errorf("a tensor of shape %v has no rows %d to %d", t.shape, from, to)}
-	}
-	stride := len(t.mem) / max(t.shape[0], 1)
-	shape := slices.Clone(t.shape)
-	shape[0] = to - from
-	return Tensor{dtype: t.dtype, shape: shape, mem: t.mem[from*stride : to*stride : to*stride]}
-}
-
-// Convert returns the values as type dt, by Go's conversion rules; true is 1, and all but 0 is true.
-// A tensor that has the type already is returned as it is.
-func (t Tensor) Convert(dt DType) Tensor {
-	if err := t.Err(); err != nil {
-		return Tensor{err: err}
-	}
-	if dt == t.dtype {
-		return t
-	}
-	out := Zeros(dt, t.shape...)
-	switch t.dtype {
-	case Float32:
-		convertInto(out, Values[float32](t))
-	case Float64:
-		convertInto(out, Values[float64](t))
-	case Int32:
-		convertInto(out, Values[int32](t))
-	case Int64:
-		convertInto(out, Values[int64](t))
-	default: // a bool is a byte that holds 0 or 1
-		convertInto(out, t.mem)
-	}
-	return out
-}
-
-type number interface {
-	float32 | float64 | int32 | int64 | uint8
-}
-
-func convertInto[S number](out Tensor, src []S) {
-	switch out.dtype {
-	case Float32:
-		cast(Values[float32](out), src)
-	case Float64:
-		cast(Values[float64](out), src)
-	case Int32:
-		cast(Values[int32](out), src)
-	case Int64:
-		cast(Values[int64](out), src)
-	case Uint8:
-		cast(out.mem, src)
-	case Bool:
-		dst := Values[bool](out)
-		for i, v := range src {
-			dst[i] = v != 0
-		}
-	}
-}
-
-func cast[D, S number](dst []D, src []S) {
-	dst = dst[:len(src)]
-	for i, v := range src {
-		dst[i] = D(v)
-	}
-}
-
-func dtypeOf[T Element]() DType {
-	switch any((*T)(nil)).(type) {
-	case *float32:
-		return Float32
-	case *float64:
-		return Float64
-	case *int32:
-		return Int32
-	case *int64:
-		return Int64
-	case *uint8:
-		return Uint8
-	}
-	return Bool
-}
-
-func checkDType(dt DType) error {
-	switch dt {
-	case Float32, Float64, Int32, Int64, Uint8, Bool:
-		return nil
-	}
-	return fmt.Errorf("a tensor cannot hold %v: use float32, float64, int32, int64, uint8 or bool", dt)
-}
-
-// elements counts the values in a shape.
-func elements(shape []int) (int, error) {
-	count := 1
-	for _, dim := range shape {
-		if dim < 0 {
-			return 0, fmt.Errorf("shape %v has a negative dimension", shape)
-		}
-		if dim > 0 && count > maxElements/dim {
-			return 0, fmt.Errorf("shape %v is too large", shape)
-		}
-		count *= dim
-	}
-	return count, nil
-}
+func Values[T Element](t Tensor) []T { return tensor.Values[T](t) }

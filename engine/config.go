@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -110,6 +111,18 @@ type Config struct {
 type Origin struct {
 	Source  string
 	Options data.Options
+}
+
+// stored returns the origin as a manifest holds it, or nil for none.
+func (o *Origin) stored() (*rundir.Origin, error) {
+	if o == nil {
+		return nil, nil
+	}
+	options, err := json.Marshal(o.Options)
+	if err != nil {
+		return nil, fmt.Errorf("Origin.Options: %w", err)
+	}
+	return &rundir.Origin{Source: o.Source, Options: options}, nil
 }
 
 // resolved returns the configuration with its defaults filled in, or the first thing wrong with it.

@@ -83,6 +83,10 @@ func (r *Run) load() (err error) {
 
 func (r *Run) describe() (m *rundir.Manifest, err error) {
 	c := r.config
+	origin, err := c.Origin.stored()
+	if err != nil {
+		return nil, err
+	}
 	m = &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
 		Settings: rundir.Settings{
@@ -92,7 +96,7 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 		},
 		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
 		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
-		Data:      rundir.Data{Origin: (*rundir.Origin)(c.Origin), Schema: c.Schema},
+		Data:      rundir.Data{Origin: origin, Schema: c.Schema},
 		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: r.model.Structure},
 	}
 	if c.InitFrom != "" {
@@ -157,11 +161,18 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 // followData records the new place of data that has moved. A finished run needs that too, to find its test set.
 func (r *Run) followData() error {
 	stored := *r.dir.Manifest
-	before, now := stored.Data.Origin, r.manifest.Data.Origin
-	if before == nil || now == nil || (before.Source == now.Source && before.Options.EvalData == now.Options.EvalData) {
+	before, now := stored.Data.Origin, r.config.Origin
+	if before == nil || now == nil {
 		return nil
 	}
-	stored.Data.Origin = now
+	var options data.Options
+	if err := before.DecodeOptions(&options); err != nil {
+		return fmt.Errorf("%s: %w", r.dir.Path, err)
+	}
+	if before.Source == now.Source && options.EvalData == now.Options.EvalData {
+		return nil
+	}
+	stored.Data.Origin = r.manifest.Data.Origin
 	return r.dir.WriteManifest(&stored)
 }
 

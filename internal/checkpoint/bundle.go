@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
@@ -23,8 +23,8 @@ func Files(prefix string) []string {
 }
 
 // Read loads the given tensors, checking their checksums, types and shapes. A string scalar comes back as its bytes.
-func Read(prefix string, wanted []program.Binding) (map[string]data.Tensor, error) {
-	tensors := make(map[string]data.Tensor, len(wanted))
+func Read(prefix string, wanted []program.Binding) (map[string]tensor.Tensor, error) {
+	tensors := make(map[string]tensor.Tensor, len(wanted))
 	for _, name := range Files(prefix) {
 		f, err := os.Open(name)
 		if err != nil {

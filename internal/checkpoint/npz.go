@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // npzBufferMB is the memory that holds unpacked arrays; more goes to a temporary file.
 const npzBufferMB = 256
 
 // ReadNpz returns the arrays of a NumPy .npz file as float32 tensors, by name.
-func ReadNpz(ctx context.Context, path string) (map[string]data.Tensor, error) {
+func ReadNpz(ctx context.Context, path string) (map[string]tensor.Tensor, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func ReadNpz(ctx context.Context, path string) (map[string]data.Tensor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; weights are saved with numpy.savez", err)
 	}
-	tensors := map[string]data.Tensor{}
+	tensors := map[string]tensor.Tensor{}
 	for _, member := range members {
 		a, err := member.Read()
 		if err != nil {
@@ -49,7 +49,7 @@ func ReadNpz(ctx context.Context, path string) (map[string]data.Tensor, error) {
 		if err != nil {
 			return nil, err
 		}
-		tensors[store.Printable(member.Key)] = data.Of(values, append([]int{a.Count}, a.Shape...)...)
+		tensors[store.Printable(member.Key)] = tensor.Of(values, append([]int{a.Count}, a.Shape...)...)
 	}
 	return tensors, nil
 }

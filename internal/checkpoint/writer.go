@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
@@ -23,13 +23,13 @@ type Writer struct {
 }
 
 // Write is [Writer.Write] for a single checkpoint.
-func Write(prefix string, tensors map[string]data.Tensor, texts map[string]string) error {
+func Write(prefix string, tensors map[string]tensor.Tensor, texts map[string]string) error {
 	var w Writer
 	return errors.Join(w.Write(prefix, tensors, texts), w.Close())
 }
 
 // Write saves tensors, and texts as string scalars, and returns once they are on the disk.
-func (w *Writer) Write(prefix string, tensors map[string]data.Tensor, texts map[string]string) error {
+func (w *Writer) Write(prefix string, tensors map[string]tensor.Tensor, texts map[string]string) error {
 	prefix, err := filepath.Abs(prefix) // or TensorFlow might take a directory's name for a URL scheme
 	if err != nil {
 		return err

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // Rows checks a batch against a graph's inputs, and returns its number of examples.
 // A graph without inputs takes any batch as one example.
-func Rows(inputs []program.Port, batch data.Batch) (int, error) {
+func Rows(inputs []program.Port, batch tensor.Batch) (int, error) {
 	rows := 1
 	for i, port := range inputs {
 		t, ok := batch[port.Name]
@@ -39,26 +40,26 @@ func Rows(inputs []program.Port, batch data.Batch) (int, error) {
 	return rows, nil
 }
 
-func convertible(from, to data.DType) bool {
-	return from == to || to.IsFloat() || (!from.IsFloat() && (to == data.Int32 || to == data.Int64))
+func convertible(from, to dtype.DType) bool {
+	return from == to || to.IsFloat() || (!from.IsFloat() && (to == dtype.Int32 || to == dtype.Int64))
 }
 
 // batchFeeds feeds a batch that Rows has accepted. offset is its first example's position in the global batch.
-func batchFeeds(p *program.Program, prefix string, batch data.Batch, offset int) []Feed {
+func batchFeeds(p *program.Program, prefix string, batch tensor.Batch, offset int) []Feed {
 	feeds := make([]Feed, 0, len(p.Inputs)+8)
 	for _, port := range p.Inputs {
 		feeds = append(feeds, Feed{prefix + port.Tensor, batch[port.Name].Convert(port.DType)})
 	}
 	if p.Offset != "" {
-		feeds = append(feeds, Feed{prefix + p.Offset, data.Scalar(int64(offset))})
+		feeds = append(feeds, Feed{prefix + p.Offset, tensor.Scalar(int64(offset))})
 	}
 	return feeds
 }
 
 // sumsFeed feeds a metric the statistics summed so far.
 func sumsFeed(m program.Metric, prefix string, sums []float64) Feed {
-	value := data.Zeros(data.Float32, m.Shape...)
-	values := data.Values[float32](value)
+	value := tensor.Zeros(dtype.Float32, m.Shape...)
+	values := tensor.Values[float32](value)
 	for i, sum := range sums {
 		values[i] = float32(sum)
 	}
@@ -66,10 +67,10 @@ func sumsFeed(m program.Metric, prefix string, sums []float64) Feed {
 }
 
 // AddTo adds a float32 tensor, times weight, to sums of its size.
-func AddTo(sums []float64, t data.Tensor, weight float64) {
-	for i, v := range data.Values[float32](t) {
+func AddTo(sums []float64, t tensor.Tensor, weight float64) {
+	for i, v := range tensor.Values[float32](t) {
 		sums[i] += weight * float64(v)
 	}
 }
 
-func scalarValue(t data.Tensor) float64 { return float64(data.Values[float32](t)[0]) }
+func scalarValue(t tensor.Tensor) float64 { return float64(tensor.Values[float32](t)[0]) }

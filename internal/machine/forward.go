@@ -6,9 +6,9 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // maxEmbedded is the number of examples kept for the projector, which gets slow with more.
@@ -23,7 +23,7 @@ type Forward struct {
 }
 
 // Predict returns the model's outputs for a batch.
-func (f *Forward) Predict(batch data.Batch) (data.Batch, error) {
+func (f *Forward) Predict(batch tensor.Batch) (tensor.Batch, error) {
 	if len(f.Program.Outputs) == 0 {
 		return nil, errors.New("the model has no outputs; name them in its Spec's Outputs")
 	}
@@ -38,8 +38,8 @@ func (f *Forward) Predict(batch data.Batch) (data.Batch, error) {
 	return f.outputs(fetched), nil
 }
 
-func (f *Forward) outputs(fetched map[string]data.Tensor) data.Batch {
-	outputs := data.Batch{}
+func (f *Forward) outputs(fetched map[string]tensor.Tensor) tensor.Batch {
+	outputs := tensor.Batch{}
 	for _, port := range f.Program.Outputs {
 		outputs[port.Name] = fetched[port.Tensor]
 	}
@@ -47,7 +47,7 @@ func (f *Forward) outputs(fetched map[string]data.Tensor) data.Batch {
 }
 
 // fetch computes tensors for a batch, passing over empty names.
-func (f *Forward) fetch(batch data.Batch, offset int, names []string) (map[string]data.Tensor, error) {
+func (f *Forward) fetch(batch tensor.Batch, offset int, names []string) (map[string]tensor.Tensor, error) {
 	if _, err := Rows(f.Program.Inputs, batch); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (f *Forward) fetch(batch data.Batch, offset int, names []string) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	fetched := make(map[string]data.Tensor, len(names))
+	fetched := make(map[string]tensor.Tensor, len(names))
 	for i, name := range names {
 		fetched[name] = results[i]
 	}
@@ -94,12 +94,12 @@ type EvalOptions struct {
 	// Details asks for histograms, images and embeddings.
 	Details bool
 	// Each, if set, sees every batch with the model's outputs.
-	Each func(batch, outputs data.Batch) error
+	Each func(batch, outputs tensor.Batch) error
 }
 
 // Evaluate counts every example of batches once. If ctx ends on any worker, all return context.Canceled
 // or their own context's error after the same batch, so batches itself must not depend on ctx.
-func (f *Forward) Evaluate(ctx context.Context, batches iter.Seq2[data.Shard, error], options EvalOptions) (*Evaluation, error) {
+func (f *Forward) Evaluate(ctx context.Context, batches iter.Seq2[tensor.Shard, error], options EvalOptions) (*Evaluation, error) {
 	p := f.Program
 	e := &Evaluation{Values: map[string]float64{}, Embedded: make([]Embedded, len(p.Embeddings))}
 	size := len(p.Scalars)
@@ -165,7 +165,7 @@ func Stopped(ctx context.Context) error {
 	return ErrPeerStopped
 }
 
-func (f *Forward) addBatch(e *Evaluation, totals []float64, shard data.Shard, options EvalOptions) error {
+func (f *Forward) addBatch(e *Evaluation, totals []float64, shard tensor.Shard, options EvalOptions) error {
 	p := f.Program
 	// The same fetches for every batch but the first: each new set costs TensorFlow a new plan.
 	var names []string
@@ -212,12 +212,12 @@ func (f *Forward) addBatch(e *Evaluation, totals []float64, shard data.Shard, op
 	return nil
 }
 
-func (e *Embedded) add(vectors, labels data.Tensor) {
+func (e *Embedded) add(vectors, labels tensor.Tensor) {
 	shape := vectors.Shape()
 	e.Width = shape[1]
 	rows := min(shape[0], maxEmbedded-len(e.Vectors)/e.Width)
-	e.Vectors = append(e.Vectors, data.Values[float32](vectors)[:rows*e.Width]...)
-	if values := data.Values[int32](labels); len(values) >= rows {
+	e.Vectors = append(e.Vectors, tensor.Values[float32](vectors)[:rows*e.Width]...)
+	if values := tensor.Values[int32](labels); len(values) >= rows {
 		e.Labels = append(e.Labels, values[:rows]...)
 	}
 }

@@ -5,20 +5,20 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
 // stepInParts is Step for a batch that is shared among accumulated parts, devices or workers.
 func (m *Machine) stepInParts(in StepInput) (StepOutput, error) {
-	settings := append(m.settingFeeds(in), Feed{m.parts.Examples, data.Scalar(float32(in.Shard.Total))})
+	settings := append(m.settingFeeds(in), Feed{m.parts.Examples, tensor.Scalar(float32(in.Shard.Total))})
 	parts := max(1, min(m.accumulate, in.Shard.Count)) // a short batch has no empty parts
 	feeds := func(i int) []Feed {
 		feeds := append(m.replicaFeeds(share(in.Shard, i, parts)), settings...)
 		if m.parts.Carried != "" {
-			feeds = append(feeds, Feed{m.parts.Carried, data.Scalar(i > 0)})
+			feeds = append(feeds, Feed{m.parts.Carried, tensor.Scalar(i > 0)})
 		}
 		return feeds
 	}
@@ -48,7 +48,7 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 		if err != nil {
 			return StepOutput{}, err
 		}
-		copy(sums, data.Values[float32](fetched[0]))
+		copy(sums, tensor.Values[float32](fetched[0]))
 	}
 	if *vote = 0; in.Stop {
 		*vote = 1
@@ -64,7 +64,7 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 	if in.Details { // histograms and images may need the forward pass again
 		feeds = lastPart
 	}
-	out, err := m.apply(in, append(feeds, Feed{m.parts.Exchanged, data.Of(sums)}))
+	out, err := m.apply(in, append(feeds, Feed{m.parts.Exchanged, tensor.Of(sums)}))
 	out.AllReduce = allReduce
 	if trace != nil {
 		out.Trace = trace
@@ -95,12 +95,12 @@ func (p plan) checkWorkersAlike(group *cluster.Group) error {
 
 // span is the rows from first to last (excluded) of a shard.
 type span struct {
-	shard       data.Shard
+	shard       tensor.Shard
 	first, last int
 }
 
 // share returns the i'th of n nearly equal runs of a shard's rows.
-func share(shard data.Shard, i, n int) span { return span{shard, 0, shard.Count}.share(i, n) }
+func share(shard tensor.Shard, i, n int) span { return span{shard, 0, shard.Count}.share(i, n) }
 
 // share rounds up, so that the first run is the last to be empty.
 func (s span) share(i, n int) span {
@@ -117,7 +117,7 @@ func (m *Machine) replicaFeeds(part span) []Feed {
 }
 
 func (s span) appendFeeds(feeds []Feed, replica passes.Replica) []Feed {
-	feeds = append(feeds, Feed{replica.Count, data.Scalar(float32(s.last - s.first))})
+	feeds = append(feeds, Feed{replica.Count, tensor.Scalar(float32(s.last - s.first))})
 	if s.first == s.last { // many ops fail on an empty batch
 		s.first, s.last = 0, 1
 	}
@@ -125,7 +125,7 @@ func (s span) appendFeeds(feeds []Feed, replica passes.Replica) []Feed {
 		feeds = append(feeds, Feed{port.Tensor, s.shard.Batch[port.Name].Rows(s.first, s.last).Convert(port.DType)})
 	}
 	if replica.Offset != "" {
-		feeds = append(feeds, Feed{replica.Offset, data.Scalar(int64(s.shard.Offset + s.first))})
+		feeds = append(feeds, Feed{replica.Offset, tensor.Scalar(int64(s.shard.Offset + s.first))})
 	}
 	return feeds
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
@@ -60,7 +60,7 @@ func (s *Session) Close() error {
 // Feed gives a tensor of the graph a value for one call.
 type Feed struct {
 	Tensor string
-	Value  data.Tensor
+	Value  tensor.Tensor
 }
 
 // Call is one execution of part of the graph.
@@ -75,7 +75,7 @@ type Call struct {
 }
 
 // Run executes a call and returns a copy of each fetched tensor. A string scalar comes back as its bytes.
-func (s *Session) Run(call Call) ([]data.Tensor, error) {
+func (s *Session) Run(call Call) ([]tensor.Tensor, error) {
 	native, err := s.prepare(call)
 	defer tf.CloseAll(native.Values)
 	if err != nil {
@@ -86,7 +86,7 @@ func (s *Session) Run(call Call) ([]data.Tensor, error) {
 		return nil, s.blame(err)
 	}
 	defer tf.CloseAll(fetched)
-	results := make([]data.Tensor, len(fetched))
+	results := make([]tensor.Tensor, len(fetched))
 	for i, t := range fetched {
 		if results[i], err = fromNative(t); err != nil {
 			return nil, fmt.Errorf("%s: %w", call.Fetches[i], err)
@@ -153,7 +153,7 @@ func (s *Session) output(name string) (tf.Output, error) {
 }
 
 // ToNative copies a tensor into native memory, which the caller closes.
-func ToNative(t data.Tensor) (*tf.Tensor, error) {
+func ToNative(t tensor.Tensor) (*tf.Tensor, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
@@ -164,11 +164,11 @@ func ToNative(t data.Tensor) (*tf.Tensor, error) {
 	return native, err
 }
 
-func fromNative(t *tf.Tensor) (data.Tensor, error) {
+func fromNative(t *tf.Tensor) (tensor.Tensor, error) {
 	if t.DType() == dtype.String && len(t.Shape()) == 0 {
-		return data.Of([]byte(t.Strings()[0])), nil
+		return tensor.Of([]byte(t.Strings()[0])), nil
 	}
-	out := data.Zeros(t.DType(), t.Shape()...)
+	out := tensor.Zeros(t.DType(), t.Shape()...)
 	copy(out.Bytes(), t.Bytes())
 	return out, out.Err()
 }

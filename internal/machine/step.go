@@ -3,13 +3,13 @@ package machine
 import (
 	"time"
 
-	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 // StepInput is all that a training step depends on, besides the variables.
 type StepInput struct {
 	// Shard is this worker's part of the step's batch. Rows has accepted it.
-	Shard data.Shard
+	Shard tensor.Shard
 	// Step counts from 1.
 	Step int
 	// RateScale multiplies the learning rates.
@@ -27,7 +27,7 @@ type StepOutput struct {
 	// Summary, Details and Trace are serialized: two Summary messages and a RunMetadata.
 	Summary, Details, Trace []byte
 	// Statistics holds each metric's statistics for the whole batch.
-	Statistics []data.Tensor
+	Statistics []tensor.Tensor
 	// Stop is true if any worker asked to stop.
 	Stop bool
 	// AllReduce is the time spent adding up results among workers, including the wait for the slowest.
@@ -76,7 +76,7 @@ func (m *Machine) settingFeeds(in StepInput) []Feed {
 		if fed.IsRate {
 			value *= in.RateScale
 		}
-		feeds = append(feeds, Feed{fed.Tensor, data.Scalar(float32(value))})
+		feeds = append(feeds, Feed{fed.Tensor, tensor.Scalar(float32(value))})
 	}
 	for i, metric := range m.train.Metrics {
 		var sums []float64
@@ -90,7 +90,7 @@ func (m *Machine) settingFeeds(in StepInput) []Feed {
 
 // Fetch computes tensors of the training graph for a batch, as on the first step, and changes nothing.
 // It is for checks on one device with stock kernels, where no pass has renamed a tensor.
-func (m *Machine) Fetch(batch data.Batch, tensors ...string) ([]data.Tensor, error) {
+func (m *Machine) Fetch(batch tensor.Batch, tensors ...string) ([]tensor.Tensor, error) {
 	if _, err := Rows(m.train.Inputs, batch); err != nil {
 		return nil, err
 	}

@@ -5,9 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // Weights reads and writes a session's variables by checkpoint key.
@@ -37,7 +38,7 @@ func NewWeights(s *Session, variables []program.Binding, device string) (*Weight
 		return n.Out(0)
 	}
 	for _, v := range variables {
-		if place = device; device != "" && v.DType != data.Float32 {
+		if place = device; device != "" && v.DType != dtype.Float32 {
 			place = "/device:CPU:0" // where the step is counted
 		}
 		handle := add("VarHandleOp", ir.Attrs{"dtype": v.DType, "shape": v.Shape, "shared_name": v.Key})
@@ -56,7 +57,7 @@ func NewWeights(s *Session, variables []program.Binding, device string) (*Weight
 }
 
 // Get returns copies of the variables with the given keys, or of all if there are none.
-func (w *Weights) Get(keys ...string) (map[string]data.Tensor, error) {
+func (w *Weights) Get(keys ...string) (map[string]tensor.Tensor, error) {
 	if len(keys) == 0 {
 		keys = slices.Sorted(maps.Keys(w.byKey))
 	}
@@ -72,7 +73,7 @@ func (w *Weights) Get(keys ...string) (map[string]data.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make(map[string]data.Tensor, len(keys))
+	values := make(map[string]tensor.Tensor, len(keys))
 	for i, key := range keys {
 		values[key] = fetched[i]
 	}
@@ -80,7 +81,7 @@ func (w *Weights) Get(keys ...string) (map[string]data.Tensor, error) {
 }
 
 // Set assigns variables. If any value does not fit, none is assigned.
-func (w *Weights) Set(values map[string]data.Tensor) error {
+func (w *Weights) Set(values map[string]tensor.Tensor) error {
 	var call Call
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		a, ok := w.byKey[key]
@@ -112,8 +113,8 @@ func Bindings(variables []program.Variable) []program.Binding {
 }
 
 // InitialValues computes each variable's first value, unless given has one.
-func InitialValues(variables []program.Variable, given map[string]data.Tensor) (map[string]data.Tensor, error) {
-	values := make(map[string]data.Tensor, len(variables))
+func InitialValues(variables []program.Variable, given map[string]tensor.Tensor) (map[string]tensor.Tensor, error) {
+	values := make(map[string]tensor.Tensor, len(variables))
 	for _, v := range variables {
 		value, ok := given[v.Name]
 		switch {
@@ -121,9 +122,9 @@ func InitialValues(variables []program.Variable, given map[string]data.Tensor) (
 		case v.AverageOf != "":
 			value = values[v.AverageOf]
 		default:
-			value = data.Zeros(v.DType, v.Shape...)
+			value = tensor.Zeros(v.DType, v.Shape...)
 			if v.Init != nil {
-				if err := v.Init(data.Values[float32](value)); err != nil {
+				if err := v.Init(tensor.Values[float32](value)); err != nil {
 					return nil, fmt.Errorf("initialising %s: %w", v.Name, err)
 				}
 			}

@@ -16,10 +16,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
@@ -43,14 +43,14 @@ var ErrNoCheckpoint = errors.New("no checkpoint")
 type Checkpoint struct {
 	Name    string
 	Loop    Loop
-	Tensors map[string]data.Tensor
+	Tensors map[string]tensor.Tensor
 	// Warnings tells of damaged checkpoints that were passed over.
 	Warnings []string
 }
 
 // WriteCheckpoint saves tensors and loop, then deletes all but the newest keep checkpoints and the best.
 // The list of checkpoints changes last, so a crash at any point leaves the earlier ones in force.
-func (d *Dir) WriteCheckpoint(tensors map[string]data.Tensor, loop *Loop, keep int) error {
+func (d *Dir) WriteCheckpoint(tensors map[string]tensor.Tensor, loop *Loop, keep int) error {
 	if err := CheckFinite(tensors); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (d *Dir) WriteCheckpoint(tensors map[string]data.Tensor, loop *Loop, keep i
 	return nil
 }
 
-func (d *Dir) writeBundle(name string, tensors map[string]data.Tensor, loop *Loop, list []string) error {
+func (d *Dir) writeBundle(name string, tensors map[string]tensor.Tensor, loop *Loop, list []string) error {
 	state, err := json.Marshal(loop)
 	if err != nil {
 		return err
@@ -178,10 +178,10 @@ func (d *Dir) checkpoints() (names, warnings []string, err error) {
 }
 
 // CheckFinite reports a float32 tensor that holds NaN or an infinity.
-func CheckFinite(tensors map[string]data.Tensor) error {
+func CheckFinite(tensors map[string]tensor.Tensor) error {
 	var bad []string
 	for name, t := range tensors {
-		if slices.ContainsFunc(data.Values[float32](t), func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+		if slices.ContainsFunc(tensor.Values[float32](t), func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
 			bad = append(bad, name)
 		}
 	}

@@ -1,8 +1,12 @@
 package rundir
 
 import (
-	"github.com/graphtrain/graphtrain/data"
+	"encoding/json"
+	"fmt"
+
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // FormatVersion is the version of the run directory that this release writes, and the newest that it reads.
@@ -62,18 +66,29 @@ type Execution struct {
 
 // Data describes what a run trains on. Schema is nil for a hand-written loop that was given none.
 type Data struct {
-	Origin           *Origin      `json:"origin,omitempty"`
-	TrainExamples    int          `json:"train_examples"`
-	EvalExamples     int          `json:"eval_examples"`
-	TrainFingerprint string       `json:"train_fingerprint"`
-	EvalFingerprint  string       `json:"eval_fingerprint"`
-	Schema           *data.Schema `json:"schema,omitempty"`
+	Origin           *Origin        `json:"origin,omitempty"`
+	TrainExamples    int            `json:"train_examples"`
+	EvalExamples     int            `json:"eval_examples"`
+	TrainFingerprint string         `json:"train_fingerprint"`
+	EvalFingerprint  string         `json:"eval_fingerprint"`
+	Schema           *tensor.Schema `json:"schema,omitempty"`
 }
 
 // Origin holds the arguments of data.Open that gave the run its data.
 type Origin struct {
-	Source  string       `json:"source"`
-	Options data.Options `json:"options"`
+	Source  string          `json:"source"`
+	Options json.RawMessage `json:"options"` // a data.Options
+}
+
+// DecodeOptions fills options, which points to a data.Options.
+func (o *Origin) DecodeOptions(options any) error {
+	if len(o.Options) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(o.Options, options); err != nil {
+		return fmt.Errorf("the data's options in run.json are damaged: %w", err)
+	}
+	return nil
 }
 
 // Structure identifies the arithmetic of the model's loss.
@@ -86,7 +101,7 @@ type Structure struct {
 type Variable struct {
 	Name   string               `json:"name"`
 	Kind   program.VariableKind `json:"kind"`
-	DType  data.DType           `json:"dtype"`
+	DType  dtype.DType          `json:"dtype"`
 	Shape  []int                `json:"shape"`
 	Frozen bool                 `json:"frozen,omitempty"`
 }

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 const (
@@ -30,7 +30,7 @@ type About struct {
 	Model string `json:"model"`
 	Step  int    `json:"step"`
 	// Schema holds the class names, and how files become inputs.
-	Schema *data.Schema `json:"schema,omitempty"`
+	Schema *tensor.Schema `json:"schema,omitempty"`
 	// Checksum is the CRC-32 of saved_model.pb, which has none of its own, as the variables do.
 	Checksum uint32 `json:"saved_model_crc32,omitempty"`
 }

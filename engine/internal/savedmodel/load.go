@@ -15,21 +15,22 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
 // widened maps each element type that Go can be given to the one that it arrives as.
-var widened = map[pb.DataType]data.DType{
-	pb.DataType_DT_FLOAT: data.Float32, pb.DataType_DT_HALF: data.Float32, pb.DataType_DT_BFLOAT16: data.Float32,
-	pb.DataType_DT_DOUBLE: data.Float64, pb.DataType_DT_BOOL: data.Bool, pb.DataType_DT_UINT8: data.Uint8,
-	pb.DataType_DT_INT32: data.Int32, pb.DataType_DT_INT8: data.Int32, pb.DataType_DT_INT16: data.Int32, pb.DataType_DT_UINT16: data.Int32,
-	pb.DataType_DT_INT64: data.Int64, pb.DataType_DT_UINT32: data.Int64,
+var widened = map[pb.DataType]dtype.DType{
+	pb.DataType_DT_FLOAT: dtype.Float32, pb.DataType_DT_HALF: dtype.Float32, pb.DataType_DT_BFLOAT16: dtype.Float32,
+	pb.DataType_DT_DOUBLE: dtype.Float64, pb.DataType_DT_BOOL: dtype.Bool, pb.DataType_DT_UINT8: dtype.Uint8,
+	pb.DataType_DT_INT32: dtype.Int32, pb.DataType_DT_INT8: dtype.Int32, pb.DataType_DT_INT16: dtype.Int32, pb.DataType_DT_UINT16: dtype.Int32,
+	pb.DataType_DT_INT64: dtype.Int64, pb.DataType_DT_UINT32: dtype.Int64,
 }
 
 // Model is a loaded SavedModel. It is safe for concurrent use.
@@ -181,7 +182,7 @@ func (m *Model) addOutput(name string, info *pb.TensorInfo) error {
 }
 
 func portOf(name string, info *pb.TensorInfo) program.Port {
-	port := program.Port{Name: name, Tensor: info.GetName(), DType: data.DType(info.GetDtype())}
+	port := program.Port{Name: name, Tensor: info.GetName(), DType: dtype.DType(info.GetDtype())}
 	if shape := info.GetTensorShape(); shape != nil && !shape.GetUnknownRank() {
 		port.Shape = []int{}
 		for _, d := range shape.GetDim() {
@@ -199,7 +200,7 @@ func kindOf(info *pb.TensorInfo) string {
 }
 
 // Predict runs the signature.
-func (m *Model) Predict(batch data.Batch) (data.Batch, error) {
+func (m *Model) Predict(batch tensor.Batch) (tensor.Batch, error) {
 	var call machine.Call
 	for _, port := range m.Inputs {
 		t, ok := batch[port.Name]
@@ -218,7 +219,7 @@ func (m *Model) Predict(batch data.Batch) (data.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs := make(data.Batch, len(fetched))
+	outputs := make(tensor.Batch, len(fetched))
 	for i, port := range m.Outputs {
 		outputs[port.Name] = fetched[i]
 	}
@@ -226,13 +227,13 @@ func (m *Model) Predict(batch data.Batch) (data.Batch, error) {
 }
 
 // checkInput is looser than machine.Rows: a signature may leave any dimension open, or have none for the batch.
-func checkInput(port program.Port, t data.Tensor) error {
+func checkInput(port program.Port, t tensor.Tensor) error {
 	if err := t.Err(); err != nil {
 		return fmt.Errorf("input %q: %w", port.Name, err)
 	}
 	shape, from, to := t.Shape(), t.DType(), port.DType
 	fits := port.Shape == nil || slices.EqualFunc(shape, port.Shape, func(got, want int) bool { return want < 0 || got == want })
-	convertible := from == to || to.IsFloat() || (!from.IsFloat() && (to == data.Int32 || to == data.Int64))
+	convertible := from == to || to.IsFloat() || (!from.IsFloat() && (to == dtype.Int32 || to == dtype.Int64))
 	if !fits || !convertible {
 		return fmt.Errorf("input %q is %v%v, but the model takes %v%v, where -1 is any size", port.Name, from, shape, to, port.Shape)
 	}

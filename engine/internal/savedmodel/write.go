@@ -12,11 +12,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
@@ -26,7 +26,7 @@ const white = 255
 
 // Write exports a predict graph of stock ops as the next version in parent, and returns that version's directory.
 // weights holds the program's variables by key.
-func Write(parent string, p *program.Program, weights map[string]data.Tensor, about About) (string, error) {
+func Write(parent string, p *program.Program, weights map[string]tensor.Tensor, about About) (string, error) {
 	b := &builder{g: p.Graph.Clone()}
 	meta, err := b.metaGraph(p, &about)
 	if err != nil {
@@ -140,7 +140,7 @@ func (b *builder) standardImage(port program.Port, about *About) program.Port {
 }
 
 // inWholePixels returns the schema of images from 0 to 1 as it is for the same images from 0 to 255.
-func inWholePixels(s data.Schema) *data.Schema {
+func inWholePixels(s tensor.Schema) *tensor.Schema {
 	scaled := func(values []float32) (out []float32) {
 		for _, v := range values {
 			out = append(out, v*white)
