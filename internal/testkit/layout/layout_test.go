@@ -29,14 +29,53 @@ var mayImport = map[string][]string{
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
 	"data/...":        {"data/internal/...", "internal/...", "third_party/..."},
-	"summaries":       {"internal/events", "internal/pb", "internal/record"},
-	"internal/...":    {"internal/...", "data", "summaries", "third_party/..."},
+	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/words"},
+	"internal/...":    {"internal/...", "third_party/..."},
 	"third_party/...": {},
 	"examples/...":    {"cli", "models", "engine", "graphbuild/...", "summaries", "data"},
 	"bench/...":       {"..."},
 	"interop/...":     {"..."},
 
-	"internal/testkit/gradcheck": {"graphbuild/...", "data", "internal/..."}, // a helper for tests
+	"internal/testkit/...": {"graphbuild/...", "data", "internal/..."}, // helpers for tests
+}
+
+// internalOrder lists the packages of internal/ from the bottom up. Each may import only those of earlier rows.
+var internalOrder = [][]string{
+	{"words", "pb", "record", "tensor/dtype", "tensor/rawmem"},
+	{"tensor", "download", "events", "machine/tuning"},
+	{"store", "tf/libtf"},
+	{"array", "tf"},
+	{"graph/ir", "kernels"},
+	{"graph/program", "graph/fuse", "cluster"},
+	{"graph/passes"},
+	{"machine"},
+	{"checkpoint"},
+	{"rundir"},
+}
+
+// rowOf returns a package's row in internalOrder, or -1.
+func rowOf(pkg string) int {
+	name, isInternal := strings.CutPrefix(pkg, "internal/")
+	return slices.IndexFunc(internalOrder, func(row []string) bool { return isInternal && slices.Contains(row, name) })
+}
+
+func isShared(pkg string) bool {
+	return matches("internal/...", pkg) && !matches("internal/testkit/...", pkg)
+}
+
+// onlyUser returns the public package that holds every importer of pkg, or "".
+func onlyUser(imports map[string][]string, pkg string) string {
+	var users []string
+	for user, list := range imports {
+		top, _, _ := strings.Cut(user, "/")
+		if slices.Contains(list, module+pkg) && top != "bench" && top != "interop" && !slices.Contains(users, top) {
+			users = append(users, top)
+		}
+	}
+	if len(users) != 1 || users[0] == "internal" {
+		return ""
+	}
+	return users[0]
 }
 
 // pureGo lists the packages that must work without cgo, and so without libtensorflow.
@@ -90,11 +129,18 @@ func violations(imports map[string][]string) []string {
 		if !known {
 			found = append(found, pkg+" has no rule in mayImport")
 		}
+		if isShared(pkg) && rowOf(pkg) < 0 {
+			found = append(found, pkg+" has no row in internalOrder")
+		}
+		if user := onlyUser(imports, pkg); isShared(pkg) && user != "" {
+			found = append(found, fmt.Sprintf("%s belongs in %s/internal, under its only user", pkg, user))
+		}
 		for _, imported := range list {
 			ours, isOurs := strings.CutPrefix(imported, module)
 			forbidden := isOurs && !slices.ContainsFunc(allowed, func(pattern string) bool { return matches(pattern, ours) })
 			native := imported == "C" || imported == "unsafe"
 			forbidden = forbidden || isOurs && isTestHelper(imports[ours]) && !isTestHelper(list)
+			forbidden = forbidden || isOurs && rowOf(pkg) >= 0 && rowOf(ours) >= rowOf(pkg)
 			if forbidden || native && !strings.Contains(pkg, "internal/") || imported == "os/signal" && catchesNoSignals(pkg) {
 				found = append(found, fmt.Sprintf("%s may not import %s", pkg, ours))
 			}
@@ -140,6 +186,8 @@ func TestEachKindOfViolationIsFound(t *testing.T) {
 		"summaries/a.go":       module + "internal/record",
 		"data/a.go":            module + "internal/helper",
 		"internal/helper/a.go": "testing",
+		"internal/store/a.go":  module + "data",
+		"internal/words/a.go":  module + "internal/store",
 		"newcomer/a.go":        "fmt",
 	} {
 		tree[name] = &fstest.MapFile{Data: fmt.Appendf(nil, "//go:build tagged\n\npackage p\nimport %q", imported)}
@@ -149,7 +197,13 @@ func TestEachKindOfViolationIsFound(t *testing.T) {
 		"engine may not import os/signal",
 		"graphbuild may not import graphbuild/nn",
 		"graphbuild/nn may not import unsafe",
+		"internal/deep/x has no row in internalOrder",
 		"internal/deep/x may not import engine",
+		"internal/helper belongs in data/internal, under its only user",
+		"internal/helper has no row in internalOrder",
+		"internal/record belongs in summaries/internal, under its only user",
+		"internal/store may not import data",
+		"internal/words may not import internal/store",
 		"models may not import internal/tf",
 		"newcomer has no rule in mayImport",
 		"summaries needs cgo",
