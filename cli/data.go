@@ -18,7 +18,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/contactsheet"
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const contactSheetImages = 64
@@ -64,7 +64,7 @@ func newDataCommand() *cobra.Command {
 			if err := writeContactSheet(cmd.Context(), sheet, set.Train, config); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s\n", store.Printable(sheet))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s\n", words.Printable(sheet))
 			return err
 		},
 	}
@@ -143,7 +143,7 @@ func printLabelTable(out io.Writer, classes []string, train, eval []float32) err
 	}
 	fmt.Fprintln(w, "index\tclass\ttraining\ttest")
 	for i, class := range classes {
-		fmt.Fprintf(w, "%d\t%s\t%d\t%d\n", i, store.Printable(class), counts[i][0], counts[i][1])
+		fmt.Fprintf(w, "%d\t%s\t%d\t%d\n", i, words.Printable(class), counts[i][0], counts[i][1])
 	}
 	return w.Flush()
 }

@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/graphtrain/graphtrain/internal/array"
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // namedArray is a file or a member of an .npz, not yet read.
@@ -77,7 +77,7 @@ func (o *opener) discoverArrays(found *collection, paths []string) error {
 		if err != nil {
 			return err
 		}
-		members, err := array.ListNpz(o.ctx, o.pool, store.Printable(path), file, size)
+		members, err := array.ListNpz(o.ctx, o.pool, words.Printable(path), file, size)
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (o *opener) discoverArrays(found *collection, paths []string) error {
 		if len(paths) > 1 {
 			fallback = parseName(filepath.Base(path)).split
 		}
-		o.addArrays(found, store.Printable(path), arrays, fallback)
+		o.addArrays(found, words.Printable(path), arrays, fallback)
 	}
 	if found.splits[trainSplit] != nil && found.splits[noSplit] != nil {
 		o.notef("%s: not used: the files whose names do not say train, validation or test", found.name)
@@ -189,7 +189,7 @@ func (o *opener) pairArrays(name string, group []namedArray) (inputs, labels []n
 	for _, a := range inputs {
 		kinds[strings.Join(strings.FieldsFunc(a.unsplit, func(r rune) bool { return strings.ContainsRune(digits+" ", r) }), " ")] = true
 	}
-	switch keys := store.List(keysOf(group)); {
+	switch keys := words.List(keysOf(group)); {
 	case len(kinds) != 1:
 		return nil, nil, fmt.Errorf("%s: cannot tell which of %s holds the inputs: name it with --input", name, keys)
 	case o.noLabels:
@@ -201,7 +201,7 @@ func (o *opener) pairArrays(name string, group []namedArray) (inputs, labels []n
 		labels = slices.DeleteFunc(labels, func(a namedArray) bool { return a.rest != inputs[0].rest })
 	}
 	if len(labels) != len(inputs) || len(inputs) > 1 && !slices.EqualFunc(inputs, labels, func(a, b namedArray) bool { return a.rest == b.rest }) {
-		return nil, nil, fmt.Errorf("%s: cannot pair inputs with labels among %s: name them with --input and --label", name, store.List(keysOf(group)))
+		return nil, nil, fmt.Errorf("%s: cannot pair inputs with labels among %s: name them with --input and --label", name, words.List(keysOf(group)))
 	}
 	o.noteUnused(name, keysOf(rest))
 	return inputs, labels, nil
@@ -253,7 +253,7 @@ func readClassNames(names namedArray) ([]string, error) {
 		return nil
 	})
 	if err == nil && len(seen) != len(classes) {
-		err = fmt.Errorf("%s: the class names repeat: %s", a.Name, store.List(slices.Sorted(maps.Keys(seen))))
+		err = fmt.Errorf("%s: the class names repeat: %s", a.Name, words.List(slices.Sorted(maps.Keys(seen))))
 	}
 	return classes, err
 }
@@ -275,7 +275,7 @@ func (o *opener) arrayPiece(a *array.Array) *piece {
 // readLabels takes numbers, strings or one-hot rows.
 func (o *opener) readLabels(p *piece, a *array.Array) error {
 	if a.Count != p.count {
-		return fmt.Errorf("%s has %s, but %s has %s", p.name, plural(p.count, "example"), a.Name, plural(a.Count, "label"))
+		return fmt.Errorf("%s has %s, but %s has %s", p.name, words.Count(p.count, "example"), a.Name, words.Count(a.Count, "label"))
 	}
 	l, width := &p.labels, a.Elements()
 	l.indices = !a.Type.IsText() && (a.Type.Kind != array.Float || width > 1)

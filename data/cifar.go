@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/array"
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // maxNamesSize bounds a text file of class names.
@@ -57,7 +57,7 @@ func (o *opener) discoverCIFARArchive(found *collection, file string) error {
 		switch name := path.Base(member.Name); {
 		case member.Typeflag != tar.TypeReg || isClutter(name):
 		case strings.HasSuffix(name, ".bin"):
-			batch, err := array.ReadCIFAR(o.pool.Packed(o.ctx, in.Name+":"+store.Printable(name), archive, member.Size))
+			batch, err := array.ReadCIFAR(o.pool.Packed(o.ctx, in.Name+":"+words.Printable(name), archive, member.Size))
 			if err != nil {
 				return err
 			}

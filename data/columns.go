@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/table"
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -60,7 +60,7 @@ func (o *opener) chooseColumns(train []*piece) ([]Column, error) {
 	}{{o.Ignore, ignored}, {o.Categorical, categorical}} {
 		for _, name := range given.names {
 			if given.set[t.Find(name)] = true; given.set[-1] {
-				return nil, fmt.Errorf("%s has no column %q; its columns are %s", t.Name, name, store.List(t.Names()))
+				return nil, fmt.Errorf("%s has no column %q; its columns are %s", t.Name, name, words.List(t.Names()))
 			}
 		}
 	}
@@ -88,7 +88,7 @@ func (o *opener) chooseColumns(train []*piece) ([]Column, error) {
 		}
 	}
 	if len(empty) > 0 {
-		o.notef("left out empty columns: %s", store.List(empty))
+		o.notef("left out empty columns: %s", words.List(empty))
 	}
 	if columns == nil {
 		return nil, fmt.Errorf("%s has no columns to learn from besides the label", t.Name)
@@ -115,7 +115,7 @@ func findColumns(p *piece, columns []Column) ([]int, error) {
 		}
 	}
 	if missing != nil {
-		return nil, fmt.Errorf("%s lacks columns of the training data: %s; it has %s", t.Name, store.List(missing), store.List(t.Names()))
+		return nil, fmt.Errorf("%s lacks columns of the training data: %s; it has %s", t.Name, words.List(missing), words.List(t.Names()))
 	}
 	return places, nil
 }
@@ -123,7 +123,7 @@ func findColumns(p *piece, columns []Column) ([]int, error) {
 func (o *opener) tableDecoder(p *piece, schema Schema) (func(int, []byte) error, error) {
 	if schema.Columns == nil || tensor.Size(featuresOf(schema.Columns)) != tensor.Size(tensor.Input(schema)) {
 		return nil, fmt.Errorf("%s is a table of %s, but the training data has %q of shape %v",
-			p.name, plural(len(p.table.Columns), "column"), tensor.Input(schema).Name, tensor.Input(schema).Shape)
+			p.name, words.Count(len(p.table.Columns), "column"), tensor.Input(schema).Name, tensor.Input(schema).Shape)
 	}
 	places, err := findColumns(p, schema.Columns)
 	if err != nil {
@@ -236,7 +236,7 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 		asked := slices.ContainsFunc(o.Categorical, func(name string) bool { return first.Find(name) == first.Find(c.Name) })
 		switch {
 		case asked && distinct > maxCategories:
-			return fmt.Errorf("%s: column %q has more than %s categories, the limit", first.Name, c.Name, thousands(maxCategories))
+			return fmt.Errorf("%s: column %q has more than %s categories, the limit", first.Name, c.Name, words.Thousands(maxCategories))
 		case !asked && (distinct > mostCategories || distinct > fewestToJudge && 2*distinct > rows),
 			t.isID && rows >= fewestToJudge && len(slices.Compact(t.ids)) == rows:
 			identifiers = append(identifiers, c.Name)
@@ -249,7 +249,7 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 			c.Fill, c.MarkEmpty = t.mean(), t.count < rows
 			mean, std = append(mean, t.mean()), append(std, t.std(rows))
 			if c.MarkEmpty {
-				filled = append(filled, fmt.Sprintf("%.60s (%s)", c.Name, thousands(rows-t.count)))
+				filled = append(filled, fmt.Sprintf("%.60s (%s)", c.Name, words.Thousands(rows-t.count)))
 			}
 		}
 		columns = append(columns, c)
@@ -258,12 +258,12 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 			mean, std = append(mean, 0), append(std, 1)
 		}
 		if len(mean) > maxFeatures {
-			return fmt.Errorf("%s: the columns give more than %s features, the limit: leave some out with --ignore", first.Name, thousands(maxFeatures))
+			return fmt.Errorf("%s: the columns give more than %s features, the limit: leave some out with --ignore", first.Name, words.Thousands(maxFeatures))
 		}
 	}
 	if columns == nil {
 		return fmt.Errorf("%s: nothing to learn from, as these columns are identifiers or free text: %s; "+
-			"if they name images, put those in one folder for each class", first.Name, store.List(identifiers))
+			"if they name images, put those in one folder for each class", first.Name, words.List(identifiers))
 	}
 	o.noteList("left out, as identifiers or free text (--categorical keeps text): %s", identifiers)
 	o.noteList("categories, one feature for each value: %s", encoded)
@@ -275,7 +275,7 @@ func (o *opener) fitColumns(schema *Schema, train *examples) error {
 
 func (o *opener) noteList(format string, names []string) {
 	if len(names) > 0 {
-		o.notef(format, store.List(names))
+		o.notef(format, words.List(names))
 	}
 }
 
@@ -298,7 +298,7 @@ func (o *opener) noteUnseen(e *examples) {
 	})
 	var unseen, empty []string
 	for i, count := range counts {
-		text := fmt.Sprintf("%.60s (%s)", columns[i].Name, thousands(count))
+		text := fmt.Sprintf("%.60s (%s)", columns[i].Name, words.Thousands(count))
 		if count > 0 && columns[i].Categories != nil {
 			unseen = append(unseen, text)
 		} else if count > 0 {

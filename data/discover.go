@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // collection is the data at one path, found but not yet read.
@@ -27,7 +28,7 @@ type collection struct {
 }
 
 func newCollection(path string, f format) *collection {
-	return &collection{name: store.Printable(path), format: f, splits: map[split]func() ([]*piece, error){}}
+	return &collection{name: words.Printable(path), format: f, splits: map[split]func() ([]*piece, error){}}
 }
 
 func (c *collection) title() string {
@@ -63,14 +64,14 @@ func (o *opener) discoverPattern(pattern string, statErr error) (*collection, er
 	if len(paths) == 0 {
 		if errors.Is(statErr, fs.ErrNotExist) && !strings.ContainsRune(pattern, filepath.Separator) && !o.noLabels {
 			return nil, fmt.Errorf("%s: no such file or directory, and not one of %s",
-				store.Printable(pattern), strings.Join(slices.Sorted(maps.Keys(namedSets)), ", "))
+				words.Printable(pattern), strings.Join(slices.Sorted(maps.Keys(namedSets)), ", "))
 		}
-		return nil, fmt.Errorf("%s: %w", store.Printable(pattern), store.Cause(statErr))
+		return nil, fmt.Errorf("%s: %w", words.Printable(pattern), store.Cause(statErr))
 	}
 	byFormat := map[format][]string{}
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return nil, fmt.Errorf("%s matches the folder %s: give a pattern of files, or one directory", store.Printable(pattern), store.Printable(path))
+			return nil, fmt.Errorf("%s matches the folder %s: give a pattern of files, or one directory", words.Printable(pattern), words.Printable(path))
 		}
 		f, err := o.sniff(path)
 		if err != nil {
@@ -98,7 +99,7 @@ type listing struct{ dirs, files []string }
 func list(dir string) (listing, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return listing{}, fmt.Errorf("%s: %w", store.Printable(dir), store.Cause(err))
+		return listing{}, fmt.Errorf("%s: %w", words.Printable(dir), store.Cause(err))
 	}
 	var l listing
 	for _, entry := range entries {
@@ -162,9 +163,9 @@ func (o *opener) discoverDir(dir string, depth int) (*collection, error) {
 		found.splits[noSplit] = func() ([]*piece, error) { return o.readClassFolders(dir, l) }
 		return found, nil
 	case o.holdsImages(dir, 0):
-		return nil, unlabelledError{fmt.Errorf("%s: the images have no labels: put them in one folder for each class", store.Printable(dir))}
+		return nil, unlabelledError{fmt.Errorf("%s: the images have no labels: put them in one folder for each class", words.Printable(dir))}
 	}
-	return nil, fmt.Errorf("%s: no data found; what can be read is %s", store.Printable(dir), readableFormats)
+	return nil, fmt.Errorf("%s: no data found; what can be read is %s", words.Printable(dir), readableFormats)
 }
 
 // areSplits reports whether folders are splits. A lone train that holds images itself is a class, as among vehicles.
@@ -227,7 +228,7 @@ func (o *opener) discoverSplitDirs(dir string, l listing, depth int, splitOf fun
 
 func (o *opener) noteUnused(where string, names []string) {
 	if len(names) > 0 {
-		o.notef("%s: not used: %s", where, store.List(names))
+		o.notef("%s: not used: %s", where, words.List(names))
 	}
 }
 
@@ -275,7 +276,7 @@ func (o *opener) discoverOneFormat(name string, byFormat map[format][]string) (*
 	formats := slices.Sorted(maps.Keys(byFormat))
 	if len(formats) > 1 {
 		return nil, fmt.Errorf("%s holds both %s and %s files: name a file, or a pattern such as 'DIR/*%s'",
-			store.Printable(name), formats[0], formats[1], store.Printable(filepath.Ext(byFormat[formats[0]][0])))
+			words.Printable(name), formats[0], formats[1], words.Printable(filepath.Ext(byFormat[formats[0]][0])))
 	}
 	return o.discoverFiles(name, formats[0], byFormat[formats[0]])
 }
@@ -304,7 +305,7 @@ func (o *opener) discoverFiles(name string, f format, paths []string) (*collecti
 		read = o.readRecords
 	default:
 		if inputs, labels := splitTable(paths); labels != "" && o.Like == nil {
-			return nil, fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file", store.Printable(labels), store.Printable(inputs))
+			return nil, fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file", words.Printable(labels), words.Printable(inputs))
 		}
 		read = o.readTable
 	}

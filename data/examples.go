@@ -16,6 +16,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Every example is checked on opening while that takes seconds; in more data, each is checked when it is read.
@@ -47,7 +48,7 @@ type piece struct {
 
 // at puts an example's place before an error.
 func (p *piece) at(index int, err error) error {
-	return fmt.Errorf("%s: %w", store.Printable(p.place(index)), err)
+	return fmt.Errorf("%s: %w", words.Printable(p.place(index)), err)
 }
 
 // drop leaves out a bad example, or fails if bad examples are not to be skipped.

@@ -14,6 +14,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // headSize is how much of an image file is read on opening, for its header and its fingerprint.
@@ -91,7 +92,7 @@ func walk(dir string, files *store.Paths, above []os.FileInfo) error {
 		return err
 	}
 	if slices.ContainsFunc(above, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
-		return fmt.Errorf("%s: this link leads back to a folder that holds it: remove it", store.Printable(dir))
+		return fmt.Errorf("%s: this link leads back to a folder that holds it: remove it", words.Printable(dir))
 	}
 	files.Append(l.files...)
 	for _, sub := range l.dirs {
@@ -122,12 +123,12 @@ func (o *opener) readClassFolders(dir string, l listing) ([]*piece, error) {
 		o.notef("%s: splits inside a class's folder are pooled; to keep them apart, arrange them as train/CLASS and test/CLASS", l.dirs[0])
 	}
 	if len(empty) > 0 {
-		o.notef("%s: empty folders: %s", dir, store.List(empty))
+		o.notef("%s: empty folders: %s", dir, words.List(empty))
 	}
 	if loose := slices.DeleteFunc(slices.Clone(l.files), func(path string) bool { return !picture.Extension.MatchString(path) }); len(loose) > 0 {
-		o.notef("%s: passed over %s outside the class folders, such as %s", dir, plural(len(loose), "image"), filepath.Base(loose[0]))
+		o.notef("%s: passed over %s outside the class folders, such as %s", dir, words.Count(len(loose), "image"), filepath.Base(loose[0]))
 	}
-	return o.readImageFiles(store.Printable(dir), files, func(file int) string {
+	return o.readImageFiles(words.Printable(dir), files, func(file int) string {
 		return filepath.Base(l.dirs[sort.SearchInts(ends, file+1)])
 	})
 }
@@ -153,7 +154,7 @@ func (o *opener) readImageFiles(name string, files *store.Paths, classOf func(fi
 		}
 	}, func(i int, err error) error {
 		headers[i].size = -1
-		return o.reject(fmt.Errorf("%s: %w", store.Printable(files.At(i)), err))
+		return o.reject(fmt.Errorf("%s: %w", words.Printable(files.At(i)), err))
 	})
 	if err != nil {
 		return nil, err
@@ -179,7 +180,7 @@ func (o *opener) readImageFiles(name string, files *store.Paths, classOf func(fi
 		digest.Add(rawmem.Bytes([]uint32{uint32(h.size), h.checksum}))
 	}
 	if len(others) > 0 {
-		o.notef("%s: passed over files that are not images (%s), such as %s", name, thousands(len(others)), files.At(others[0]))
+		o.notef("%s: passed over files that are not images (%s), such as %s", name, words.Thousands(len(others)), files.At(others[0]))
 	}
 	p.count = len(kept)
 	p.place = func(index int) string { return files.At(kept[index]) }

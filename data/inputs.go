@@ -7,6 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Inputs is a Source of examples without labels, to make predictions for.
@@ -28,7 +29,7 @@ func OpenInputs(ctx context.Context, paths []string, like Schema, options Option
 		o.noLabels = true
 		pieces, err := o.readInputs(paths)
 		if err == nil {
-			inputs, err = o.prepare(store.List(paths), pieces, unlabelled)
+			inputs, err = o.prepare(words.List(paths), pieces, unlabelled)
 		}
 		if err != nil {
 			return nil, err
@@ -102,7 +103,7 @@ func (o *opener) readInput(path string) ([]*piece, error) {
 		if err := walk(path, files, nil); err != nil {
 			return nil, err
 		}
-		return o.readImageFiles(store.Printable(path), files, nil)
+		return o.readImageFiles(words.Printable(path), files, nil)
 	}
 	found, err := o.discover(path)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -111,10 +111,10 @@ func (o *opener) chooseTask(found *collection, train *examples) error {
 		names = o.classesOfIndices(names, counts, train.Len())
 	}
 	if len(names) > maxClasses {
-		return fmt.Errorf("%s: there are more than %s classes, the limit: check --label, or use --task regression", found.name, thousands(maxClasses))
+		return fmt.Errorf("%s: there are more than %s classes, the limit: check --label, or use --task regression", found.name, words.Thousands(maxClasses))
 	}
 	if len(names) < 2 {
-		return fmt.Errorf("%s: classification needs two classes or more, but the labels give only [%s]", found.name, store.List(names))
+		return fmt.Errorf("%s: classification needs two classes or more, but the labels give only [%s]", found.name, words.List(names))
 	}
 	schema.Classes = names
 	o.noteLookalikes(names, "classes")
@@ -146,7 +146,7 @@ func (o *opener) guessTask(p *piece, names []string, count int) string {
 		return taskClassification
 	case p.labels.indices && (len(names) <= mostGuessedClasses || 2*len(names) <= count && slices.Max(values) <= float64(len(names))),
 		len(names) <= 2 || len(names) <= mostGuessedClasses && 2*len(names) <= count || classColumn.MatchString(p.labelName):
-		reason = plural(len(names), "whole number")
+		reason = words.Count(len(names), "whole number")
 	default:
 		task, reason = taskRegression, "many different numbers"
 	}
@@ -173,12 +173,12 @@ func (o *opener) classesOfIndices(names []string, counts map[string]int, total i
 		}
 	}
 	if len(names) == 0 || values[len(names)-1] >= float64(max(2*len(names), 10)) {
-		o.notef("the labels are far from consecutive, so each value that occurs is a class: %s", store.List(names))
+		o.notef("the labels are far from consecutive, so each value that occurs is a class: %s", words.List(names))
 		return names
 	}
 	classes := numberedClasses(int(values[len(names)-1]) + 1)
 	if absent := slices.DeleteFunc(slices.Clone(classes), func(name string) bool { return counts[name] > 0 }); len(absent) > 0 {
-		o.notef("classes without training examples: %s", store.List(absent))
+		o.notef("classes without training examples: %s", words.List(absent))
 	}
 	return classes
 }
@@ -294,9 +294,9 @@ func (m classMap) find(l *labels, index int) (int, error) {
 	case l.texts == nil && m.named:
 		return 0, fmt.Errorf("label %s is out of range: the training set has %d classes, 0 to %d", name, len(m.classes), len(m.classes)-1)
 	case l.texts == nil:
-		return 0, fmt.Errorf("label %s is out of range: it is missing from the training set's classes, %s", name, store.List(m.classes))
+		return 0, fmt.Errorf("label %s is out of range: it is missing from the training set's classes, %s", name, words.List(m.classes))
 	}
-	return 0, fmt.Errorf("class %.80q is missing from the training set, which has %s", name, store.List(m.classes))
+	return 0, fmt.Errorf("class %.80q is missing from the training set, which has %s", name, words.List(m.classes))
 }
 
 // classCounts returns nil for regression.

@@ -4,19 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // reasonsShown is how many skipped examples the notes name.
 const reasonsShown = 10
 
 func (o *opener) notef(format string, args ...any) {
-	if note := store.Printable(fmt.Sprintf(format, args...)); !slices.Contains(o.notes, note) {
+	if note := words.Printable(fmt.Sprintf(format, args...)); !slices.Contains(o.notes, note) {
 		o.notes = append(o.notes, note)
 	}
 }
@@ -50,7 +49,7 @@ func (o *opener) reject(err error) error {
 
 func (o *opener) emptyError(name string) error {
 	if o.skipped > 0 {
-		return fmt.Errorf("%s: no examples are left after skipping %s; the first was %s", name, thousands(o.skipped), o.reasons[0])
+		return fmt.Errorf("%s: no examples are left after skipping %s; the first was %s", name, words.Thousands(o.skipped), o.reasons[0])
 	}
 	return fmt.Errorf("%s: the data set is empty", name)
 }
@@ -58,34 +57,16 @@ func (o *opener) emptyError(name string) error {
 // describeSchema puts the input and the task in words.
 func describeSchema(s Schema) string {
 	input := tensor.Input(s)
-	words := plural(tensor.Size(input)/input.DType.Size(), "feature")
+	text := words.Count(tensor.Size(input)/input.DType.Size(), "feature")
 	if input.Name == tensor.ImageField {
-		words = dimensions(input.Shape) + " images"
+		text = dimensions(input.Shape) + " images"
 	}
 	if len(s.Classes) == 0 {
-		return words + ", regression"
+		return text + ", regression"
 	}
-	return words + ", " + plural(len(s.Classes), "class")
+	return text + ", " + words.Count(len(s.Classes), "class")
 }
 
 func dimensions(shape []int) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "×")
-}
-
-func thousands(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-func plural(n int, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "s"):
-		noun += "e"
-	}
-	return thousands(n) + " " + noun + "s"
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Set is a data set opened from files.
@@ -74,7 +75,7 @@ func OpenEval(ctx context.Context, source string, like Schema, options Options) 
 			return nil, err
 		}
 		o.noteUnseen(eval)
-		o.headline("%s: %s (%s), %s", found.title(), plural(eval.Len(), "example"), origin, describeSchema(like))
+		o.headline("%s: %s (%s), %s", found.title(), words.Count(eval.Len(), "example"), origin, describeSchema(like))
 		return &Set{Eval: eval}, nil
 	})
 }
@@ -107,12 +108,12 @@ func openWith(ctx context.Context, options Options, open func(*opener) (*Set, er
 		return nil, errors.Join(err, o.pool.Close())
 	}
 	if o.skipped > 0 {
-		o.notef("skipped %s", plural(o.skipped, "bad example"))
+		o.notef("skipped %s", words.Count(o.skipped, "bad example"))
 		for _, reason := range o.reasons {
 			o.notef("  %s", reason)
 		}
 		if more := o.skipped - len(o.reasons); more > 0 {
-			o.notef("  and %s more", thousands(more))
+			o.notef("  and %s more", words.Thousands(more))
 		}
 	}
 	set.Notes, set.pool = o.notes, o.pool
@@ -243,7 +244,7 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 	if found.sample && o.EvalData == "" && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
 		what = "images"
 	}
-	o.headline("%s: %s training and %s test %s", found.title(), thousands(train.Len()), thousands(eval.Len()), what)
+	o.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(eval.Len()), what)
 	return &Set{Train: train, Eval: eval}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/tfexample"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // format is a kind of file, by the name that users are told.
@@ -53,7 +54,7 @@ var unreadableFormats = map[string]string{
 
 // sniff tells a file's format.
 func (o *opener) sniff(path string) (format, error) {
-	name := store.Printable(path)
+	name := words.Printable(path)
 	file, size, err := store.OpenRegular(path)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)

@@ -16,9 +16,9 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/array"
-	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 var (
@@ -108,9 +108,9 @@ func (o *opener) findLabel(t *table.Table) (int, error) {
 	case len(t.Columns) == 1:
 		return 0, unlabelledError{fmt.Errorf("%s has only one column: cells must be separated by commas, semicolons, tabs or |", t.Name)}
 	case len(names) == 1:
-		return 0, unlabelledError{fmt.Errorf("%s has no column %q for the label (--label); its columns are %s", t.Name, names[0], store.List(t.Names()))}
+		return 0, unlabelledError{fmt.Errorf("%s has no column %q for the label (--label); its columns are %s", t.Name, names[0], words.List(t.Names()))}
 	}
-	return 0, unlabelledError{fmt.Errorf("%s: say which column to predict with --label; the columns are %s", t.Name, store.List(t.Names()))}
+	return 0, unlabelledError{fmt.Errorf("%s: say which column to predict with --label; the columns are %s", t.Name, words.List(t.Names()))}
 }
 
 // inputColumns is the width of a table that holds the input and nothing else.

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -156,7 +157,7 @@ func ListNpz(ctx context.Context, pool *store.Pool, name string, file io.ReaderA
 		if !ok {
 			continue
 		}
-		place := name + ":" + store.Printable(key)
+		place := name + ":" + words.Printable(key)
 		members = append(members, Member{Key: key, Read: func() (*Array, error) {
 			offset, err := f.DataOffset()
 			if err != nil || f.CompressedSize64 > uint64(max(size-offset, 0)) {

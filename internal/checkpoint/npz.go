@@ -8,6 +8,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // npzBufferMB is the memory that holds unpacked arrays; more goes to a temporary file.
@@ -49,7 +50,7 @@ func ReadNpz(ctx context.Context, path string) (map[string]tensor.Tensor, error)
 		if err != nil {
 			return nil, err
 		}
-		tensors[store.Printable(member.Key)] = tensor.Of(values, append([]int{a.Count}, a.Shape...)...)
+		tensors[words.Printable(member.Key)] = tensor.Of(values, append([]int{a.Count}, a.Shape...)...)
 	}
 	return tensors, nil
 }

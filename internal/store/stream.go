@@ -10,11 +10,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -45,7 +43,7 @@ type Stream struct {
 func (p *Pool) OpenFile(path string) (*os.File, int64, error) {
 	f, size, err := OpenRegular(path)
 	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", Printable(path), err)
+		return nil, 0, fmt.Errorf("%s: %w", words.Printable(path), err)
 	}
 	p.files = append(p.files, f)
 	return f, size, nil
@@ -83,7 +81,7 @@ func (p *Pool) Open(ctx context.Context, path string) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.Stream(ctx, Printable(path), f, size), nil
+	return p.Stream(ctx, words.Printable(path), f, size), nil
 }
 
 // Stream reads size bytes of file, through gzip if they start as gzip does.
@@ -183,25 +181,4 @@ func (m *meter) Read(p []byte) (n int, err error) {
 func (m *meter) overLimit() error {
 	return fmt.Errorf("the file unpacks to more than %d bytes; the limit is 1 GiB, or %d times its size if that is more: "+
 		"store it uncompressed", m.limit, unpackRatio)
-}
-
-// Printable returns a name from outside, quoted if it holds what a terminal would act on.
-func Printable(name string) string {
-	if utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return name
-	}
-	return strconv.QuoteToGraphic(name)
-}
-
-// List names the first few of names, for a message.
-func List(names []string) string {
-	const most = 12
-	var shown []string
-	for _, name := range names[:min(len(names), most)] {
-		shown = append(shown, Printable(fmt.Sprintf("%.80s", name)))
-	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
-	}
-	return strings.Join(shown, ", ")
 }

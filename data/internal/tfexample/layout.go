@@ -13,7 +13,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/pb"
-	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // ErrNoLabel reports records in which no feature is the label.
@@ -55,14 +55,14 @@ func chooseLayout(all features, options Options) (*layout, error) {
 		l.label = all.first(options.Label)
 	}
 	if l.label == "" && !options.NoLabels {
-		return nil, fmt.Errorf("the features are %s: %w", store.List(names), ErrNoLabel)
+		return nil, fmt.Errorf("the features are %s: %w", words.List(names), ErrNoLabel)
 	}
 	if likely, _, _ := strings.Cut(options.LikelyInput, ","); options.Input == "" && all[likely] != nil {
 		options.Input = options.LikelyInput
 	}
 	l.inputs = chooseInputs(all, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == l.label }), options.Input)
 	if len(l.inputs) == 0 || slices.ContainsFunc(l.inputs, func(name string) bool { return all[name] == nil }) {
-		return nil, fmt.Errorf("the features are %s: name the input with --input", store.List(names))
+		return nil, fmt.Errorf("the features are %s: name the input with --input", words.List(names))
 	}
 	if options.NoLabels {
 		l.label = ""

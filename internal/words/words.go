@@ -1,0 +1,65 @@
+// Package words spells numbers, lists and outside names for messages.
+package words
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Thousands groups a number's digits: 12,345.
+func Thousands(n int) string {
+	digits, negative := strings.CutPrefix(strconv.Itoa(n), "-")
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	if negative {
+		return "-" + digits
+	}
+	return digits
+}
+
+// Count puts a number before a regular noun: 1 class, 1,000 classes.
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "s"), strings.HasSuffix(noun, "tch"):
+		noun += "e"
+	}
+	return Thousands(n) + " " + noun + "s"
+}
+
+// Or joins choices: a, b or c.
+func Or(choices []string) string {
+	last := len(choices) - 1
+	if last < 1 {
+		return strings.Join(choices, "")
+	}
+	return strings.Join(choices[:last], ", ") + " or " + choices[last]
+}
+
+// List names the first dozen of names from outside, each printable and cut to 80 characters, and counts the rest.
+func List(names []string) string { return ListAtMost(12, names) }
+
+// ListAtMost is List with another limit.
+func ListAtMost(most int, names []string) string {
+	var shown []string
+	for _, name := range names[:min(len(names), most)] {
+		shown = append(shown, Printable(fmt.Sprintf("%.80s", name)))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
+}
+
+// Printable returns a name from outside, quoted if it holds what a terminal would act on.
+func Printable(name string) string {
+	if utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return name
+	}
+	return strconv.QuoteToGraphic(name)
+}
