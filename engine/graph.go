@@ -97,7 +97,7 @@ func buildWithoutData(model gb.Model, config GraphConfig) (*program.Model, error
 	build := func(schema *data.Schema) (*program.Model, error) {
 		setting := settingFor(schema)
 		setting.Options, setting.TotalSteps = config.Options, nominalSteps
-		return program.Build(model, setting)
+		return model.Compile(setting)
 	}
 	shaped := config.InputShape != nil || config.Classes != 0
 	if shaped && config.Schema != nil {

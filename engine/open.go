@@ -32,7 +32,7 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if r.config, err = config.resolved(); err != nil {
 		return nil, err
 	}
-	if r.model, err = program.Build(model, r.config.setting()); err != nil {
+	if r.model, err = model.Compile(r.config.setting()); err != nil {
 		return nil, err
 	}
 	if r.monitor, err = newMonitor(r.config, r.model); err != nil {

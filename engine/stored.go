@@ -31,8 +31,8 @@ func readStored(dir *rundir.Dir, mode program.Mode) (*program.Program, error) {
 
 // rebuildGraph has TensorFlow check each node and infer its shapes.
 func rebuildGraph(def *pb.GraphDef) (*ir.Graph, error) {
-	g, checker := &ir.Graph{}, ir.NewChecker()
-	defer checker.Close()
+	g, checker := &ir.Graph{}, &ir.Checker{}
+	defer checker.Reset()
 	for _, node := range def.GetNode() {
 		n, err := rebuildNode(g, node)
 		if err == nil {

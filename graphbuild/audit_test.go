@@ -162,7 +162,7 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			_, err := program.Build(soundModelWith(mistake), program.Setting{})
+			_, err := soundModelWith(mistake).Compile(program.Setting{})
 			require.ErrorContains(t, err, want)
 			assert.NotContains(t, err.Error(), "{{node")
 			assert.True(t, strings.HasSuffix(blamedLine(t, err), "// here"), "%v", err)
@@ -191,7 +191,7 @@ func TestAnIncompleteSpecIsRefused(t *testing.T) {
 			spec.Optimizer = applyFunc(func(*gb.Graph, []gb.Gradient) {})
 		},
 	} {
-		_, err := program.Build(soundModelWith(mistake), program.Setting{})
+		_, err := soundModelWith(mistake).Compile(program.Setting{})
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "audit_test.go:")
 	}
@@ -199,10 +199,10 @@ func TestAnIncompleteSpecIsRefused(t *testing.T) {
 
 func TestFrozenVariablesNeedNoGradientOrUpdate(t *testing.T) {
 	tftest.Load(t)
-	built, err := program.Build(soundModelWith(func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
+	built, err := soundModelWith(func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
 		g.Param("byModel", gb.Ones, 2).Freeze()
 		g.State("bySetting", gb.Ones, 2)
-	}), program.Setting{Freeze: []string{"byS*", "*/bias"}})
+	}).Compile(program.Setting{Freeze: []string{"byS*", "*/bias"}})
 	require.NoError(t, err)
 	assert.Len(t, built.Train.Step.Gradients, 1)
 	assert.Contains(t, built.Train.Step.Gradients, "dense/kernel")
@@ -218,21 +218,21 @@ func TestSettingsThatWouldHaveNoEffectAreRefused(t *testing.T) {
 		`width cannot be "wide": it must be a whole number`:                                {Options: map[string]string{"width": "wide"}},
 		`freeze cannot be "dens": it matches no variable; the model's top level has dense`: {Freeze: []string{"dens"}},
 	} {
-		_, err := program.Build(model, setting)
+		_, err := model.Compile(setting)
 		var refused *program.OptionError
 		assert.ErrorAs(t, err, &refused)
 		assert.ErrorContains(t, err, want)
 	}
-	built, err := program.Build(model, program.Setting{Options: map[string]string{"width": "07"}})
+	built, err := model.Compile(program.Setting{Options: map[string]string{"width": "07"}})
 	require.NoError(t, err)
 	assert.Equal(t, "7", built.Options["width"])
 }
 
 func TestThePredictGraphNeedsNoLabels(t *testing.T) {
 	tftest.Load(t)
-	built, err := program.Build(soundModelWith(func(g *gb.Graph, y gb.Tensor, spec *gb.Spec) {
+	built, err := soundModelWith(func(g *gb.Graph, y gb.Tensor, spec *gb.Spec) {
 		spec.Loss = nn.CrossEntropy(y, g.Input("label", gb.Int32, gb.Batch))
-	}), program.Setting{})
+	}).Compile(program.Setting{})
 	require.NoError(t, err)
 	assert.Len(t, built.Eval.Inputs, 2)
 	require.Len(t, built.Predict.Inputs, 1)
@@ -246,7 +246,7 @@ func TestDataGivesTheSameInputAgain(t *testing.T) {
 		assert.True(t, first == g.Data("label"))
 		assert.Equal(t, gb.Float32, g.Data("x").DType(), "as Input declared it")
 	})
-	_, err := program.Build(model, program.Setting{Fields: []program.Field{
+	_, err := model.Compile(program.Setting{Fields: []program.Field{
 		{Name: "x", DType: gb.Int32, Shape: []int{3}}, {Name: "label", DType: gb.Int32},
 	}})
 	require.NoError(t, err)

@@ -15,15 +15,6 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
-func init() {
-	program.Build = func(model any, setting program.Setting) (*program.Model, error) {
-		if m, _ := model.(Model); m != nil {
-			return buildModel(m, setting)
-		}
-		return nil, errors.New("there is no model function")
-	}
-}
-
 // build holds what a model's three graphs share.
 type build struct {
 	setting         program.Setting
@@ -38,7 +29,11 @@ type build struct {
 	lateUse         atomic.Pointer[mistake]
 }
 
-func buildModel(model Model, setting program.Setting) (built *program.Model, err error) {
+// Compile builds and audits the graph of each mode. It is for package engine: its types are internal, and may change.
+func (model Model) Compile(setting program.Setting) (built *program.Model, err error) {
+	if model == nil {
+		return nil, errors.New("there is no model function")
+	}
 	if err := tf.Load(); err != nil {
 		return nil, err
 	}
@@ -47,12 +42,14 @@ func buildModel(model Model, setting program.Setting) (built *program.Model, err
 		trained: map[string]*Variable{}, options: map[string]string{}, freezeMatched: map[string]bool{},
 	}
 	defer func() {
-		if m, ok := err.(mistake); ok && b.askedForData && len(setting.Fields) == 0 { //nolint:errorlint // never wrapped here
+		if late := b.lateError(); late != nil {
+			built, err = nil, late
+		} else if m, ok := err.(mistake); ok && b.askedForData && len(setting.Fields) == 0 { //nolint:errorlint // never wrapped
 			err = noData{m}
 		}
 	}()
 	defer recoverMistake(&err)
-	m := &program.Model{Options: b.options, Tags: map[string]bool{}, Late: b.lateError}
+	m := &program.Model{Tags: map[string]bool{}, Late: b.lateError}
 	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
 		m.Structure = g.structure(spec)
 		m.Layers = g.describeLayers(spec)
@@ -70,24 +67,19 @@ func buildModel(model Model, setting program.Setting) (built *program.Model, err
 		g.reportDetails()
 	})
 	m.Predict = b.graph(Predict, model, func(*Graph, Spec) {})
-	if err := b.lateError(); err != nil {
-		return nil, err
-	}
+	m.Options = maps.Clone(b.options)
 	return m, b.checkOptionsRead()
 }
 
-// graph runs the model function for one mode, and lets finish add what the mode needs.
-func (b *build) graph(mode Mode, model Model, finish func(*Graph, Spec)) *program.Program {
+// graph runs the model function for one mode, and lets complete add what the mode needs.
+func (b *build) graph(mode Mode, model Model, complete func(*Graph, Spec)) *program.Program {
 	g := &Graph{
-		build: b, mode: mode, record: &ir.Graph{}, checker: ir.NewChecker(), stage: ir.Compute,
+		build: b, mode: mode, record: &ir.Graph{}, checker: &ir.Checker{}, stage: ir.Compute,
 		names: map[string]declaration{}, custom: map[*ir.Node]customGradient{},
 		random:   randomState{draws: map[string]int{}},
 		declared: declarations{tags: map[string]string{lossTag: "", program.SettingsTag: ""}},
 	}
-	defer func() {
-		g.finished = true
-		g.checker.Close()
-	}()
+	defer g.finish()
 	g.out = &program.Program{Graph: g.record}
 	if mode == Train {
 		g.out.Step = &program.Step{Gradients: map[string]string{}}
@@ -103,7 +95,7 @@ func (b *build) graph(mode Mode, model Model, finish func(*Graph, Spec)) *progra
 		panic(*b.misnested)
 	}
 	g.declareOutputs(spec.Outputs)
-	finish(g, spec)
+	complete(g, spec)
 	g.prune()
 	return g.out
 }
@@ -151,8 +143,8 @@ func (g *Graph) prune() {
 	g.out.Variables = slices.DeleteFunc(g.out.Variables, func(b program.Binding) bool { return !present(b.Node) })
 }
 
-// behind returns the part of the graph that computes the tensors. It passes over any that are not of g.
-func (g *Graph) behind(tensors ...Tensor) *ir.Graph {
+// ancestors returns the part of the graph that computes the tensors. It passes over any that are not of g.
+func (g *Graph) ancestors(tensors ...Tensor) *ir.Graph {
 	keep := map[string]bool{}
 	for _, t := range tensors {
 		if t.g == g {
@@ -164,9 +156,9 @@ func (g *Graph) behind(tensors ...Tensor) *ir.Graph {
 	return part
 }
 
-// structure hashes the arithmetic behind the loss, so that a resumed run can tell that the model's code has changed.
+// structure hashes the arithmetic that leads to the loss, so that a resumed run can tell that the model's code has changed.
 func (g *Graph) structure(spec Spec) string {
-	forward := g.behind(append([]Tensor{spec.Loss}, g.declared.penalties...)...)
+	forward := g.ancestors(append([]Tensor{spec.Loss}, g.declared.penalties...)...)
 	position := map[*ir.Node]int{}
 	hash := sha256.New()
 	for i, n := range forward.Nodes {
@@ -182,13 +174,6 @@ func (g *Graph) structure(spec Spec) string {
 		hash.Write(append(text, '\n'))
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])
-}
-
-func (b *build) lateError() error {
-	if m := b.lateUse.Load(); m != nil {
-		return *m
-	}
-	return nil
 }
 
 func (b *build) matchFreeze(name string) bool {

@@ -28,9 +28,7 @@ type metric struct {
 // evaluation. So the value should be a mean over the batch; for anything else, use [Graph.Metric].
 // A scalar tagged "accuracy" also gives the curve "error".
 func (g *Graph) Scalar(tag string, value Tensor) {
-	if !g.claimTag(tag, value) {
-		return
-	}
+	g.claimTag(tag, value)
 	if value.Rank() != 0 {
 		g.Failf("scalar %q is %v, not one number; take its Mean, or use Histogram", tag, value)
 	}
@@ -40,17 +38,14 @@ func (g *Graph) Scalar(tag string, value Tensor) {
 // Histogram records a tensor's distribution on the first step, on each epoch's last step and for the
 // first batch of each evaluation. Non-finite values count as 0. Weights and gradients get histograms unasked.
 func (g *Graph) Histogram(tag string, values Tensor) {
-	if g.claimTag(tag, values) {
-		g.declared.histograms = append(g.declared.histograms, tagged{tag, values.Cast(Float32)})
-	}
+	g.claimTag(tag, values)
+	g.declared.histograms = append(g.declared.histograms, tagged{tag, values.Cast(Float32)})
 }
 
 // Image records the first few of a batch of images, of shape [Batch, height, width, 1, 3 or 4], as often as
 // a histogram. Float32 images are scaled to their own range. An input named "image" is recorded unasked.
 func (g *Graph) Image(tag string, images Tensor) {
-	if !g.claimTag(tag, images) {
-		return
-	}
+	g.claimTag(tag, images)
 	if !isImages(images) {
 		g.Failf("image %q is %v; it must be Float32 or Uint8 of shape [Batch, height, width, 1, 3 or 4]", tag, images)
 	}
@@ -66,7 +61,7 @@ func isImages(t Tensor) bool {
 // from those sums. Evaluation gives the value over the whole set, and each training step the value
 // over the epoch so far. finalize may use its argument and constants only.
 func (g *Graph) Metric(tag string, statistics Tensor, finalize func(sums Tensor) Tensor) {
-	if finalize == nil && !g.late() {
+	if finalize == nil {
 		g.Failf("metric %q has no function to finalize it", tag)
 	}
 	g.addMetric(tag, program.ScalarMetric, statistics, finalize)
@@ -74,7 +69,7 @@ func (g *Graph) Metric(tag string, statistics Tensor, finalize func(sums Tensor)
 
 // ConfusionMatrix records counts[true class, predicted class], summed over each evaluation, as a picture and a table.
 func (g *Graph) ConfusionMatrix(tag string, counts Tensor) {
-	if !g.late() && (counts.Rank() != 2 || counts.Dim(0) != counts.Dim(1)) {
+	if counts.Rank() != 2 || counts.Dim(0) != counts.Dim(1) {
 		g.Failf("confusion matrix %q is %v; it must be square", tag, counts)
 	}
 	g.addMetric(tag, program.ConfusionMetric, counts, nil)
@@ -83,16 +78,14 @@ func (g *Graph) ConfusionMatrix(tag string, counts Tensor) {
 // PRCurve records a precision-recall curve for each evaluation. The four rows of counts hold true positives,
 // false positives, true negatives and false negatives, at thresholds evenly spaced from 0 to 1.
 func (g *Graph) PRCurve(tag string, counts Tensor) {
-	if !g.late() && (counts.Rank() != 2 || counts.Dim(0) != 4 || counts.Dim(1) < 2) {
+	if counts.Rank() != 2 || counts.Dim(0) != 4 || counts.Dim(1) < 2 {
 		g.Failf("PR curve %q is %v; it must have shape [4, thresholds], with at least 2 thresholds", tag, counts)
 	}
 	g.addMetric(tag, program.PRCurveMetric, counts, nil)
 }
 
 func (g *Graph) addMetric(tag string, kind program.MetricKind, statistics Tensor, finalize func(Tensor) Tensor) {
-	if !g.claimTag(tag, statistics) {
-		return
-	}
+	g.claimTag(tag, statistics)
 	g.modelOnly("metric " + tag)
 	if !statistics.hasStaticShape() {
 		g.Failf("the statistics of %q are %v; sum them over the batch, so that their shape is fixed", tag, statistics)
@@ -103,9 +96,7 @@ func (g *Graph) addMetric(tag string, kind program.MetricKind, statistics Tensor
 // Embedding shows vectors of shape [Batch, width] in TensorBoard's projector, for the first 5,000 examples of
 // the latest evaluation. labels holds an integer for each example, or is the zero Tensor.
 func (g *Graph) Embedding(tag string, vectors, labels Tensor) {
-	if !g.claimTag(tag, vectors) {
-		return
-	}
+	g.claimTag(tag, vectors)
 	g.modelOnly("embedding " + tag)
 	if vectors.Rank() != 2 || vectors.Dim(0) != Batch || vectors.Dim(1) < 1 {
 		g.Failf("embedding %q is %v; it must have shape [Batch, width]", tag, vectors)
@@ -127,9 +118,6 @@ func (g *Graph) Embedding(tag string, vectors, labels Tensor) {
 
 // Penalize adds a Float32 scalar, such as a regulariser, to the loss.
 func (g *Graph) Penalize(penalty Tensor) {
-	if g.late() {
-		return
-	}
 	g.own(penalty)
 	g.modelOnly("a penalty")
 	if penalty.DType() != Float32 || penalty.Rank() != 0 {
@@ -162,11 +150,8 @@ func (g *Graph) modelOnly(what string) {
 	}
 }
 
-// claimTag reserves a tag, and reports whether the declaration can go ahead.
-func (g *Graph) claimTag(tag string, value Tensor) bool {
-	if g.late() {
-		return false
-	}
+// claimTag reserves a tag.
+func (g *Graph) claimTag(tag string, value Tensor) {
 	g.own(value)
 	if g.stage == ir.Report {
 		g.Failf("%q cannot be declared inside a metric's finalize function", tag)
@@ -181,5 +166,4 @@ func (g *Graph) claimTag(tag string, value Tensor) bool {
 		g.Failf("the tag %q is already recorded%s; choose another", tag, at(site))
 	}
 	g.declared.tags[tag] = callSite()
-	return true
 }

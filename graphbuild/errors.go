@@ -37,7 +37,7 @@ func (noData) Unwrap() error { return program.ErrNoData }
 // Failf stops the build with an error that names the caller's file and line and the current scope.
 // Layers use it to refuse bad arguments.
 func (g *Graph) Failf(format string, args ...any) {
-	panic(mistake{userSite(), g.scopePath(), fmt.Sprintf(format, args...)})
+	g.stop(mistake{userSite(), g.scopePath(), fmt.Sprintf(format, args...)})
 }
 
 // failAt is Failf for a mistake that comes to light after the line that made it has run.
@@ -58,17 +58,7 @@ func recoverMistake(err *error) {
 	}
 }
 
-// late reports whether the graph is finished. If so it notes an error for the engine to
-// return, because there is no boundary left that could recover a panic.
-func (g *Graph) late() bool {
-	if g.finished {
-		g.lateUse.CompareAndSwap(nil, &mistake{site: callSite(), problem: fmt.Sprintf(
-			"the %v graph is used after its build, so this would never run; declare everything inside the model function", g.mode)})
-	}
-	return g.finished
-}
-
-var buildModelName = reflect.TypeFor[Graph]().PkgPath() + ".buildModel"
+var compileName = reflect.TypeFor[Graph]().PkgPath() + ".Model.Compile"
 
 // sourceRoot tells our frames by their files: an inlined closure is named after the function that it ends up in.
 var sourceRoot = func() string {
@@ -91,7 +81,7 @@ func siteOutside(dirs ...string) string {
 		file, inModule := strings.CutPrefix(f.File, sourceRoot)
 		ours := inModule && slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(file, dir) })
 		switch {
-		case f.Function == buildModelName || f.Function == "":
+		case f.Function == compileName || f.Function == "":
 			return ""
 		case strings.HasPrefix(f.Function, "runtime."):
 		case !ours || strings.HasSuffix(f.File, "_test.go"):

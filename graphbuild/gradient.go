@@ -25,9 +25,7 @@ func (t Tensor) WithGradient(inputs []Tensor, rule func(dy Tensor) []Tensor) Ten
 	if rule == nil {
 		g.Failf("WithGradient needs a rule; use StopGradient for no gradient")
 	}
-	if !g.late() {
-		g.custom[y.v.Node] = custom
-	}
+	g.custom[y.v.Node] = custom
 	return y
 }
 

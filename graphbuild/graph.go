@@ -125,21 +125,20 @@ func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
 		g.own(in)
 		values[i] = in.v
 	}
-	if g.late() {
-		return placeholderFor(op, attrs, values)
-	}
 	n, err := g.record.Op(g.path(name), op, ir.Attrs(attrs), values...)
 	if err == nil {
 		err = g.admit(n)
 	}
 	if err != nil {
 		g.Failf("%s: %s", describeCall(op, inputs), explain(err))
+		return ir.Const(name, []float32{0}) // only a finished graph gets here
 	}
 	return n
 }
 
 // admit finishes a node that was just added to the record.
 func (g *Graph) admit(n *ir.Node) error {
+	g.noteUse()
 	n.Stage = g.stage
 	if g.stage == ir.Compute && !g.differentiating {
 		n.Source = callSite()
@@ -149,30 +148,16 @@ func (g *Graph) admit(n *ir.Node) error {
 	}
 	if n.Op != "Const" && len(n.Outputs) > 0 && g.stage == ir.Compute {
 		for _, s := range g.scopes {
-			s.produced(n)
+			s.noteOutput(n)
 		}
 	}
 	return nil
 }
 
-// placeholderFor lets code that uses a finished graph go on to its end; late has noted the error.
-func placeholderFor(op string, attrs Attrs, inputs []ir.Value) *ir.Node {
-	n, err := new(ir.Graph).Op(op, op, ir.Attrs(attrs), inputs...)
-	if err != nil {
-		n = &ir.Node{Outputs: []ir.Type{{DType: Float32}}}
-	}
-	for i := range n.Outputs {
-		n.Outputs[i].UnknownRank = false
-		if len(inputs) > 0 {
-			n.Outputs[i].Shape = inputs[0].Type().Shape
-		}
-	}
-	return n
-}
-
 // own checks that t can be used in g.
 func (g *Graph) own(t Tensor) {
-	if t.graph() != g && !g.late() {
+	g.noteUse()
+	if t.graph() != g {
 		g.Failf("a tensor of the %v graph is used in the %v graph; the model function runs once for each mode, so keep no tensor between calls",
 			t.g.mode, g.mode)
 	}

@@ -19,9 +19,6 @@ type input struct {
 // If the data's schema gives the field a mean and a standard deviation, a Float32 input is
 // normalised inside the graph, so an exported model takes raw values.
 func (g *Graph) Input(name string, dt DType, shape ...int) Tensor {
-	if g.late() {
-		return Tensor{g, (&ir.Node{Outputs: []ir.Type{{DType: dt, Shape: shape}}}).Out(0)}
-	}
 	g.checkName(name)
 	if len(shape) == 0 || shape[0] != Batch || slices.ContainsFunc(shape[1:], func(d int) bool { return d < 1 }) {
 		g.Failf("input %q has shape %s; it must start with Batch and go on with positive sizes", name, formatShape(shape))
@@ -98,14 +95,15 @@ func (g *Graph) Classes() int {
 }
 
 func (g *Graph) field(name string) program.Field {
-	i := slices.Index(g.Fields(), name)
-	switch {
-	case len(g.setting.Fields) == 0:
-		g.Failf("the model takes the shape of %q from the data, but there is none; give the engine a data set or a Schema, or declare the shape with Input", name)
-	case i < 0:
-		g.Failf("the model needs the input %q, but the data has %s", name, strings.Join(g.Fields(), ", "))
+	if i := slices.Index(g.Fields(), name); i >= 0 {
+		return g.setting.Fields[i]
 	}
-	return g.setting.Fields[i]
+	if len(g.setting.Fields) == 0 {
+		g.Failf("the model takes the shape of %q from the data, but there is none; "+
+			"give the engine a data set or a Schema, or declare the shape with Input", name)
+	}
+	g.Failf("the model needs the input %q, but the data has %s", name, strings.Join(g.Fields(), ", "))
+	return program.Field{DType: Float32}
 }
 
 // alongLastAxis makes a single value a scalar, which TensorFlow broadcasts much faster.

@@ -28,9 +28,6 @@ func (g *Graph) Params() []*Variable {
 // Slot declares an optimizer's own variable of v's shape, such as its momentum, stored as "<v's path>/<name>".
 func (v *Variable) Slot(name string, init Initializer) *Variable {
 	g := v.g
-	if g.late() {
-		return v
-	}
 	g.checkName(name)
 	if g.stage != ir.Apply || init == nil {
 		g.Failf("only an optimizer can declare the slot %q, and it needs an Initializer", name)
@@ -43,9 +40,6 @@ func (v *Variable) Slot(name string, init Initializer) *Variable {
 // ApplyOp changes v in place, for an optimizer, with an op such as ResourceApplyAdam whose inputs are
 // v, then the slots, then args. Several calls on one variable run in the order given.
 func (v *Variable) ApplyOp(op string, attrs Attrs, slots []*Variable, args ...Tensor) {
-	if v.g.late() {
-		return
-	}
 	if v.g.stage != ir.Apply {
 		v.g.Failf("only an optimizer can apply %s to %s; a model uses State and Update", op, v.Name())
 	}
@@ -92,9 +86,6 @@ func (g *Graph) Rate(name string, value func(step int) float64) Tensor {
 }
 
 func (g *Graph) perStep(name string, fed program.Fed) Tensor {
-	if g.late() {
-		return g.Float(0)
-	}
 	if fed.Value == nil {
 		g.Failf("%q has no function to compute it", name)
 	}

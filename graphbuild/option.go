@@ -41,9 +41,8 @@ func (o Option[T]) Get(g *Graph) T {
 			o.Refuse(g, "it must be "+want)
 		}
 	}
-	if !g.late() {
-		g.options[o.Name] = fmt.Sprint(value)
-	}
+	g.noteUse()
+	g.options[o.Name] = fmt.Sprint(value)
 	return value
 }
 

@@ -33,9 +33,6 @@ func (g *Graph) Normal(like Tensor) Tensor { return g.draw("StatelessRandomNorma
 
 func (g *Graph) draw(op string, like Tensor) Tensor {
 	g.own(like)
-	if g.late() {
-		return like
-	}
 	path := g.scopePath()
 	digest := keyFor(g.setting.Seed, fmt.Sprintf("%s#%d", path, g.random.draws[path]))
 	g.random.draws[path]++

@@ -47,9 +47,6 @@ func (g *Graph) Reusing() bool {
 
 func (g *Graph) enter(name string, share bool) *Scope {
 	s := &Scope{g: g, path: g.path(name), site: callSite()}
-	if g.late() {
-		return s
-	}
 	first, known := g.names[s.path]
 	s.reused = known && first.variable == nil && (g.Reusing() || (share && first.shareable))
 	if !s.reused {
@@ -66,9 +63,6 @@ func (g *Graph) enter(name string, share bool) *Scope {
 func (s *Scope) Leave() {
 	// A deferred Leave also runs while a mistake unwinds, so it notes its own and never panics.
 	g := s.g
-	if g.finished {
-		return
-	}
 	if i := slices.Index(g.scopes, s); i < 0 || i != len(g.scopes)-1 {
 		if g.misnested == nil {
 			g.misnested = &mistake{site: s.site, problem: "scope " + s.path + " is left twice, or before a scope inside it"}
@@ -91,6 +85,7 @@ func (g *Graph) claim(name string, d declaration) {
 }
 
 func (g *Graph) checkName(name string) {
+	g.noteUse()
 	if !validName.MatchString(name) {
 		g.Failf("%q cannot be a name: use letters, digits, '_', '-' and '.', and start with a letter or digit", name)
 	}
@@ -117,9 +112,9 @@ func (g *Graph) path(name string) string {
 	return name
 }
 
-// produced notes the scope's latest tensor. One with a row for each example is preferred,
+// noteOutput keeps the scope's latest tensor. One with a row for each example is preferred,
 // so that the arithmetic of a state update does not pass for a layer's output.
-func (s *Scope) produced(n *ir.Node) {
+func (s *Scope) noteOutput(n *ir.Node) {
 	perExample := func(n *ir.Node) bool {
 		shape := n.Outputs[0].Shape
 		return len(shape) > 0 && shape[0] == Batch
@@ -142,7 +137,8 @@ func (g *Graph) describeLayers(spec Spec) (layers []program.Layer) {
 			weighted = append(weighted, Tensor{g, s.output.Out(0)})
 		}
 	}
-	toWeighted, toLoss, toOutputs := g.behind(weighted...), g.behind(spec.Loss), g.behind(slices.Collect(maps.Values(spec.Outputs))...)
+	toWeighted, toLoss := g.ancestors(weighted...), g.ancestors(spec.Loss)
+	toOutputs := g.ancestors(slices.Collect(maps.Values(spec.Outputs))...)
 	for _, s := range slices.Backward(g.layers) {
 		leads := func(to *ir.Graph) bool { return s.output != nil && to.Node(s.output.Name) != nil }
 		holdsLayer := len(layers) > 0 && strings.HasPrefix(layers[len(layers)-1].Path, s.path+"/")

@@ -33,11 +33,9 @@ func Const[T float32 | float64 | int32 | int64 | bool](g *Graph, values []T, sha
 func (g *Graph) Float(value float64) Tensor { return Const(g, []float32{float32(value)}) }
 
 func (g *Graph) constant(n *ir.Node) Tensor {
-	if !g.late() {
-		n.Name = g.path(n.Name)
-		if err := g.admit(g.record.Add(n)); err != nil {
-			g.Failf("constant: %s", explain(err))
-		}
+	n.Name = g.path(n.Name)
+	if err := g.admit(g.record.Add(n)); err != nil {
+		g.Failf("constant: %s", explain(err))
 	}
 	return Tensor{g, n.Out(0)}
 }
@@ -46,7 +44,7 @@ func (g *Graph) int(value int) Tensor { return Const(g, []int32{g.narrow(value)}
 
 // narrow refuses a size that would wrap round to another.
 func (g *Graph) narrow(value int) int32 {
-	if int(int32(value)) != value && !g.late() {
+	if int(int32(value)) != value {
 		g.Failf("%d is too large for a size or an index, which have 32 bits", value)
 	}
 	return int32(value)

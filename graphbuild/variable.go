@@ -48,9 +48,6 @@ func (g *Graph) State(name string, init Initializer, shape ...int) *Variable {
 
 func (g *Graph) declare(name string, kind program.VariableKind, init Initializer, shape []int) *Variable {
 	spec := program.Variable{Name: g.path(name), Kind: kind, DType: Float32, Shape: slices.Clone(shape)}
-	if g.late() {
-		return &Variable{g: g, spec: spec, read: Tensor{g, (&ir.Node{Outputs: []ir.Type{{DType: Float32, Shape: shape}}}).Out(0)}}
-	}
 	if g.stage != ir.Compute {
 		g.Failf("an optimizer or a metric cannot declare %q; optimizers keep their state in a Slot", name)
 	}
@@ -67,7 +64,7 @@ func (g *Graph) declare(name string, kind program.VariableKind, init Initializer
 		if d < 1 || d > maxElements/size {
 			g.Failf("variable %q has shape %s; sizes must be fixed and positive, with at most %d elements in all", spec.Name, formatShape(shape), maxElements)
 		}
-		size *= d
+		size *= max(d, 1)
 	}
 	if init == nil {
 		g.Failf("variable %q has no Initializer", spec.Name)
@@ -102,8 +99,9 @@ func (g *Graph) place(v *Variable, nodeName string) *Variable {
 		trained := g.trained[key]
 		if trained == nil {
 			g.Failf("variable %q exists in the %v graph but not in the train graph, so it would never be trained", key, g.mode)
+		} else {
+			g.checkSame(trained.spec, v.spec, "the train graph")
 		}
-		g.checkSame(trained.spec, v.spec, "the train graph")
 		if average := g.trained[key+"/"+averageSlot]; average != nil && average.spec.AverageOf == key {
 			key = average.spec.Name
 		}
@@ -138,9 +136,7 @@ func (v *Variable) Value() Tensor { return v.read }
 
 // Freeze makes training leave the variable as it is, and returns it.
 func (v *Variable) Freeze() *Variable {
-	if v.g.late() {
-		return v
-	}
+	v.g.noteUse()
 	if v.g.stage != ir.Compute {
 		v.g.Failf("%s can be frozen only by the model function", v.Name())
 	}
@@ -158,9 +154,6 @@ func (v *Variable) Frozen() bool { return v.spec.Frozen }
 // A model updates its states. An [Optimizer] updates parameters and their slots.
 func (v *Variable) Update(next Tensor) {
 	g := v.g
-	if g.late() {
-		return
-	}
 	g.own(next)
 	if next.DType() != Float32 || !slices.Equal(next.Shape(), v.spec.Shape) {
 		g.Failf("%s is %v, but its update is %v", v.Name(), v.read, next)

@@ -34,7 +34,7 @@ func sharable(g *gb.Graph) gb.Spec {
 }
 
 func buildSharable(t *testing.T, model gb.Model) *program.Model {
-	built, err := program.Build(model, program.Setting{TotalSteps: 100, ClipNorm: 2, EMA: 0.9})
+	built, err := model.Compile(program.Setting{TotalSteps: 100, ClipNorm: 2, EMA: 0.9})
 	require.NoError(t, err)
 	return built
 }

@@ -29,7 +29,7 @@ type workload struct {
 
 func newWorkload(t testing.TB, definition gb.Definition, options map[string]string, rows, size int) workload {
 	image := program.Field{Name: "image", DType: dtype.Uint8, Shape: []int{size, size, 3}, Mean: []float32{120, 125, 130}, Std: []float32{70, 72, 74}}
-	model, err := program.Build(definition.Build, program.Setting{
+	model, err := definition.Build.Compile(program.Setting{
 		Fields: []program.Field{image, {Name: "label", DType: dtype.Int32}}, Classes: 10, TotalSteps: 100, Options: options,
 	})
 	require.NoError(t, err)

@@ -20,8 +20,8 @@ type Emit func(op string, attrs Attrs, inputs ...Value) *Node
 //
 // TF_AddGradients returns total derivatives, so the op is first rebuilt alone, on placeholders.
 func Derive(n *Node, dys []Value, wanted []bool, emit Emit) ([]Value, error) {
-	c := NewChecker()
-	defer c.Close()
+	var c Checker
+	defer c.Reset()
 	var alone Graph
 	actual := map[string]Value{} // by name in the scratch graph
 	standIn := func(v Value) (Value, error) {

@@ -7,21 +7,43 @@ import (
 )
 
 // Checker mirrors nodes into a scratch TF_Graph, so that TensorFlow validates them and infers their shapes.
+// The zero value is ready once libtensorflow is loaded. The caller resets it when done.
 type Checker struct {
 	scratch *tf.Graph
 	ops     map[*Node]tf.Operation
 }
 
-// NewChecker returns an empty checker, which the caller closes. libtensorflow must be loaded.
-func NewChecker() *Checker {
-	return &Checker{scratch: tf.NewGraph(), ops: map[*Node]tf.Operation{}}
+// Reset frees the scratch graph, and leaves the checker as new.
+func (c *Checker) Reset() {
+	if c.scratch != nil {
+		c.scratch.Close()
+	}
+	*c = Checker{}
 }
 
-// Close frees the scratch graph.
-func (c *Checker) Close() { c.scratch.Close() }
-
-// Check validates n, whose inputs were checked before, and fills in its output shapes.
+// Check validates n and fills in its output shapes.
 func (c *Checker) Check(n *Node) error {
+	if err := c.mirror(n); err != nil {
+		return err
+	}
+	for i := range n.Outputs {
+		c.readShape(n.Out(i))
+	}
+	return nil
+}
+
+// mirror adds n to the scratch graph, after any of its inputs that is not there yet.
+func (c *Checker) mirror(n *Node) error {
+	if c.scratch == nil {
+		c.scratch, c.ops = tf.NewGraph(), map[*Node]tf.Operation{}
+	}
+	for _, in := range n.Inputs {
+		if _, mirrored := c.ops[in.Node]; !mirrored {
+			if err := c.mirror(in.Node); err != nil {
+				return err
+			}
+		}
+	}
 	def, err := OpDef(n.Op)
 	if err != nil {
 		return err
@@ -45,9 +67,6 @@ func (c *Checker) Check(n *Node) error {
 		return err
 	}
 	c.ops[n] = op
-	for i := range n.Outputs {
-		c.readShape(n.Out(i))
-	}
 	return nil
 }
 

@@ -7,10 +7,6 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
-// Build runs a graphbuild.Model once for each mode and audits the result.
-// Package graphbuild sets it, which keeps everything here out of the public API.
-var Build func(model any, setting Setting) (*Model, error)
-
 // Setting is what a model is built for.
 type Setting struct {
 	// Fields is empty when the data is not known in advance.

@@ -26,7 +26,7 @@ func smallResNet(t *testing.T) *program.Model {
 }
 
 func build(t *testing.T, definition gb.Definition, options map[string]string) *program.Model {
-	model, err := program.Build(definition.Build, program.Setting{
+	model, err := definition.Build.Compile(program.Setting{
 		Classes: classes, TotalSteps: 400, Options: options,
 		Fields: []program.Field{
 			{Name: "image", DType: data.Uint8, Shape: []int{side, side, 1}, Mean: []float32{128}, Std: []float32{74}},

@@ -139,7 +139,7 @@ func spread(weights map[string]data.Tensor, random *rand.Rand) {
 func Build(t testing.TB, model gb.Model, setting program.Setting) (*program.Model, error) {
 	t.Helper()
 	tftest.Load(t)
-	return program.Build(model, setting)
+	return model.Compile(setting)
 }
 
 // Load builds a model, and gives it its first weights in a session with stock kernels.

@@ -115,8 +115,8 @@ func (g *Graph) Op(op string, attrs ir.Attrs, inputs ...ir.Value) ir.Value {
 
 // InferShapes fills in the static shapes of all nodes.
 func (g *Graph) InferShapes() {
-	checker := ir.NewChecker()
-	defer checker.Close()
+	var checker ir.Checker
+	defer checker.Reset()
 	for _, n := range g.Nodes {
 		require.NoError(g.T, checker.Check(n))
 	}
