@@ -109,6 +109,9 @@ func reportDataSet(cmd *cobra.Command, set *data.Set) error {
 
 // readEveryLabel goes through a source as training does, so any example that would stop a run fails here.
 func readEveryLabel(ctx context.Context, source data.Source, progress func(string, int64, int64)) ([]float32, error) {
+	if source == nil {
+		return nil, nil
+	}
 	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 64})
 	if err != nil {
 		return nil, err
@@ -124,27 +127,33 @@ func readEveryLabel(ctx context.Context, source data.Source, progress func(strin
 	return labels, nil
 }
 
-func printLabelTable(out io.Writer, classes []string, train, eval []float32) error {
+// printLabelTable leaves out the column of a test set that does not exist.
+func printLabelTable(out io.Writer, classes []string, train, test []float32) error {
+	rows := []string{"target", "least", "median", "greatest"}
+	if len(classes) > 0 {
+		rows = []string{"index\tclass"}
+		for i, class := range classes {
+			rows = append(rows, fmt.Sprintf("%d\t%s", i, words.Printable(class)))
+		}
+	}
+	for set, labels := range [][]float32{train, test} {
+		if len(labels) == 0 {
+			continue
+		}
+		rows[0] += []string{"\ttraining", "\ttest"}[set]
+		slices.Sort(labels)
+		for i := range rows[1:] {
+			if len(classes) == 0 {
+				rows[i+1] += fmt.Sprintf("\t%v", labels[i*(len(labels)-1)/2])
+				continue
+			}
+			from, _ := slices.BinarySearch(labels, float32(i))
+			to, _ := slices.BinarySearch(labels, float32(i+1))
+			rows[i+1] += fmt.Sprintf("\t%d", to-from)
+		}
+	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if len(classes) == 0 {
-		slices.Sort(train)
-		slices.Sort(eval)
-		fmt.Fprintln(w, "target\ttraining\ttest")
-		for i, name := range []string{"least", "median", "greatest"} {
-			fmt.Fprintf(w, "%s\t%v\t%v\n", name, train[i*(len(train)-1)/2], eval[i*(len(eval)-1)/2])
-		}
-		return w.Flush()
-	}
-	counts := make([][2]int, len(classes))
-	for split, labels := range [][]float32{train, eval} {
-		for _, label := range labels {
-			counts[int(label)][split]++
-		}
-	}
-	fmt.Fprintln(w, "index\tclass\ttraining\ttest")
-	for i, class := range classes {
-		fmt.Fprintf(w, "%d\t%s\t%d\t%d\n", i, words.Printable(class), counts[i][0], counts[i][1])
-	}
+	fmt.Fprintln(w, strings.Join(rows, "\n"))
 	return w.Flush()
 }
 

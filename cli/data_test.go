@@ -27,7 +27,7 @@ func TestDataReportsAndDrawsAContactSheet(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sheet.png")
 	out, err := runDataCommand(t, "--contact-sheet", path, "--image-size", "14x28")
 	require.NoError(t, err)
-	assert.Contains(t, out, "6,000 training and 1,000 test examples (the test split), 14×28×1 images, 10 classes")
+	assert.Contains(t, out, "6,000 training and 1,000 test examples, 14×28×1 images, 10 classes")
 	assert.Regexp(t, `9 +Ankle boot +602 +95\n`, out)
 	assert.Contains(t, out, "checked all 7000 examples")
 
@@ -53,7 +53,7 @@ func TestDataKeepsClassNamesFromActingOnTheTerminal(t *testing.T) {
 }
 
 func TestDataRefusesWrongUsage(t *testing.T) {
-	for _, args := range [][]string{{"a", "b"}, {"--eval-split", "1"}, {"--task", "guess"}, {"--channels", "2"}, {"--contact-sheet", "data.csv"}} {
+	for _, args := range [][]string{{"a", "b"}, {"--eval-split", "1"}, {"--eval-split", "-1"}, {"--task", "guess"}, {"--channels", "2"}, {"--contact-sheet", "data.csv"}} {
 		_, err := runDataCommand(t, args...)
 		assert.ErrorAs(t, err, new(usageError), "%v", args)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (f *dataFlags) register(flags *pflag.FlagSet) {
 func (f *dataFlags) registerTraining(flags *pflag.FlagSet) {
 	o := &f.options
 	flags.StringVar(&o.EvalData, "eval-data", "", "`path` of the test examples (default: the data's own split)")
-	flags.Float64Var(&o.EvalSplit, "eval-split", 0, "`share` to hold out when there is no test set (default 0.1)")
+	flags.Var(evalSplitFlag{o}, "eval-split", "`share` to hold out as the test set if the data has none; 0 trains on everything (default 0.1)")
 	flags.StringVar(&o.Task, "task", "", "classification or regression (default: guessed from the labels)")
 	flags.StringSliceVar(&o.Classes, "class-names", nil, "`names` for the labels 0, 1, 2 and so on")
 	flags.Var(imageSizeFlag{o}, "image-size", "resize images to N, or HEIGHTxWIDTH")
@@ -84,6 +85,27 @@ func slowWorkReporter(w io.Writer) func(what string, done, total int64) {
 			fmt.Fprintf(w, "%s: %d MB\n", what, done/1e6)
 		}
 	}
+}
+
+// evalSplitFlag turns 0 into the negative share by which data.Options says none.
+type evalSplitFlag struct{ options *data.Options }
+
+func (evalSplitFlag) Type() string { return "float64" }
+
+func (f evalSplitFlag) String() string {
+	if f.options == nil || f.options.EvalSplit == 0 {
+		return ""
+	}
+	return fmt.Sprint(max(f.options.EvalSplit, 0))
+}
+
+func (f evalSplitFlag) Set(text string) error {
+	share, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(share >= 0 && share < 1) {
+		return errors.New("give a share that is at least 0 and below 1, such as 0.2")
+	}
+	f.options.EvalSplit = cmp.Or(share, -1)
+	return nil
 }
 
 type imageSizeFlag struct{ options *data.Options }

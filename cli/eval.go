@@ -106,6 +106,9 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 	if err := stored.Origin.DecodeOptions(&options); err != nil {
 		return nil, fmt.Errorf("%s: %w; name the examples with --data", run.Path, err)
 	}
+	if options.EvalSplit < 0 && stored.EvalExamples == 0 {
+		return nil, fmt.Errorf("%s was trained on every example (--eval-split 0), so it has no test set; name one with --data", run.Path)
+	}
 	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
 	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad
@@ -115,6 +118,10 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data, or repeat the training command with its new path: %w", err)
 	} else if err != nil {
 		return nil, err
+	}
+	if set.Eval == nil {
+		_ = set.Close()
+		return nil, fmt.Errorf("the test set of %s is no longer with its data; name the examples with --data", run.Path)
 	}
 	printDataNotes(cmd, set.Notes)
 	fingerprint, err := data.Fingerprint(set.Eval)

@@ -247,6 +247,22 @@ func TestATestSetWithoutLabelsIsNotUsed(t *testing.T) {
 	}
 }
 
+func TestANegativeEvalSplitHoldsOutNothing(t *testing.T) {
+	rows := "x,kind,label\n" + lines(40, func(i int) string { return fmt.Sprintf("%d,k%d,c%d", i, i%3, i%2) })
+	path := writeFile(t, "t.csv", rows)
+	assert.Equal(t, 4, open(t, path, Options{}).Eval.Len())
+
+	set := open(t, path, Options{EvalSplit: -1})
+	assert.Equal(t, Source(nil), set.Eval)
+	assert.Equal(t, 40, set.Train.Len())
+	assert.InDelta(t, 19.5, set.Train.Schema().Fields[0].Mean[0], 0)
+
+	set = open(t, files{"train.csv": rows, "val.csv": rows}.write(t), Options{EvalSplit: -1})
+	assert.Equal(t, 40, set.Eval.Len())
+	assert.Equal(t, 1, strings.Count(notes(set), "validation"))
+	assert.Contains(t, notes(set), "the validation split serves as the test set")
+}
+
 func TestHoldOutIsSeededAndStratified(t *testing.T) {
 	// Sorted by class: 100 of a, 50 of b and one c.
 	path := writeFile(t, "sorted.csv", "x,label\n"+lines(151, func(i int) string { return fmt.Sprintf("%d,%c", i, "aabc"[i/50]) }))

@@ -349,7 +349,7 @@ func (e *examples) holdOut(share float64, seed uint64) (*examples, error) {
 		}
 	}
 	if e.entries = kept; eval.Len() == 0 {
-		return nil, fmt.Errorf("too few examples (%d) to hold out a test set: add more, or give --eval-data", n)
+		return nil, fmt.Errorf("too few examples (%d) to hold out a test set: add more, or give --eval-data or --eval-split 0", n)
 	}
 	return eval, nil
 }

@@ -34,7 +34,8 @@ func (s *Set) Close() error {
 // pattern such as "shards/train-*", one of the names "fashion-mnist", "mnist" and "cifar10", or "" for the
 // embedded sample of Fashion-MNIST.
 //
-// Eval is the data's validation split, or else its test split, or else a share held out from Train.
+// Eval, the test set, is the data's validation split, or else its test split, or else a share held out from
+// Train. It is nil if the data has neither split and Options.EvalSplit is negative.
 // Errors name options as the command line does: --eval-split is Options.EvalSplit.
 func Open(ctx context.Context, source string, options Options) (*Set, error) {
 	return openWith(ctx, options, func(o *opener) (*Set, error) {
@@ -157,7 +158,9 @@ func (o *opener) readEval(found *collection) (pieces []*piece, origin string, er
 	}
 	pieces, used, err := o.readFirstLabelled(found, validationSplit, testSplit)
 	if used == validationSplit && found.splits[testSplit] != nil {
-		o.notef("evaluating on the validation split; the test split is left for `train eval --data`")
+		o.notef("the validation split serves as the test set; the files' own test split is left for `train eval --data`")
+	} else if used == validationSplit {
+		o.notef("the validation split serves as the test set")
 	}
 	return pieces, "the " + used.String(), err
 }
@@ -215,14 +218,8 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 		return nil, err
 	}
 	var eval *examples
-	if evalPieces == nil {
-		share := cmp.Or(o.EvalSplit, defaultEvalSplit)
-		if eval, err = train.holdOut(share, o.Seed); err != nil {
-			return nil, fmt.Errorf("%s: %w", found.name, err)
-		}
-		origin = "held out"
-		o.notef("no test set: held out %.4g%%, stratified, with seed %d (--eval-split, --eval-data)", 100*share, o.Seed)
-	} else {
+	switch {
+	case evalPieces != nil:
 		name := found.name + ", " + origin
 		if eval, err = o.prepare(name, evalPieces, train.schema); err != nil {
 			return nil, err
@@ -230,9 +227,17 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 		if err := o.label(name, eval, train.classCounts()); err != nil {
 			return nil, err
 		}
-		if o.EvalSplit != 0 {
+		if o.EvalSplit > 0 {
 			o.notef("there is a test set, so --eval-split is not used")
 		}
+	case o.EvalSplit < 0:
+		eval = &examples{}
+	default:
+		share := cmp.Or(o.EvalSplit, defaultEvalSplit)
+		if eval, err = train.holdOut(share, o.Seed); err != nil {
+			return nil, fmt.Errorf("%s: %w", found.name, err)
+		}
+		o.notef("held out %.4g%% as the test set, stratified, with seed %d (--eval-split, --eval-data)", 100*share, o.Seed)
 	}
 	if o.Like == nil {
 		if err := o.fit(train, eval); err != nil {
@@ -240,9 +245,16 @@ func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, o
 		}
 	}
 	o.noteUnseen(eval)
-	what := fmt.Sprintf("examples (%s), %s", origin, describeSchema(train.schema))
-	if found.sample && o.EvalData == "" && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
+	what := "examples, " + describeSchema(train.schema)
+	if o.EvalData != "" {
+		what = fmt.Sprintf("examples (%s), %s", origin, describeSchema(train.schema))
+	} else if found.sample && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
 		what = "images"
+	}
+	if eval.Len() == 0 {
+		o.headline("%s: %s training %s", found.title(), words.Thousands(train.Len()), what)
+		o.notef("no test set: every example is trained on (--eval-split, --eval-data)")
+		return &Set{Train: train}, nil
 	}
 	o.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(eval.Len()), what)
 	return &Set{Train: train, Eval: eval}, nil

@@ -20,7 +20,7 @@ const (
 type Options struct {
 	// EvalData is a source of test examples, to use instead of the data's own.
 	EvalData string `json:"eval_data,omitempty"`
-	// EvalSplit is the share held out for testing when there is no test set. 0 means 0.1.
+	// EvalSplit is the share held out for testing when there is no test set. 0 means 0.1, and a negative number none.
 	EvalSplit float64 `json:"eval_split,omitempty"`
 	// Seed picks the examples that are held out.
 	Seed uint64 `json:"seed,omitempty"`
@@ -64,8 +64,8 @@ type Options struct {
 // Check reports a value that is wrong whatever the files hold.
 func (o Options) Check() error {
 	switch {
-	case math.IsNaN(o.EvalSplit) || o.EvalSplit < 0 || o.EvalSplit >= 1:
-		return fmt.Errorf("--eval-split is %v; it must be above 0 and below 1", o.EvalSplit)
+	case math.IsNaN(o.EvalSplit) || math.IsInf(o.EvalSplit, 0) || o.EvalSplit >= 1:
+		return fmt.Errorf("--eval-split is %v; it must be at least 0 and below 1", o.EvalSplit)
 	case o.Task != "" && o.Task != taskClassification && o.Task != taskRegression:
 		return fmt.Errorf("--task is %q; it must be classification or regression", o.Task)
 	case o.Task == taskRegression && len(o.Classes) > 0:
