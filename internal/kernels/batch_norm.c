@@ -3,6 +3,22 @@
 #include <math.h>
 
 #include "channels.h"
+#include "op.h"
+
+// Batch norm computes activate((x - mean) * scale / sqrt(variance + epsilon) + offset + residual).
+typedef struct {
+  i64 rows, channels;
+  const float *x, *scale, *offset, *mean, *variance;
+  float epsilon, slope;
+} norm;
+
+// The gradient that arrives is dy plus more_dy, unless that is NULL. y is the forward result, or NULL if it can
+// be recomputed, which it can without a residual. dsum receives the gradient before the activation, which is the
+// residual's. dsum may lie over dy, and dx over x or dsum.
+typedef struct {
+  const float *dy, *more_dy, *y;
+  float *dsum, *dx, *dscale, *doffset;
+} norm_gradients;
 
 typedef struct {
   i64 rows, channels;
@@ -32,7 +48,8 @@ static SIMD void moments_task(const void *job, i64 part, float *scratch) {
   for_strips(m.rows, m.channels, part, moments_strip, &m);
 }
 
-bool gt_moments(i64 rows, i64 channels, const float *x, float *mean, float *variance) {
+// moments finds each channel's mean and biased variance.
+static bool moments(i64 rows, i64 channels, const float *x, float *mean, float *variance) {
   const i64 parts = row_parts(rows, channels), width = padded(channels);
   moments_job m = {rows, channels, x, gt_pool_shared(GT_SHARED_KERNEL, parts * 2 * width)};
   if (!m.sums || !gt_pool_run(moments_task, &m, parts, 0)) return false;
@@ -52,8 +69,8 @@ bool gt_moments(i64 rows, i64 channels, const float *x, float *mean, float *vari
 }
 
 typedef struct {
-  gt_norm n;
-  gt_norm_gradients g;
+  norm n;
+  norm_gradients g;
   const float *residual;
   float *y;
   float *factor;                  // scale over the standard deviation
@@ -61,7 +78,7 @@ typedef struct {
   float *sums;                    // two rows for each part
 } norm_job;
 
-static double inverse_deviation(const gt_norm *n, i64 c) { return 1 / sqrt((double)n->variance[c] + n->epsilon); }
+static double inverse_deviation(const norm *n, i64 c) { return 1 / sqrt((double)n->variance[c] + n->epsilon); }
 
 static bool prepare(norm_job *j, i64 parts) {
   const i64 width = padded(j->n.channels);
@@ -93,7 +110,8 @@ static SIMD void forward_task(const void *job, i64 part, float *scratch) {
   for_strips(j.n.rows, j.n.channels, part, forward_strip, &j);
 }
 
-bool gt_batch_norm(const gt_norm *n, const float *residual, float *y) {
+// forward may write y over x or residual. residual may be NULL.
+static bool forward(const norm *n, const float *residual, float *y) {
   norm_job j = {.n = *n, .residual = residual, .y = y};
   return prepare(&j, 0) && gt_pool_run(forward_task, &j, row_parts(n->rows, n->channels), 0);
 }
@@ -137,7 +155,7 @@ static SIMD void backward_task(const void *job, i64 part, float *scratch) {
   for_strips(j.n.rows, j.n.channels, part, backward_strip, &j);
 }
 
-bool gt_batch_norm_gradient(const gt_norm *n, const gt_norm_gradients *g) {
+static bool backward(const norm *n, const norm_gradients *g) {
   const i64 parts = row_parts(n->rows, n->channels), width = padded(n->channels);
   norm_job j = {.n = *n, .g = *g};
   if (!prepare(&j, parts) || !gt_pool_run(sums_task, &j, parts, 0)) return false;
@@ -153,4 +171,88 @@ bool gt_batch_norm_gradient(const gt_norm *n, const gt_norm_gradients *g) {
     j.slope_with_x[c] = (float)(with_x * inverse * inverse / n->rows);
   }
   return gt_pool_run(backward_task, &j, parts, 0);
+}
+
+// The ops. Their outputs are numbered as those of FusedBatchNormV3 and its gradient.
+#define INPUTS "x: float", "scale: float", "offset: float"
+#define MOMENTS "mean: float", "variance: float"
+#define GRADIENTS "dx: float", "dscale: float", "doffset: float"
+#define ATTRS "epsilon: float", "slope: float"
+
+static float *channel_input(gt_call *c, int index, const char *name, gt_tensor x) {
+  return gt_input_shaped(c, index, name, vector_of(last_dim(x))).data;
+}
+
+static gt_tensor channel_output(gt_call *c, int index, gt_tensor x) {
+  return gt_output(c, index, vector_of(last_dim(x)), NO_TENSOR);
+}
+
+// norm_of reads the inputs that all four ops start with.
+static norm norm_of(gt_call *c, gt_tensor x) {
+  norm n = {x.count / max64(1, last_dim(x)), last_dim(x), x.data};
+  n.epsilon = gt_float(c, "epsilon");
+  n.slope = gt_float(c, "slope");
+  n.scale = channel_input(c, 1, "the scale", x);
+  n.offset = channel_input(c, 2, "the offset", x);
+  return n;
+}
+
+OP(BatchNorm, .inputs = {INPUTS, "residual: residuals * float"},
+   .outputs = {"y: float", "mean: float", "unbiased_variance: float", "saved_mean: float", "variance: float"},
+   .attrs = {ATTRS, "residuals: int >= 0"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  norm n = norm_of(c, x);
+  gt_tensor residual = gt_last_input(c, 3, "residual", x.shape), y = gt_output(c, 0, x.shape, NO_TENSOR);
+  float *mean = channel_output(c, 1, x).data, *unbiased = channel_output(c, 2, x).data;
+  float *saved_mean = channel_output(c, 3, x).data, *variance = channel_output(c, 4, x).data;
+  if (c->failed || (x.count > 0 && !gt_computed(c, moments(n.rows, n.channels, n.x, mean, variance)))) return;
+  for (i64 i = 0; i < n.channels; i++) {
+    if (n.rows == 0) mean[i] = variance[i] = __builtin_nanf("");
+    saved_mean[i] = mean[i];
+    unbiased[i] = variance[i] * (float)((double)n.rows / max64(1, n.rows - 1));
+  }
+  n.mean = mean;
+  n.variance = variance;
+  if (x.count > 0) gt_computed(c, forward(&n, residual.data, y.data));
+}
+
+OP(BatchNormInference, .inputs = {INPUTS, MOMENTS, "residual: residuals * float"}, .outputs = {"y: float"},
+   .attrs = {ATTRS, "residuals: int >= 0"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  norm n = norm_of(c, x);
+  n.mean = channel_input(c, 3, "the mean", x);
+  n.variance = channel_input(c, 4, "the variance", x);
+  gt_tensor residual = gt_last_input(c, 5, "residual", x.shape), y = gt_output(c, 0, x.shape, x);
+  if (y.count > 0) gt_computed(c, forward(&n, residual.data, y.data));
+}
+
+// gradients takes the arriving gradient, in one or two terms, from input first_dy on.
+static void gradients(gt_call *c, bool has_residual) {
+  const int first_dy = has_residual ? 6 : 5;
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  norm n = norm_of(c, x);
+  n.mean = channel_input(c, 3, "the mean", x);
+  n.variance = channel_input(c, 4, "the variance", x);
+  gt_tensor y = has_residual ? gt_input_shaped(c, 5, "the output", x.shape) : NO_TENSOR;
+  gt_tensor dy = gt_input_shaped(c, first_dy, "the gradient", x.shape);
+  gt_tensor more_dy = gt_last_input(c, first_dy + 1, "further gradient", x.shape);
+  gt_tensor dx = gt_output(c, 0, x.shape, has_residual ? x : dy), dsum = has_residual ? gt_output(c, 3, x.shape, dy) : dx;
+  gt_tensor dscale = channel_output(c, 1, x), doffset = channel_output(c, 2, x);
+  if (c->failed || x.count == 0) {
+    clear(dscale);
+    clear(doffset);
+    return;
+  }
+  norm_gradients g = {dy.data, more_dy.data, y.data, dsum.data, dx.data, dscale.data, doffset.data};
+  gt_computed(c, backward(&n, &g));
+}
+
+OP(BatchNormGrad, .inputs = {INPUTS, MOMENTS, "dy: terms * float"}, .outputs = {GRADIENTS},
+   .attrs = {ATTRS, "terms: int >= 1"}) {
+  gradients(c, false);
+}
+
+OP(ResidualNormGrad, .inputs = {INPUTS, MOMENTS, "y: float", "dy: terms * float"},
+   .outputs = {GRADIENTS, "dresidual: float"}, .attrs = {ATTRS, "terms: int >= 1"}) {
+  gradients(c, true);
 }

@@ -1,5 +1,6 @@
-// The choice between the two methods of convolution. It depends on shapes alone, never on a timing,
+// Convolution and its gradients. The choice between the two methods depends on shapes alone, never on a timing,
 // so that a run can be repeated bit for bit.
+#include "window.h"
 #include "winograd.h"
 
 // Rough costs in cycles, for one vector of channels. A multiply-add of a whole panel takes one.
@@ -19,10 +20,65 @@ static bool winograd_is_cheaper(const gt_window *s, bool backward) {
   return winograd < patches;
 }
 
-bool gt_conv(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue) {
+static bool forward(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue) {
   return (winograd_is_cheaper(s, false) ? gt_winograd : gt_patches)(s, x, w, y, epilogue);
 }
 
-bool gt_conv_gradient(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw) {
+static bool backward(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw) {
   return (winograd_is_cheaper(s, true) ? gt_winograd_gradient : gt_patches_gradient)(s, x, w, dy, dx, dw);
+}
+
+static gt_window conv_window(gt_call *c, gt_shape x, gt_shape filter) {
+  gt_require(c, filter.dims[2] == x.dims[3], "the filter is for %lld channels, but the input has %lld",
+             (long long)filter.dims[2], (long long)x.dims[3]);
+  gt_require(c, filter.dims[0] > 0 && filter.dims[1] > 0 && filter.dims[2] > 0 && filter.dims[3] > 0, "the filter is empty");
+  return window_over(c, x, filter.dims[0], filter.dims[1], filter.dims[3]);
+}
+
+OP(Conv, .inputs = {"x: float", "filter: float", "bias: biases * float"}, .outputs = {"y: float"},
+   .attrs = {SLIDING, "biases: int >= 0", "slope: float"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4), w = gt_input(c, 1, "the filter", 4);
+  gt_window s = conv_window(c, x.shape, w.shape);
+  gt_tensor bias = gt_last_input(c, 2, "bias", vector_of(s.out_channels)), y = gt_output(c, 0, out_shape(&s), NO_TENSOR);
+  if (y.count == 0 || !gt_require(c, x.count > 0, "the input has no pixels")) return;
+  gt_computed(c, forward(&s, x.data, w.data, y.data, (gt_epilogue){bias.data, gt_float(c, "slope")}));
+}
+
+// sizes stands for a tensor of which an input gives only the shape.
+static gt_tensor sizes(gt_call *c, int index, const char *name) {
+  const int32_t *dims = gt_input_shaped(c, index, name, vector_of(4)).data;
+  gt_tensor t = {{4}, .input = -1};
+  for (int i = 0; i < 4 && !c->failed; i++) gt_require(c, (t.shape.dims[i] = dims[i]) >= 0, "%s must not be negative", name);
+  return t;
+}
+
+static void conv_gradients(gt_call *c, gt_tensor x, gt_tensor w, bool of_input, bool of_filter) {
+  gt_window s = conv_window(c, x.shape, w.shape);
+  gt_tensor dy = gt_input_shaped(c, 2, "the gradient", out_shape(&s));
+  gt_tensor dx = of_input ? gt_output(c, 0, x.shape, NO_TENSOR) : NO_TENSOR;
+  gt_tensor dw = of_filter ? gt_output(c, of_input, w.shape, NO_TENSOR) : NO_TENSOR;
+  if (c->failed) return;
+  if (dy.count == 0 || s.height == 0 || s.width == 0) {
+    clear(dx);
+    clear(dw);
+    return;
+  }
+  gt_computed(c, backward(&s, x.data, w.data, dy.data, dx.data, dw.data));
+}
+
+OP(ConvGrad, .inputs = {"x: float", "filter: float", "dy: float"}, .outputs = {"dx: float", "dfilter: float"},
+   .attrs = {SLIDING}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  conv_gradients(c, x, gt_input(c, 1, "the filter", 4), true, true);
+}
+
+OP(ConvInputGrad, .inputs = {"x_sizes: int32", "filter: float", "dy: float"}, .outputs = {"dx: float"}, .attrs = {SLIDING}) {
+  gt_tensor x = sizes(c, 0, "the input's sizes");
+  conv_gradients(c, x, gt_input(c, 1, "the filter", 4), true, false);
+}
+
+OP(ConvFilterGrad, .inputs = {"x: float", "filter_sizes: int32", "dy: float"}, .outputs = {"dfilter: float"},
+   .attrs = {SLIDING}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  conv_gradients(c, x, sizes(c, 1, "the filter's sizes"), false, true);
 }

@@ -1,5 +1,6 @@
 // The matrix product. A task owns a block of the result and sums its depth in order,
 // so how the result is cut into blocks does not change it.
+#include "op.h"
 #include "panel.h"
 
 enum {
@@ -202,4 +203,26 @@ bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_matrix b, float
   p.packed = gt_pool_shared(GT_SHARED_MATMUL, depth * panels * PANEL);
   return p.packed && gt_pool_run(pack_task, &p, ceil_div(depth, p.slice) * ceil_div(columns, PACK_COLUMNS), 0) &&
          run_blocks(&p, block_task, 1);
+}
+
+static gt_matrix matrix_of(gt_tensor t, bool transposed) {
+  return transposed ? (gt_matrix){t.data, 1, t.shape.dims[1]} : (gt_matrix){t.data, t.shape.dims[1], 1};
+}
+
+OP(MatMul, .inputs = {"a: float", "b: float", "bias: biases * float"}, .outputs = {"y: float"},
+   .attrs = {"transpose_a: bool", "transpose_b: bool", "biases: int >= 0", "slope: float"}) {
+  const bool ta = gt_bool(c, "transpose_a"), tb = gt_bool(c, "transpose_b");
+  gt_tensor a = gt_input(c, 0, "the left matrix", 2), b = gt_input(c, 1, "the right matrix", 2);
+  const i64 rows = a.shape.dims[ta], depth = a.shape.dims[!ta], columns = b.shape.dims[!tb];
+  gt_require(c, b.shape.dims[tb] == depth, "a matrix of %lld columns cannot multiply one of %lld rows", (long long)depth,
+             (long long)b.shape.dims[tb]);
+  gt_epilogue epilogue = {gt_last_input(c, 2, "bias", vector_of(columns)).data, gt_float(c, "slope")};
+  gt_tensor y = gt_output(c, 0, (gt_shape){2, {rows, columns}}, NO_TENSOR);
+  if (y.count == 0) return;
+  if (depth == 0) {
+    clear(y);
+    gt_finish_rows(y.data, columns, rows, columns, epilogue, 0);
+    return;
+  }
+  gt_computed(c, gt_matmul(rows, columns, depth, matrix_of(a, ta), matrix_of(b, tb), y.data, false, epilogue));
 }

@@ -1,5 +1,5 @@
 // Max pooling. NaN counts as the largest value, and the first of equal values takes the gradient.
-#include "compute.h"
+#include "window.h"
 
 typedef struct {
   gt_window s;
@@ -51,7 +51,7 @@ static SIMD void forward_task(const void *job, i64 part, float *scratch) {
   }
 }
 
-bool gt_max_pool(const gt_window *s, const float *x, float *y) {
+static bool forward(const gt_window *s, const float *x, float *y) {
   i64 parts = part_count(s->batch * s->out_height, ceil_div(TASK_FLOATS, s->width * s->channels), MAX_PARTS);
   return gt_pool_run(forward_task, &(pool_job){*s, x, .out = y, .parts = parts}, parts, 0);
 }
@@ -68,7 +68,8 @@ INLINE void route(const float *x, float *dx, vec y, vec dy, i64 rows, i64 column
   }
 }
 
-bool gt_pool_tiles_image(const gt_window *s) {
+// dx may lie over x if the windows tile the image: each pixel is in exactly one.
+static bool tiles_image(const gt_window *s) {
   return s->rows == s->stride_y && s->columns == s->stride_x && s->out_height * s->rows - s->pad_top >= s->height &&
          s->out_width * s->columns - s->pad_left >= s->width;
 }
@@ -76,7 +77,7 @@ bool gt_pool_tiles_image(const gt_window *s) {
 static SIMD void backward_task(const void *job, i64 part, float *scratch) {
   const pool_job j = *(const pool_job *)job;
   const i64 channels = j.s.channels, line = j.s.width * channels;
-  const bool add = !gt_pool_tiles_image(&j.s);
+  const bool add = !tiles_image(&j.s);
   for (i64 image = share(j.s.batch, j.parts, part), end = share(j.s.batch, j.parts, part + 1); image < end; image++) {
     if (add) memset(j.out + image * j.s.height * line, 0, j.s.height * line * sizeof(float));
     i64 at = image * j.s.out_height * j.s.out_width * channels;
@@ -100,7 +101,31 @@ static SIMD void backward_task(const void *job, i64 part, float *scratch) {
   }
 }
 
-bool gt_max_pool_gradient(const gt_window *s, const float *x, const float *y, const float *dy, float *dx) {
+static bool backward(const gt_window *s, const float *x, const float *y, const float *dy, float *dx) {
   i64 parts = part_count(s->batch, ceil_div(TASK_FLOATS, s->height * s->width * s->channels), MAX_PARTS);
   return gt_pool_run(backward_task, &(pool_job){*s, x, y, dy, dx, parts}, parts, 0);
+}
+
+static gt_window pool_window(gt_call *c, gt_tensor x) {
+  const i64 *window = gt_ints(c, "window", 2, 1), *padding = gt_ints(c, "padding", 4, 0);
+  for (int i = 0; i < 4; i++) gt_require(c, padding[i] < window[i / 2], "the padding must be smaller than the window");
+  gt_window s = window_over(c, x.shape, window[0], window[1], x.shape.dims[3]);
+  gt_require(c, s.height > 0 && s.width > 0, "the input has no pixels");
+  return s;
+}
+
+OP(MaxPool, .inputs = {"x: float"}, .outputs = {"y: float"}, .attrs = {SLIDING, "window: list(int)"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  gt_window s = pool_window(c, x);
+  gt_tensor y = gt_output(c, 0, out_shape(&s), NO_TENSOR);
+  if (y.count > 0) gt_computed(c, forward(&s, x.data, y.data));
+}
+
+OP(MaxPoolGrad, .inputs = {"x: float", "y: float", "dy: float"}, .outputs = {"dx: float"},
+   .attrs = {SLIDING, "window: list(int)"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  gt_window s = pool_window(c, x);
+  gt_tensor y = gt_input_shaped(c, 1, "the output", out_shape(&s)), dy = gt_input_shaped(c, 2, "the gradient", y.shape);
+  gt_tensor dx = gt_output(c, 0, x.shape, !c->failed && tiles_image(&s) ? x : NO_TENSOR);
+  if (dx.count > 0) gt_computed(c, backward(&s, x.data, y.data, dy.data, dx.data));
 }

@@ -26,43 +26,59 @@ typedef struct {
 
 extern gt_api gt_tf;
 
-// The attributes of every op. One that an op does not declare stays zero.
+enum { MAX_RANK = 8, ANY_RANK = -1, MAX_ATTRS = 8 };
+
+// An attribute's value in one node. A list of them ends with one that has no declaration.
 typedef struct {
-  i64 window[2], strides[2];  // rows, then columns
-  i64 padding[4];             // top, bottom, left, right
-  i64 begin[3], size[3];      // rows, columns, channels
-  float slope, epsilon;
-  bool same, transpose_a, transpose_b, nesterov;
-} gt_attrs;
+  const char *declaration;
+  float number;
+  unsigned char flag;
+  int32_t length;
+  i64 list[MAX_RANK];
+} gt_attr;
 
 // A call is one run of a kernel. After its first failure, the functions below do nothing and return empty tensors.
 typedef struct {
   TF_OpKernelContext *context;
   TF_Status *status;
-  const gt_attrs *attrs;
+  const gt_attr *attrs;
   int inputs;
   bool failed;
 } gt_call;
 
 // An op's inputs, outputs and attributes are in TensorFlow's syntax, and each list ends with NULL.
-typedef struct {
+typedef struct gt_op {
   const char *name;
+  void *(*create)(TF_OpKernelConstruction *);
   void (*compute)(void *, TF_OpKernelContext *);
-  const char *inputs[12], *outputs[6], *attrs[7];
+  const char *inputs[16], *outputs[8], *attrs[MAX_ATTRS];
+  const struct gt_op *next;
 } gt_op;
 
-// Each of these lists ends with an op that has no name.
-extern const gt_op gt_window_ops[], gt_dense_ops[], gt_norm_ops[], gt_layout_ops[], gt_update_ops[], gt_summary_ops[];
-
-void gt_run_kernel(void (*kernel)(gt_call *), const gt_attrs *attrs, TF_OpKernelContext *context);
-
-// KERNEL(name) starts the definition of a kernel, which runs holding the pool.
-#define KERNEL(name)                                                                                           \
-  static void name##_body(gt_call *c);                                                                         \
-  static void name(void *attrs, TF_OpKernelContext *context) { gt_run_kernel(name##_body, attrs, context); } \
+// OP(Name, .inputs = {...}, .outputs = {...}, .attrs = {...}) { body } defines and registers the op GraphtrainName.
+// The body gets its call as c, and runs holding the pool.
+#define OP(name, ...)                                                                                                   \
+  static gt_op name##_op;                                                                                               \
+  static void name##_body(gt_call *c);                                                                                  \
+  static void *name##_create(TF_OpKernelConstruction *node) { return gt_read_attrs(&name##_op, node); }                 \
+  static void name##_compute(void *attrs, TF_OpKernelContext *context) { gt_run_kernel(name##_body, attrs, context); }  \
+  __attribute__((constructor)) static void name##_enlist(void) {                                                        \
+    name##_op = (gt_op){"Graphtrain" #name, name##_create, name##_compute, __VA_ARGS__, .next = gt_ops};                \
+    gt_ops = &name##_op;                                                                                                \
+  }                                                                                                                     \
   static void name##_body(gt_call *c)
 
-enum { MAX_RANK = 8, ANY_RANK = -1 };
+extern const gt_op *gt_ops;
+void *gt_read_attrs(const gt_op *op, TF_OpKernelConstruction *node);
+void gt_run_kernel(void (*kernel)(gt_call *), const gt_attr *attrs, TF_OpKernelContext *context);
+
+// gt_float and gt_bool return an attribute of that type.
+float gt_float(gt_call *c, const char *name);
+bool gt_bool(gt_call *c, const char *name);
+
+// gt_ints returns a list(int) of exactly count numbers, which are small enough that no arithmetic on shapes overflows.
+// After a failure they are ones.
+const i64 *gt_ints(gt_call *c, const char *name, int count, i64 least);
 
 typedef struct {
   int rank;
@@ -97,7 +113,7 @@ gt_tensor gt_output(gt_call *c, int index, gt_shape shape, gt_tensor reuse);
 bool gt_require(gt_call *c, bool ok, const char *format, ...) __attribute__((format(printf, 3, 4)));
 bool gt_require_shape(gt_call *c, const char *name, gt_shape got, gt_shape want);
 
-// gt_computed takes the result of a function in compute.h.
+// gt_computed takes the result of some arithmetic, where false means out of memory.
 bool gt_computed(gt_call *c, bool ok);
 
 static inline gt_shape vector_of(i64 length) { return (gt_shape){1, {length}}; }

@@ -32,7 +32,6 @@ F(TF_KernelBuilder *, TF_NewKernelBuilder,
    void (*)(void *)))
 F(void, TF_RegisterKernelBuilder, (const char *, TF_KernelBuilder *, TF_Status *))
 
-F(bool, TF_OpKernelConstruction_HasAttr, (TF_OpKernelConstruction *, const char *, TF_Status *))
 F(void, TF_OpKernelConstruction_GetAttrSize, (TF_OpKernelConstruction *, const char *, int32_t *, int32_t *, TF_Status *))
 F(void, TF_OpKernelConstruction_GetAttrBool, (TF_OpKernelConstruction *, const char *, unsigned char *, TF_Status *))
 F(void, TF_OpKernelConstruction_GetAttrFloat, (TF_OpKernelConstruction *, const char *, float *, TF_Status *))

@@ -17,25 +17,10 @@ func Apply(g *ir.Graph, keep map[string]bool) error {
 	}
 	g.Prune(keep) // a dead reader would stand in the way of a fusion
 	r := newRewriter(g, keep)
-	for _, pass := range []func(*ir.Node){
-		r.activationGradientFromOutput,
-		r.batchNorm,
-		r.activationGradientBeforePooling,
-		r.convGradients,
-		r.conv,
-		r.recomputeNorm,
-		r.matMul,
-		r.activationGradient,
-		r.biasGradient,
-		r.maxPool,
-		r.update,
-		r.normalize,
-		r.crop,
-		r.histogram,
-	} {
+	for _, rule := range rules {
 		for _, n := range g.Nodes {
 			if !r.dropped[n] && onCPU(n) {
-				pass(n)
+				rule(r, n)
 			}
 		}
 	}

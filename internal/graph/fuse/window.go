@@ -117,12 +117,3 @@ func poolAttrs(n *ir.Node) (ir.Attrs, bool) {
 	attrs["window"] = window
 	return attrs, ok
 }
-
-func (r *rewriter) maxPool(n *ir.Node) {
-	if !is(n, "MaxPool") && !is(n, "MaxPoolGrad") {
-		return
-	}
-	if attrs, ok := poolAttrs(n); ok && channels(n.Inputs[0]) >= lanes {
-		r.become(n, "Graphtrain"+n.Op, attrs, n.Inputs...)
-	}
-}

@@ -7,16 +7,6 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
-func (r *rewriter) matMul(n *ir.Node) {
-	// With few columns most of each vector would be padding.
-	if is(n, "MatMul") && channels(n.Out(0)) >= lanes {
-		r.withEpilogue(n, "GraphtrainMatMul", ir.Attrs{
-			"transpose_a": n.Attrs["transpose_a"].GetB(),
-			"transpose_b": n.Attrs["transpose_b"].GetB(),
-		})
-	}
-}
-
 // updateOps gives, for each stock optimizer op, ours and the position of the gradient among its inputs.
 var updateOps = map[string]struct {
 	op       string

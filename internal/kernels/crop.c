@@ -1,10 +1,17 @@
-// Kernels that only move or convert data.
-#include "compute.h"
+// Cutting, padding and subsampling of images.
+#include "op.h"
 
 enum { TASK_FLOATS = 16384, MAX_PARTS = 64 };
 
+// Element (y, x, c) of a cut image is element (y*strides[0], x*strides[1], c) + begin of the whole one, or zero
+// outside it. whole, cut and begin each hold rows, columns and channels.
 typedef struct {
-  gt_crop_shape s;
+  i64 batch;
+  const i64 *whole, *cut, *begin, *strides;
+} crop_shape;
+
+typedef struct {
+  crop_shape s;
   const float *from;
   float *to;
   bool gradient;
@@ -32,37 +39,28 @@ static SIMD void crop_task(const void *job, i64 part, float *scratch) {
   }
 }
 
-bool gt_crop(const gt_crop_shape *s, bool gradient, const float *from, float *to) {
+// crop makes cut images from whole ones. Its gradient puts cut images back into zeros.
+static bool crop(const crop_shape *s, bool gradient, const float *from, float *to) {
   const i64 *written = gradient ? s->whole : s->cut;
   i64 parts = part_count(s->batch, ceil_div(TASK_FLOATS, written[0] * written[1] * written[2]), MAX_PARTS);
   return gt_pool_run(crop_task, &(crop_job){*s, from, to, gradient, parts}, parts, 0);
 }
 
-typedef struct {
-  i64 count, period, parts;  // mean and factor repeat after period values, which is a whole number of vectors
-  const uint8_t *x;
-  float *mean, *factor, *y;
-} normalize_job;
-
-static SIMD void normalize_task(const void *job, i64 part, float *scratch) {
-  const normalize_job j = *(const normalize_job *)job;
-  const i64 periods = ceil_div(j.count, j.period), end = min64(j.count, share(periods, j.parts, part + 1) * j.period);
-  i64 i = share(periods, j.parts, part) * j.period, phase = 0;
-  for (; i + LANES <= end; i += LANES, phase = phase + LANES < j.period ? phase + LANES : 0) {
-    const uint8_t *x = j.x + i;
-    vec values = __builtin_convertvector(((mask){x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]}), vec);
-    store(j.y + i, (values - load(j.mean + phase)) * load(j.factor + phase));
+static void crop_or_gradient(gt_call *c, bool gradient) {
+  const i64 *begin = gt_ints(c, "begin", 3, INT32_MIN), *strides = gt_ints(c, "strides", 2, 1);
+  const i64 *size = gt_ints(c, "size", 3, 1);
+  gt_tensor x = gt_input(c, 0, "the input", 4);
+  gt_tensor y = gt_output(c, 0, (gt_shape){4, {x.shape.dims[0], size[0], size[1], size[2]}}, NO_TENSOR);
+  if (y.count == 0 || x.count == 0) {
+    clear(y);
+    return;
   }
-  for (; i < end; i++, phase++) j.y[i] = (j.x[i] - j.mean[phase]) * j.factor[phase];
+  const i64 *given = x.shape.dims + 1;
+  crop_shape s = {x.shape.dims[0], gradient ? size : given, gradient ? given : size, begin, strides};
+  gt_computed(c, crop(&s, gradient, x.data, y.data));
 }
 
-bool gt_normalize(i64 count, i64 channels, const uint8_t *x, const float *mean, const float *factor, float *y) {
-  normalize_job j = {count, channels * LANES, part_count(count, 2 * TASK_FLOATS, MAX_PARTS), x, .y = y};
-  if (!(j.mean = gt_pool_shared(GT_SHARED_KERNEL, 2 * j.period))) return false;
-  j.factor = j.mean + j.period;
-  for (i64 i = 0; i < j.period; i++) {
-    j.mean[i] = mean[i % channels];
-    j.factor[i] = factor[i % channels];
-  }
-  return gt_pool_run(normalize_task, &j, j.parts, 0);
-}
+#define CROP "begin: list(int)", "strides: list(int)", "size: list(int)"
+
+OP(Crop, .inputs = {"x: float"}, .outputs = {"y: float"}, .attrs = {CROP}) { crop_or_gradient(c, false); }
+OP(CropGrad, .inputs = {"dy: float"}, .outputs = {"dx: float"}, .attrs = {CROP}) { crop_or_gradient(c, true); }

@@ -4,28 +4,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
-	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
-
-// normalize fuses (float32(bytes) - mean) * factor, where both are scalars or have a value for each channel.
-func (r *rewriter) normalize(n *ir.Node) {
-	if !is(n, "Mul") || !r.feedsOnly(n.Inputs[0], "Sub", n) {
-		return
-	}
-	sub := n.Inputs[0].Node
-	if !r.feedsOnly(sub.Inputs[0], "Cast", sub) {
-		return
-	}
-	cast := sub.Inputs[0].Node
-	x, mean, factor := cast.Inputs[0], sub.Inputs[1], n.Inputs[1]
-	if x.Type().DType != dtype.Uint8 || channels(x) < 1 || mean.Type().UnknownRank || factor.Type().UnknownRank {
-		return
-	}
-	if shape := dims(mean); slices.Equal(shape, dims(factor)) && (len(shape) == 0 || slices.Equal(shape, []int{channels(x)})) {
-		r.become(n, "GraphtrainNormalize", nil, x, mean, factor)
-		r.absorb(n, sub, cast)
-	}
-}
 
 // ints returns the values of a constant that is not fed, if it has that many.
 func (r *rewriter) ints(v ir.Value, count int) ([]int, bool) {
