@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, gpu]
+  build-tags: [interop, gpu, namespaces]
   allow-parallel-runners: true
 
 linters:

@@ -9,7 +9,7 @@ DISTFLAGS ?= -trimpath
 # Without this, a missing C compiler shows up as undefined names.
 export CGO_ENABLED = 1
 
-.PHONY: build setup run test asan lint interop bench gpu-check install dist image-root proto clean help
+.PHONY: build setup run test test-namespaces asan lint interop bench gpu-check install dist image-root proto clean help
 
 build: ## build bin/train
 	$(GO) build -o bin/train ./cmd/train
@@ -22,6 +22,11 @@ run: setup ## train the ResNet for 10 epochs; ARGS adds flags
 
 test: setup ## run the tests; TESTFLAGS adds flags
 	$(GO) test $(TESTFLAGS) ./...
+
+# TensorFlow's server listens on every interface, so no worker starts outside a network namespace.
+test-namespaces: setup ## test several workers and a full disk; needs Linux, ip, and root or user namespaces
+	$(GO) test -tags namespaces $(TESTFLAGS) ./internal/cluster
+	$(GO) test -tags namespaces $(TESTFLAGS) -run '^TestFullDisk' ./engine
 
 # oneDNN's pooling allocator would hide overruns. Unlike `go test -asan`, this rebuilds only the C.
 asan: setup ## test the CPU kernels under AddressSanitizer
@@ -65,4 +70,4 @@ clean: ## remove bin/ and dist/
 	rm -rf bin dist
 
 help: ## list these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile

@@ -1,3 +1,5 @@
+//go:build namespaces
+
 package cluster_test
 
 import (
