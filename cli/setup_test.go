@@ -30,7 +30,7 @@ func executeAlone(t *testing.T, cmd *cobra.Command, args ...string) (stdout, std
 
 func TestSetupPrintsOnlyThePathAsItsResult(t *testing.T) {
 	tools, dir := t.TempDir(), t.TempDir()
-	script := "#!/bin/sh\nmkdir -p \"$5/lib\" && touch \"$5/lib/libtensorflow.so\" \"$5/lib/libtensorflow.dylib\"\n"
+	script := "#!/bin/sh\nmkdir -p \"$4/lib\" && touch \"$4/lib/libtensorflow.so\" \"$4/lib/libtensorflow.dylib\"\n"
 	require.NoError(t, os.WriteFile(filepath.Join(tools, "micromamba"), []byte(script), 0o755))
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 	t.Setenv(libtf.EnvVar, "/elsewhere/libtensorflow.so")

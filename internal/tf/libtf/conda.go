@@ -1,8 +1,10 @@
 package libtf
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +25,8 @@ func findConda() string {
 }
 
 func installConda(ctx context.Context, conda string, b build, dir string) error {
-	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	// With --quiet, micromamba would not even say why it failed.
+	args := []string{"create", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
 	command := exec.CommandContext(ctx, conda, append(args, b.Packages...)...)
 	command.WaitDelay = time.Second // its children may hold the output open
 	command.Env = os.Environ()
@@ -40,11 +43,24 @@ func installConda(ctx context.Context, conda string, b build, dir string) error 
 		defer os.RemoveAll(home)
 		command.Env = append(command.Env, "HOME="+home)
 	}
-	if output, err := command.CombinedOutput(); err != nil {
+	var progress, problems strings.Builder
+	command.Stdout, command.Stderr = &progress, &problems
+	if err := command.Run(); err != nil {
+		output := cmp.Or(strings.TrimSpace(problems.String()), progress.String())
 		return fmt.Errorf("%s could not install %s (%w):\n%s\ntry again, or take Google's archive with `train setup --from archive`",
-			filepath.Base(conda), b.Packages[0], err, lastLines(string(output), 20))
+			filepath.Base(conda), strings.Join(b.Packages, " "), err, lastLines(output, 60))
 	}
 	return nil
+}
+
+// brokenAbseil is the first Abseil on which conda-forge's TensorFlow 2.19 cannot load a SavedModel or use two devices.
+const brokenAbseil = "20260107"
+
+// isBrokenBuild reads conda's record of what it installed under prefix.
+func isBrokenBuild(prefix string) bool {
+	tensorFlow, _ := fs.Glob(os.DirFS(prefix), "conda-meta/libtensorflow-2.19.*.json")
+	abseil, _ := fs.Glob(os.DirFS(prefix), "conda-meta/libabseil-[0-9]*.json")
+	return len(tensorFlow) > 0 && len(abseil) > 0 && abseil[0] >= "conda-meta/libabseil-"+brokenAbseil
 }
 
 func lastLines(text string, n int) string {

@@ -60,7 +60,9 @@ func (p pins) install(ctx context.Context, o Options) (string, error) {
 	defer unlock()
 
 	dir := filepath.Join(root, b.name())
-	if isComplete(dir) && !o.Force {
+	if isComplete(dir) && isBrokenBuild(dir) {
+		o.say("the installed build of libtensorflow %s cannot load a SavedModel or use two devices, so it is replaced", b.Version)
+	} else if isComplete(dir) && !o.Force {
 		o.say("libtensorflow %s (%s) is already installed", b.Version, b.device())
 		return libraryIn(dir), makeCurrent(dir)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -145,10 +146,10 @@ func TestChosenDirKeepsItsFiles(t *testing.T) {
 	assert.ErrorContains(t, err, "choose a writable directory")
 }
 
-// fakeConda stands in for the client, whose fifth argument is the prefix. CI runs the real one.
+// fakeConda stands in for the client, whose fourth argument is the prefix. CI runs the real one.
 func fakeConda(t *testing.T, script string) {
 	tools := t.TempDir()
-	script = "#!/bin/sh\nmkdir -p \"$5/lib\"\nlibrary=$5/" + libraryIn("") + "\n" + script
+	script = "#!/bin/sh\nmkdir -p \"$4/lib\"\nlibrary=$4/" + libraryIn("") + "\n" + script
 	require.NoError(t, os.WriteFile(filepath.Join(tools, "micromamba"), []byte(script), 0o755))
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 }
@@ -173,6 +174,36 @@ func TestCondaFailureIsQuoted(t *testing.T) {
 	assert.ErrorContains(t, err, "nothing provides it")
 	assert.ErrorContains(t, err, "--from archive")
 	assert.Error(t, Places()[0].Problem)
+}
+
+// micromamba writes its progress to stdout and the solver's error to stderr, and with --quiet neither.
+func TestSolversErrorIsShown(t *testing.T) {
+	emptyMachine(t)
+	fakeConda(t, `case "$*" in *--quiet*) ;; *) echo "Could not solve for environment specs" >&2; seq 1000 1100;; esac; exit 1`)
+	_, err := Install(t.Context(), Options{})
+	require.ErrorContains(t, err, "Could not solve for environment specs")
+	assert.NotContains(t, err.Error(), "1100")
+}
+
+func TestBrokenBuildIsNeverInstalledAndIsReplaced(t *testing.T) {
+	p, err := readPins()
+	require.NoError(t, err)
+	for _, b := range p.Builds {
+		assert.Equal(t, b.Version == "2.19.1", slices.Contains(b.Packages, "libabseil<"+brokenAbseil), b.name())
+	}
+	emptyMachine(t)
+	installed := func(abseil string) string {
+		fakeConda(t, `echo `+abseil+` >"$library"; mkdir "$4/conda-meta"; cd "$4/conda-meta"
+			touch libtensorflow-2.19.1-cpu_0.json libabseil-`+abseil+`-cxx17_0.json`)
+		path, err := Install(t.Context(), Options{})
+		require.NoError(t, err)
+		library, err := os.ReadFile(path)
+		require.NoError(t, err)
+		return string(library)
+	}
+	assert.Equal(t, "20260107.1\n", installed("20260107.1"))
+	assert.Equal(t, "20250512.1\n", installed("20250512.1"), "replaced")
+	assert.Equal(t, "20250512.1\n", installed("20250814.0"), "already installed")
 }
 
 func TestChoose(t *testing.T) {
