@@ -68,4 +68,5 @@ func TestFullDisk(t *testing.T) {
 	}
 	assert.Contains(t, strings.Join(failures, "\n"), "cannot write a checkpoint")
 	assert.Contains(t, strings.Join(failures, "\n"), "tfevents")
+	assert.NotRegexp(t, `OOM|\[\[|tempstate`, strings.Join(failures, "\n"))
 }

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/machine"
@@ -48,7 +50,7 @@ func (w *Writer) Write(prefix string, tensors map[string]tensor.Tensor, texts ma
 		return err
 	}
 	if _, err := w.session.Run(call); err != nil {
-		return err
+		return fileError(err)
 	}
 	for _, name := range Files(prefix) {
 		if err := syncFile(name); err != nil {
@@ -56,6 +58,15 @@ func (w *Writer) Write(prefix string, tensors map[string]tensor.Tensor, texts ma
 		}
 	}
 	return nil
+}
+
+var temporarySuffix = regexp.MustCompile(`\.tempstate\d+;`)
+
+// fileError keeps the part that names the file and the cause. TensorFlow takes a full disk for a lack of
+// memory, and goes on with hints about that.
+func fileError(err error) error {
+	cause, _, _ := strings.Cut(err.Error(), "\n\t [[")
+	return errors.New(temporarySuffix.ReplaceAllString(cause, ":"))
 }
 
 func valueNode(i int) string { return "value" + strconv.Itoa(i) }

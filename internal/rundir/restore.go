@@ -14,6 +14,7 @@ import (
 
 // ReadCheckpoint loads tensors from the checkpoint that which names: "last" (or ""), "best", a step, or a
 // name such as "ckpt-470". If the last one is damaged, it falls back on the one before, with a warning.
+// With no tensors wanted, it needs no libtensorflow.
 func (d *Dir) ReadCheckpoint(which string, wanted []program.Binding) (*Checkpoint, error) {
 	for {
 		listed, warnings, err := d.checkpoints()
@@ -60,12 +61,31 @@ func (d *Dir) choose(listed []string, which string, wanted []program.Binding) (*
 		}
 		c, err := d.read(name, wanted)
 		if err != nil {
-			return nil, fmt.Errorf("%s; choose another of %s", d.damage(name, err), strings.Join(listed, ", "))
+			return nil, fmt.Errorf("%s; %s", d.damage(name, err), d.offer(listed, name))
 		}
 		c.Warnings = warnings
 		return c, nil
 	}
-	return nil, fmt.Errorf("%s has no checkpoint %q; choose last, best, or one of %s", d.Path, which, strings.Join(listed, ", "))
+	return nil, fmt.Errorf("%s has no checkpoint %q; %s", d.Path, which, d.offer(listed, ""))
+}
+
+// offer names the choices that do not lead to the checkpoint that failed, or to another that is missing or damaged.
+func (d *Dir) offer(listed []string, failed string) string {
+	var sound []string
+	var last *Checkpoint
+	for _, name := range listed {
+		if c, err := d.read(name, nil); err == nil && name != failed {
+			sound, last = append(sound, name), c
+		}
+	}
+	if last == nil {
+		return "there is no other that can be read, so restore one from a copy"
+	}
+	choices := "last"
+	if best := last.Loop.Best; best != nil && slices.Contains(sound, best.Checkpoint) {
+		choices += ", best,"
+	}
+	return "choose " + choices + " or one of " + strings.Join(sound, ", ")
 }
 
 func (d *Dir) newest(listed []string, wanted []program.Binding) (*Checkpoint, error) {
@@ -84,7 +104,8 @@ func (d *Dir) newest(listed []string, wanted []program.Binding) (*Checkpoint, er
 		}
 		return c, nil
 	}
-	return nil, fmt.Errorf("no checkpoint can be read; restore one from a copy, or start again in a new directory:\n  %s", strings.Join(damaged, "\n  "))
+	return nil, fmt.Errorf("no checkpoint can be read; restore one from a copy, or start again in a new directory:\n  %s",
+		strings.Join(damaged, "\n  "))
 }
 
 func (d *Dir) damage(name string, err error) string {
