@@ -20,7 +20,6 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 const (
@@ -197,15 +196,15 @@ type NotFiniteError struct{ Name string }
 func (e *NotFiniteError) Error() string { return e.Name + " holds NaN or an infinity" }
 
 func (d *Dir) read(name string, wanted []program.Binding) (*Checkpoint, error) {
-	wanted = append(slices.Clone(wanted), program.Binding{Key: loopKey, DType: dtype.String})
-	tensors, err := checkpoint.Read(filepath.Join(d.Path, checkpointDir, name), wanted)
+	prefix := filepath.Join(d.Path, checkpointDir, name)
+	tensors, err := checkpoint.Read(prefix, wanted)
+	if err != nil {
+		return nil, err
+	}
+	state, err := checkpoint.ReadText(prefix, loopKey)
 	if err != nil {
 		return nil, err
 	}
 	c := &Checkpoint{Name: name, Tensors: tensors}
-	if err := json.Unmarshal(tensors[loopKey].Bytes(), &c.Loop); err != nil {
-		return nil, err
-	}
-	delete(tensors, loopKey)
-	return c, nil
+	return c, json.Unmarshal(state, &c.Loop)
 }
