@@ -130,7 +130,8 @@ func (a *app) newRootCommand() *cobra.Command {
 	}
 
 	addCommands(root, "Models", a.newModelsCommand(), a.newGraphCommand(), a.newBenchCommand(), newDataCommand())
-	addCommands(root, "Runs", newScalarsCommand(), newPlotCommand(), newEvalCommand(), newPredictCommand(), newExportCommand())
+	addCommands(root, "Runs", newScalarsCommand(), newPlotCommand(), newCompareCommand(),
+		newEvalCommand(), newPredictCommand(), newExportCommand())
 	addCommands(root, "Set-up", newSetupCommand(), newDoctorCommand())
 	root.SetHelpCommandGroupID("Set-up")
 	root.SetCompletionCommandGroupID("Set-up")

@@ -2,6 +2,7 @@
 package rundir
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -90,7 +92,9 @@ func (d *Dir) Lock() error {
 		return unwritable(err)
 	}
 	lock := flock.New(filepath.Join(d.Path, lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
-	if locked, err := lock.TryLock(); err != nil {
+	wait, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond) // IsTraining holds it for an instant
+	defer cancel()
+	if locked, err := lock.TryLockContext(wait, 5*time.Millisecond); err != nil && wait.Err() == nil {
 		return unwritable(err)
 	} else if !locked {
 		return fmt.Errorf("another process is training in %s; wait for it, stop it, or choose another directory", d.Path)
@@ -101,6 +105,14 @@ func (d *Dir) Lock() error {
 	}
 	d.Manifest, d.lock = current.Manifest, lock
 	return nil
+}
+
+// IsTraining reports whether a process holds the run's lock. It writes nothing.
+func (d *Dir) IsTraining() bool {
+	lock := flock.New(filepath.Join(d.Path, lockFile), flock.SetFlag(os.O_RDONLY))
+	defer func() { _ = lock.Unlock() }()
+	free, err := lock.TryRLock()
+	return err == nil && !free
 }
 
 // Unlock lets another process write.
