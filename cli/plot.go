@@ -24,17 +24,18 @@ const plotMostPanels = 12
 
 func newPlotCommand() *cobra.Command {
 	var out string
-	var tags []string
+	var options plotOptions
 	cmd := &cobra.Command{
 		Use:   "plot DIR... --out FILE",
 		Short: "Draw training curves as PNG or SVG",
 		Long: `Draw the curves of every run under each DIR, with a panel for each tag.
 
 Without --tag, these are the curves by epoch, training against evaluation. If there are none,
-they are the curves by step. It needs no libtensorflow.`,
+they are the curves by step. A ring marks a run's best epoch, and an arrowhead a spike
+that is off the scale. It needs no libtensorflow.`,
 		Example: `  train plot runs/resnet --out curves.png
   train plot runs/resnet runs/cnn --tag epoch/error --out error.svg
-  train plot runs/resnet --tag loss --tag learning_rate --out steps.png`,
+  train plot runs/resnet --tag loss --smooth 0.9 --log-y --out steps.png`,
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			format := strings.ToLower(strings.TrimPrefix(filepath.Ext(out), "."))
 			switch {
@@ -43,11 +44,11 @@ they are the curves by step. It needs no libtensorflow.`,
 			case format != "png" && format != "svg":
 				return usageErrorf("--out must name a file that ends in .png or .svg, and is %q", out)
 			}
-			curves, damage, err := readPlotCurves(cmd.Context(), dirs, tags, cmd.ErrOrStderr())
+			curves, damage, err := readPlotCurves(cmd.Context(), dirs, options, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			picture, err := chart.Render(curves.panels(len(tags) > 0, cmd.ErrOrStderr()), format)
+			picture, err := chart.Render(curves.panels(options, cmd.ErrOrStderr()), format)
 			if err != nil {
 				return err
 			}
@@ -62,19 +63,28 @@ they are the curves by step. It needs no libtensorflow.`,
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `file` to write, ending in .png or .svg")
-	cmd.Flags().StringArrayVar(&tags, "tag", nil, "draw only this `tag`; may be repeated, and * stands for any text")
+	cmd.Flags().StringArrayVar(&options.tags, "tag", nil, "draw only this `tag`; may be repeated, and * stands for any text")
+	cmd.Flags().Var(decimal(&options.smoothing, "from 0 to below 1", func(x float64) bool { return x >= 0 && x < 1 }),
+		"smooth", "draw a moving average that keeps this share at each point, as TensorBoard does")
+	cmd.Flags().BoolVar(&options.logY, "log-y", false, "give the values a logarithmic axis")
 	return cmd
+}
+
+type plotOptions struct {
+	tags      []string
+	smoothing float64
+	logY      bool
 }
 
 // plotCurves holds curves by tag, and then by the absolute path of their event files' directory.
 type plotCurves map[string]map[string]*chart.Curve
 
 // readPlotCurves returns damage apart from other errors, because the points before it are still worth drawing.
-func readPlotCurves(ctx context.Context, dirs, tags []string, notes io.Writer) (curves plotCurves, damage, err error) {
+func readPlotCurves(ctx context.Context, dirs []string, o plotOptions, notes io.Writer) (curves plotCurves, damage, err error) {
 	curves = plotCurves{}
 	var unknownTags error
 	for _, dir := range dirs {
-		found, err := readPlotDir(ctx, dir, tags, notes)
+		found, err := readPlotDir(ctx, dir, o, notes)
 		var corrupt *summaries.CorruptError
 		switch {
 		case errors.As(err, &corrupt):
@@ -96,23 +106,25 @@ func readPlotCurves(ctx context.Context, dirs, tags []string, notes io.Writer) (
 	return curves, damage, nil
 }
 
-func readPlotDir(ctx context.Context, dir string, tags []string, notes io.Writer) (plotCurves, error) {
+func readPlotDir(ctx context.Context, dir string, o plotOptions, notes io.Writer) (plotCurves, error) {
 	root, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	curves, noted := plotCurves{}, map[*chart.Curve]bool{}
 	var run, runPath string
-	for p, err := range summaries.Scalars(ctx, dir, summaries.Query{Tags: tags}) {
+	var best int
+	for p, err := range summaries.Scalars(ctx, dir, summaries.Query{Tags: o.tags}) {
 		if err != nil {
 			return curves, err
 		}
 		if p.Run != run {
 			run, runPath = p.Run, filepath.Join(root, p.Run)
+			best = bestEpoch(ctx, runPath)
 		}
 		curve := curves[p.Tag][runPath]
 		if curve == nil {
-			curve = &chart.Curve{}
+			curve = &chart.Curve{Smoothing: o.smoothing, BestX: float64(best)}
 			if curves[p.Tag] == nil {
 				curves[p.Tag] = map[string]*chart.Curve{}
 			}
@@ -121,11 +133,25 @@ func readPlotDir(ctx context.Context, dir string, tags []string, notes io.Writer
 		value := float64(p.Value)
 		if (math.IsNaN(value) || math.IsInf(value, 0)) && !noted[curve] {
 			noted[curve] = true
-			fmt.Fprintf(notes, "Warning: %q in %q is %v at %s %d, which leaves a gap.\n", p.Tag, filepath.Join(dir, run), value, plotUnit(p.Tag), p.Step)
+			fmt.Fprintf(notes, "Warning: %q in %q is %v at %s %d, which leaves a gap.\n",
+				p.Tag, filepath.Join(dir, run), value, plotUnit(p.Tag), p.Step)
 		}
 		curve.Add(float64(p.Step), value)
 	}
 	return curves, nil
+}
+
+// bestEpoch returns the best epoch of the run whose scores the event files in dir hold, or 0.
+func bestEpoch(ctx context.Context, dir string) int {
+	epochs := filepath.Dir(dir)
+	if filepath.Base(epochs) != "epochs" {
+		return 0
+	}
+	run, err := summarizeRun(ctx, filepath.Dir(epochs))
+	if err != nil || run.loop.Best == nil || run.hasTestSet() != (filepath.Base(dir) == "eval") {
+		return 0
+	}
+	return run.loop.Best.Epoch
 }
 
 // plotUnit knows our tags by epoch, and Keras's.
@@ -136,10 +162,10 @@ func plotUnit(tag string) string {
 	return "step"
 }
 
-func (curves plotCurves) panels(tagsWereChosen bool, notes io.Writer) []chart.Panel {
+func (curves plotCurves) panels(o plotOptions, notes io.Writer) []chart.Panel {
 	tags := slices.Sorted(maps.Keys(curves))
 	byEpoch := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return plotUnit(tag) != "epoch" })
-	if !tagsWereChosen && len(byEpoch) > 0 {
+	if len(o.tags) == 0 && len(byEpoch) > 0 {
 		tags = byEpoch
 	}
 	prominence := func(tag string) int {
@@ -147,7 +173,8 @@ func (curves plotCurves) panels(tagsWereChosen bool, notes io.Writer) []chart.Pa
 	}
 	slices.SortStableFunc(tags, func(a, b string) int { return prominence(b) - prominence(a) })
 	if len(tags) > plotMostPanels {
-		fmt.Fprintf(notes, "Drawing %d of %d tags; choose others with --tag. The first left out is %q.\n", plotMostPanels, len(tags), tags[plotMostPanels])
+		fmt.Fprintf(notes, "Drawing %d of %d tags; choose others with --tag. The first left out is %q.\n",
+			plotMostPanels, len(tags), tags[plotMostPanels])
 		tags = tags[:plotMostPanels]
 	}
 	var dirs []string
@@ -157,7 +184,7 @@ func (curves plotCurves) panels(tagsWereChosen bool, notes io.Writer) []chart.Pa
 	legend := chart.NameCurves(dirs)
 	var panels []chart.Panel
 	for _, tag := range tags {
-		panel := chart.Panel{Title: pointfmt.Printable(tag), XLabel: plotUnit(tag)}
+		panel := chart.Panel{Title: pointfmt.Printable(tag), XLabel: plotUnit(tag), LogY: o.logY}
 		for _, entry := range legend {
 			if curve := curves[tag][entry.Dir]; curve != nil {
 				curve.Look = entry.Look

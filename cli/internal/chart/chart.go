@@ -3,28 +3,17 @@ package chart
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
 	"image/color"
-	"math"
 	"slices"
-	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
 )
-
-// Panel is one pair of axes.
-type Panel struct {
-	Title, XLabel string
-	Curves        []*Curve
-}
 
 // Sizes, in points.
 const (
@@ -35,10 +24,7 @@ const (
 	swatchWidth = 26
 )
 
-const (
-	mostMarkedPoints = 30
-	longestText      = 48
-)
+const longestText = 48
 
 // Paul Tol's "vibrant" colours, which stay distinct for colour-blind readers, and four of his "muted" ones.
 var palette = []uint32{0x0077bb, 0xee7733, 0x009988, 0xcc3311, 0x33bbee, 0xee3377, 0x332288, 0x999933, 0x882255, 0x117733}
@@ -66,93 +52,56 @@ func Render(panels []Panel, format string) ([]byte, error) {
 	page := draw.New(canvas)
 	page.SetColor(color.White) // an SVG is transparent otherwise, and unreadable on a dark page
 	page.Fill(page.Path())
-	tiles := draw.Tiles{Rows: rows, Cols: columns, PadX: margin, PadY: margin, PadTop: margin, PadLeft: margin, PadRight: margin, PadBottom: key.height()}
-	for i, panel := range panels {
-		p, err := panel.plot()
-		if err != nil {
-			return nil, fmt.Errorf("draw %q: %w", panel.Title, err)
-		}
-		p.Draw(tiles.At(page, i%columns, i/columns))
+	tiles := draw.Tiles{
+		Rows: rows, Cols: columns,
+		PadX: margin, PadY: margin, PadTop: margin, PadLeft: margin, PadRight: margin, PadBottom: key.height(),
 	}
-	key.draw(page)
+	pen := newPen(panels)
+	for i, panel := range panels {
+		panel.plot(pen).Draw(tiles.At(page, i%columns, i/columns))
+	}
+	key.draw(page, pen)
 	var out bytes.Buffer
 	_, err := canvas.WriteTo(&out)
 	return out.Bytes(), err
 }
 
-func (panel Panel) plot() (*plot.Plot, error) {
-	p := plot.New()
-	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = shorten(panel.Title), sans(12), 6
-	p.X.Label.Text, p.X.Label.TextStyle.Font = panel.XLabel, sans(10)
-	p.X.Tick.Label.Font, p.Y.Tick.Label.Font = sans(9), sans(9)
-	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks{leastSpacing: 1}, roundTicks{}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
-	p.Add(grid)
-	// Long curves go underneath and faint, so that a noisy training curve does not bury its evaluation curve.
-	for _, curve := range slices.SortedStableFunc(slices.Values(panel.Curves), func(a, b *Curve) int { return len(b.buckets) - len(a.buckets) }) {
-		for _, stretch := range curve.stretches() {
-			line, marks, err := plotter.NewLinePoints(stretch)
-			if err != nil {
-				return nil, err
-			}
-			line.LineStyle = curve.lineStyle()
-			marks.GlyphStyle = draw.GlyphStyle{Color: line.Color, Radius: 2, Shape: draw.CircleGlyph{}}
-			p.Add(line)
-			if len(curve.buckets) <= mostMarkedPoints || len(stretch) == 1 {
-				p.Add(marks)
-			}
-		}
-	}
-	if room := 0.04 * cmp.Or(p.Y.Max-p.Y.Min, math.Abs(p.Y.Max)); p.Y.Min <= p.Y.Max {
-		p.Y.Min, p.Y.Max = p.Y.Min-room, p.Y.Max+room
-	}
-	return p, nil
+// pen styles lines alike in all panels, so that one legend serves them.
+type pen struct {
+	// thin replaces the dashes of training curves, if one of them is so dense that they would only add to the noise.
+	thin bool
 }
 
-func (c *Curve) lineStyle() draw.LineStyle {
-	rgb := palette[c.Colour%len(palette)]
-	colour := color.NRGBA{R: uint8(rgb >> 16), G: uint8(rgb >> 8), B: uint8(rgb), A: 255}
-	style := draw.LineStyle{Width: 1.4}
-	if c.Dashed && len(c.buckets) > panelWidth { // dashes would only add to the noise
-		style.Width, colour.A = 0.9, 180
-	} else if c.Dashed {
-		style.Dashes = []vg.Length{4, 2.5}
+func newPen(panels []Panel) (p pen) {
+	for _, panel := range panels {
+		for _, curve := range panel.Curves {
+			p.thin = p.thin || curve.Dashed && curve.smoothed == nil && len(curve.buckets) > panelWidth
+		}
 	}
-	style.Color = colour
-	return style
+	return p
 }
 
-// roundTicks puts about six ticks at multiples of 1, 2 or 5 times a power of ten.
-type roundTicks struct{ leastSpacing float64 }
-
-func (t roundTicks) Ticks(low, high float64) (ticks []plot.Tick) {
-	rough := max((high-low)/7, t.leastSpacing)
-	power := math.Pow(10, math.Floor(math.Log10(rough)))
-	spacing := 10 * power
-	for _, factor := range []float64{5, 2, 1} {
-		if factor*power >= rough {
-			spacing = factor * power
-		}
+func (p pen) line(look Look) draw.LineStyle {
+	switch {
+	case look.Dashed && p.thin:
+		return draw.LineStyle{Color: look.colour(180), Width: 0.9}
+	case look.Dashed:
+		return draw.LineStyle{Color: look.colour(255), Width: 1.4, Dashes: []vg.Length{4, 2.5}}
 	}
-	decimals := max(0, -int(math.Floor(math.Log10(spacing)+1e-9)))
-	for i := range 8 {
-		value := (math.Ceil(low/spacing) + float64(i)) * spacing
-		if !(value <= high) {
-			break
-		}
-		label := strconv.FormatFloat(value, 'f', decimals, 64)
-		if len(label) > 8 {
-			label = strconv.FormatFloat(value, 'g', 8, 64)
-		}
-		ticks = append(ticks, plot.Tick{Value: value, Label: label})
-	}
-	return ticks
+	return draw.LineStyle{Color: look.colour(255), Width: 1.4}
 }
 
-// legend has an entry for each distinct label and look, in columns across the bottom of the page.
+func (look Look) colour(opacity uint8) color.Color {
+	rgb := palette[look.Colour%len(palette)]
+	return color.NRGBA{R: uint8(rgb >> 16), G: uint8(rgb >> 8), B: uint8(rgb), A: opacity}
+}
+
+// bestEntry explains the ring.
+var bestEntry = Look{Label: "best epoch", Colour: -1}
+
+// legend has an entry for each distinct look, in columns across the bottom of the page.
 type legend struct {
-	entries     []*Curve
+	entries     []Look
 	style       text.Style
 	columns     int
 	columnWidth vg.Length
@@ -160,15 +109,19 @@ type legend struct {
 
 func newLegend(panels []Panel, width vg.Length) legend {
 	l := legend{style: text.Style{Color: color.Black, Font: sans(10), YAlign: text.YCenter, Handler: plot.DefaultTextHandler}}
+	hasBest := false
 	for _, panel := range panels {
 		for _, curve := range panel.Curves {
-			if !slices.ContainsFunc(l.entries, func(e *Curve) bool {
-				return e.Label == curve.Label && e.lineStyle().Width == curve.lineStyle().Width
-			}) {
-				l.entries = append(l.entries, curve)
-				l.columnWidth = max(l.columnWidth, swatchWidth+l.style.Width(shorten(curve.Label))+2*margin)
+			if hasBest = hasBest || curve.best != nil; !slices.Contains(l.entries, curve.Look) {
+				l.entries = append(l.entries, curve.Look)
 			}
 		}
+	}
+	if hasBest {
+		l.entries = append(l.entries, bestEntry)
+	}
+	for _, entry := range l.entries {
+		l.columnWidth = max(l.columnWidth, swatchWidth+l.style.Width(shorten(entry.Label))+2*margin)
 	}
 	l.columns = max(1, min(len(l.entries), int((width-margin)/l.columnWidth)))
 	if l.columns > 2 && l.columns < len(l.entries) {
@@ -181,12 +134,16 @@ func (l legend) height() vg.Length {
 	return vg.Length((len(l.entries)+l.columns-1)/l.columns*legendRow + margin)
 }
 
-func (l legend) draw(page draw.Canvas) {
+func (l legend) draw(page draw.Canvas, pen pen) {
 	left := page.Center().X - vg.Length(l.columns)*l.columnWidth/2 + margin
-	for i, curve := range l.entries {
+	for i, entry := range l.entries {
 		x, y := left+vg.Length(i%l.columns)*l.columnWidth, l.height()-vg.Length(margin+i/l.columns*legendRow)
-		page.StrokeLine2(curve.lineStyle(), x, y, x+swatchWidth-5, y)
-		page.FillText(l.style, vg.Point{X: x + swatchWidth, Y: y}, shorten(curve.Label))
+		if entry == bestEntry {
+			drawRing(page, color.Gray{Y: 80}, vg.Point{X: x + swatchWidth/2, Y: y})
+		} else {
+			page.StrokeLine2(pen.line(entry), x, y, x+swatchWidth-5, y)
+		}
+		page.FillText(l.style, vg.Point{X: x + swatchWidth, Y: y}, shorten(entry.Label))
 	}
 }
 
