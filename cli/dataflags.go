@@ -90,7 +90,7 @@ func slowWorkReporter(w io.Writer) func(what string, done, total int64) {
 // evalSplitFlag turns 0 into the negative share by which data.Options says none.
 type evalSplitFlag struct{ options *data.Options }
 
-func (evalSplitFlag) Type() string { return "float64" }
+func (evalSplitFlag) Type() string { return "share" }
 
 func (f evalSplitFlag) String() string {
 	if f.options == nil || f.options.EvalSplit == 0 {
@@ -101,7 +101,7 @@ func (f evalSplitFlag) String() string {
 
 func (f evalSplitFlag) Set(text string) error {
 	share, err := strconv.ParseFloat(text, 64)
-	if err != nil || !(share >= 0 && share < 1) {
+	if err != nil || share < 0 {
 		return errors.New("give a share that is at least 0 and below 1, such as 0.2")
 	}
 	f.options.EvalSplit = cmp.Or(share, -1)
