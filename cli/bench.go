@@ -120,6 +120,9 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 	}
 	defer os.RemoveAll(config.Dir)
 	config.Epochs, config.OnNote = 1<<24, a.console.note
+	if flags.eval { // it takes no steps, so its batch need not fit in one
+		config.Epochs, config.TotalSteps = 0, config.Epochs
+	}
 	return measure(cmd.Context(), model, config, flags)
 }
 

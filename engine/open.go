@@ -72,13 +72,21 @@ func (r *Run) load() (err error) {
 	c := r.config
 	r.machine, err = machine.New(r.model, machine.Setup{
 		Threads: c.Threads, StockKernels: c.StockKernels, Device: c.Device, Devices: c.Devices,
-		Precision: c.Precision, XLA: c.XLA, Accumulate: c.Accumulate, Group: r.group,
+		Precision: c.Precision, XLA: c.XLA, Accumulate: c.Accumulate, Group: r.group, StepExamples: c.meanStepExamples(),
 	})
 	if err != nil {
 		return err
 	}
 	r.manifest, err = r.describe()
 	return err
+}
+
+// meanStepExamples is 0 unless the configuration says what steps there will be.
+func (c Config) meanStepExamples() int {
+	if c.Train == nil || c.Epochs == 0 {
+		return 0
+	}
+	return c.Train.Len() / c.stepsPerEpoch()
 }
 
 func (r *Run) describe() (m *rundir.Manifest, err error) {

@@ -31,6 +31,8 @@ type Setup struct {
 	XLA       bool
 	// Accumulate is the number of parts in which a step's batch is computed; 0 means 1.
 	Accumulate int
+	// StepExamples is the size of a step's batch over all workers, if that is known. It must fit in memory.
+	StepExamples int
 	// Group is nil in a job of one process.
 	Group *cluster.Group
 	// SimulatedGPUs makes that many virtual CPU devices, beside the host's, stand in for GPUs. It is for checks of placement.
@@ -72,6 +74,9 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	m := &Machine{
 		Variables: slices.Concat(model.Variables, train.variables), Description: plan.String(),
 		train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group,
+	}
+	if err := plan.checkMemory(setup, m.Variables, m.train); err != nil {
+		return nil, err
 	}
 	if m.Session, err = NewSession("", plan.config()); err != nil {
 		return nil, err

@@ -69,6 +69,7 @@ func (w *Weights) Get(keys ...string) (map[string]tensor.Tensor, error) {
 		}
 		call.Fetches = append(call.Fetches, a.read)
 	}
+	w.freeEarlierCopy(keys)
 	fetched, err := w.session.Run(call)
 	if err != nil {
 		return nil, err
