@@ -5,6 +5,7 @@
 package ir
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -109,9 +110,9 @@ func (g *Graph) Node(name string) *Node { return g.byName[name] }
 // Value returns the value named "node" or "node:index".
 func (g *Graph) Value(name string) (Value, error) {
 	nodeName, suffix, _ := strings.Cut(name, ":")
-	index, _ := strconv.Atoi(suffix)
+	index, err := strconv.Atoi(cmp.Or(suffix, "0"))
 	n := g.byName[nodeName]
-	if n == nil || index >= len(n.Outputs) {
+	if n == nil || err != nil || index < 0 || index >= len(n.Outputs) {
 		return Value{}, fmt.Errorf("the graph has no tensor %q", name)
 	}
 	return n.Out(index), nil
