@@ -92,7 +92,8 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 		"BesselI0(float32[?,2]) has no gradient rule": func(g *gb.Graph, y gb.Tensor, spec *gb.Spec) {
 			spec.Loss = g.Op("BesselI0", nil, y)[0].Mean() // here
 		},
-		"the gradient rule of Identity gives float32[] for an input that is float32[?,2]": func(_ *gb.Graph, y gb.Tensor, spec *gb.Spec) {
+		"the gradient rule of Identity gives float32[] " +
+			"for an input that is float32[?,2]": func(_ *gb.Graph, y gb.Tensor, spec *gb.Spec) {
 			spec.Loss = y.WithGradient([]gb.Tensor{y}, func(dy gb.Tensor) []gb.Tensor { return []gb.Tensor{dy.Sum()} }).Mean() // here
 		},
 		"in block: AddV2(float32[?,2], float32[?,3]): Dimensions must be equal": func(g *gb.Graph, y gb.Tensor, _ *gb.Spec) {
@@ -137,7 +138,8 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 				g.Param("extra", gb.Zeros) // here
 			}
 		},
-		`variable "w" is a param of shape [2] here, but a param of shape [1] in the train graph`: func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
+		`variable "w" is a param of shape [2] here, ` +
+			"but a param of shape [1] in the train graph": func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) {
 			g.Param("w", gb.Zeros, 1+int(g.Mode())).Freeze() // here
 		},
 		"the model panicked: runtime error: index out of range": func(_ *gb.Graph, y gb.Tensor, _ *gb.Spec) {
@@ -165,12 +167,12 @@ func TestAMistakeIsAnErrorAtItsOwnLine(t *testing.T) {
 			_, err := soundModelWith(mistake).Compile(program.Setting{})
 			require.ErrorContains(t, err, want)
 			assert.NotContains(t, err.Error(), "{{node")
-			assert.True(t, strings.HasSuffix(blamedLine(t, err), "// here"), "%v", err)
+			assert.True(t, strings.HasSuffix(lineNamedBy(t, err), "// here"), "%v", err)
 		})
 	}
 }
 
-func blamedLine(t *testing.T, err error) string {
+func lineNamedBy(t *testing.T, err error) string {
 	file, rest, _ := strings.Cut(err.Error(), ":")
 	var line int
 	_, scanErr := fmt.Sscanf(rest, "%d:", &line)
@@ -186,7 +188,9 @@ func TestAnIncompleteSpecIsRefused(t *testing.T) {
 		"the Loss of the train graph is no tensor":    func(_ *gb.Graph, _ gb.Tensor, spec *gb.Spec) { spec.Loss = gb.Tensor{} },
 		"the Loss of the train graph is float32[?,2]": func(_ *gb.Graph, y gb.Tensor, spec *gb.Spec) { spec.Loss = y },
 		"has no Optimizer":                            func(_ *gb.Graph, _ gb.Tensor, spec *gb.Spec) { spec.Optimizer = nil },
-		`output "z" must be a tensor`:                 func(_ *gb.Graph, _ gb.Tensor, spec *gb.Spec) { spec.Outputs["z"] = gb.Tensor{} },
+		`output "z" must be a tensor`: func(_ *gb.Graph, _ gb.Tensor, spec *gb.Spec) {
+			spec.Outputs["z"] = gb.Tensor{}
+		},
 		"does not update the parameter dense/kernel": func(_ *gb.Graph, _ gb.Tensor, spec *gb.Spec) {
 			spec.Optimizer = applyFunc(func(*gb.Graph, []gb.Gradient) {})
 		},
@@ -213,9 +217,13 @@ func TestSettingsThatWouldHaveNoEffectAreRefused(t *testing.T) {
 	width := gb.Option[int]{Name: "width", Default: 3}
 	model := soundModelWith(func(g *gb.Graph, _ gb.Tensor, _ *gb.Spec) { width.Get(g) })
 	for want, setting := range map[string]program.Setting{
-		`depth cannot be "20": this model and its optimizer do not use it`:                 {Options: map[string]string{"depth": "20"}},
-		`freeze cannot be "*": it leaves no parameter to train`:                            {Freeze: []string{"*"}},
-		`width cannot be "wide": it must be a whole number`:                                {Options: map[string]string{"width": "wide"}},
+		`depth cannot be "20": this model and its optimizer do not use it`: {
+			Options: map[string]string{"depth": "20"},
+		},
+		`freeze cannot be "*": it leaves no parameter to train`: {Freeze: []string{"*"}},
+		`width cannot be "wide": it must be a whole number`: {
+			Options: map[string]string{"width": "wide"},
+		},
 		`freeze cannot be "dens": it matches no variable; the model's top level has dense`: {Freeze: []string{"dens"}},
 	} {
 		_, err := model.Compile(setting)

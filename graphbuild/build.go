@@ -105,7 +105,8 @@ const lossTag = "loss"
 func (g *Graph) declareLoss(spec Spec) Tensor {
 	loss := spec.Loss
 	if loss.g != g || loss.DType() != Float32 || loss.Rank() != 0 {
-		failAt(g.modelSite, "the Loss of the %v graph is %v; it must be a Float32 scalar of that graph, such as a Mean over the batch", g.mode, loss)
+		failAt(g.modelSite, "the Loss of the %v graph is %v; "+
+			"it must be a Float32 scalar of that graph, such as a Mean over the batch", g.mode, loss)
 	}
 	if len(g.declared.penalties) > 0 {
 		defer g.in(ir.Compute, "penalties")()
@@ -120,9 +121,12 @@ func (g *Graph) declareOutputs(outputs Named) {
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
 		t := outputs[name]
 		if t.g != g || !validName.MatchString(name) {
-			failAt(g.modelSite, "output %q must be a tensor of the %v graph, named with letters, digits, '_', '-' and '.'", name, g.mode)
+			failAt(g.modelSite, "output %q must be a tensor of the %v graph, named with letters, digits, '_', '-' and '.'",
+				name, g.mode)
 		}
-		g.out.Outputs = append(g.out.Outputs, program.Port{Name: name, Tensor: t.expose(name), DType: t.DType(), Shape: t.Shape()})
+		g.out.Outputs = append(g.out.Outputs, program.Port{
+			Name: name, Tensor: t.fetchName(name), DType: t.DType(), Shape: t.Shape(),
+		})
 	}
 }
 
@@ -137,7 +141,9 @@ func (g *Graph) prune() {
 	}
 	for _, in := range g.inputs {
 		if name := in.fed.v.String(); present(name) {
-			g.out.Inputs = append(g.out.Inputs, program.Port{Name: in.name, Tensor: name, DType: in.fed.DType(), Shape: in.fed.Shape()})
+			g.out.Inputs = append(g.out.Inputs, program.Port{
+				Name: in.name, Tensor: name, DType: in.fed.DType(), Shape: in.fed.Shape(),
+			})
 		}
 	}
 	g.out.Variables = slices.DeleteFunc(g.out.Variables, func(b program.Binding) bool { return !present(b.Node) })

@@ -108,9 +108,9 @@ func (g *Graph) Embedding(tag string, vectors, labels Tensor) {
 	}
 	if g.mode == Eval {
 		defer g.in(ir.Compute, "summaries")()
-		e := program.Embedding{Tag: tag, Vectors: vectors.Cast(Float32).expose("vectors")}
+		e := program.Embedding{Tag: tag, Vectors: vectors.Cast(Float32).fetchName("vectors")}
 		if !labels.IsZero() {
-			e.Labels = labels.Cast(Int32).expose("labels")
+			e.Labels = labels.Cast(Int32).fetchName("labels")
 		}
 		g.out.Embeddings = append(g.out.Embeddings, e)
 	}
@@ -139,8 +139,8 @@ func (g *Graph) sum(terms []Tensor) Tensor {
 	return g.op("AddN", nil, terms...)
 }
 
-// expose returns the name of a node of t's own, which can be fetched whatever a pass does to t's op.
-func (t Tensor) expose(name string) string {
+// fetchName returns the name of a node of t's own, which can be fetched whatever a pass does to t's op.
+func (t Tensor) fetchName(name string) string {
 	return t.g.node(name, "Identity", nil, t).Out(0).String()
 }
 
@@ -163,7 +163,7 @@ func (g *Graph) claimTag(tag string, value Tensor) {
 		if callSite() == "" {
 			failAt(site, "the tag %q is recorded by the engine or the optimizer; choose another", tag)
 		}
-		g.Failf("the tag %q is already recorded%s; choose another", tag, at(site))
+		g.Failf("the tag %q is already recorded%s; choose another", tag, usedAt(site))
 	}
 	g.declared.tags[tag] = callSite()
 }

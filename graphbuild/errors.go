@@ -110,7 +110,7 @@ func describeCall(op string, inputs []Tensor) string {
 // scratchNode matches TensorFlow's dump of the failing node, whose names mean nothing to the user.
 var scratchNode = regexp.MustCompile(`(?s)( for '\{\{node |\s*; NodeDef: |\n\t; NodeDef| in NodeDef| ?\(Op<).*`)
 
-func explain(err error) string {
+func withoutNodeDump(err error) string {
 	if status := (*tf.Error)(nil); errors.As(err, &status) {
 		return scratchNode.ReplaceAllString(status.Message, "")
 	}

@@ -74,7 +74,7 @@ func (g *Graph) differentiate(loss Tensor, xs []Tensor) []Tensor {
 			}
 			for i, dx := range b.inputGradients() {
 				if b.wanted[i] && !dx.IsZero() {
-					arrived[inputs[i]] = append(arrived[inputs[i]], b.shaped(dx, b.x[i]))
+					arrived[inputs[i]] = append(arrived[inputs[i]], b.checkGradientShape(dx, b.x[i]))
 				}
 			}
 		}
@@ -96,7 +96,7 @@ func (g *Graph) varyingValues(nodes []*ir.Node, xs []Tensor) map[ir.Value]bool {
 		varies[x.v] = true
 	}
 	for _, n := range nodes {
-		if flat[n.Op] || !slices.ContainsFunc(g.gradientInputs(n), func(v ir.Value) bool { return varies[v] }) {
+		if zeroGradientOps[n.Op] || !slices.ContainsFunc(g.gradientInputs(n), func(v ir.Value) bool { return varies[v] }) {
 			continue
 		}
 		for i, t := range n.Outputs {
@@ -124,7 +124,7 @@ func (b backward) inputGradients() []Tensor {
 	}
 	rule := rules[n.Op]
 	if rule == nil {
-		return b.derived()
+		return b.libraryGradients()
 	}
 	if slices.ContainsFunc(b.dys[1:], func(dy Tensor) bool { return !dy.IsZero() }) {
 		failAt(n.Source, "only the first output of %s has a gradient rule; use StopGradient on the others", n.Op)
@@ -132,8 +132,8 @@ func (b backward) inputGradients() []Tensor {
 	return rule(b)
 }
 
-// derived falls back on libtensorflow's own rule for the op.
-func (b backward) derived() []Tensor {
+// libraryGradients falls back on libtensorflow's own rule for the op.
+func (b backward) libraryGradients() []Tensor {
 	g := b.g
 	dys := make([]ir.Value, len(b.dys))
 	for i, dy := range b.dys {
@@ -147,26 +147,27 @@ func (b backward) derived() []Tensor {
 		return g.node(op, op, Attrs(attrs), tensors...)
 	})
 	if err != nil {
-		b.noRule()
+		b.failWithoutRule()
 	}
 	dxs := make([]Tensor, len(values))
 	for i, v := range values {
 		if v.Node != nil {
 			dxs[i] = Tensor{g, v}
 		} else if b.wanted[i] {
-			b.noRule()
+			b.failWithoutRule()
 		}
 	}
 	return dxs
 }
 
-func (b backward) noRule() {
-	failAt(b.node.Source, "%s has no gradient rule, but the loss depends on a parameter through it; supply one with WithGradient, or use StopGradient",
+func (b backward) failWithoutRule() {
+	failAt(b.node.Source, "%s has no gradient rule, but the loss depends on a parameter through it; "+
+		"supply one with WithGradient, or use StopGradient",
 		describeCall(b.node.Op, b.x))
 }
 
-// shaped checks a gradient against its tensor, and gives it that tensor's static shape.
-func (b backward) shaped(dx, x Tensor) Tensor {
+// checkGradientShape checks a gradient against its tensor, and gives it that tensor's static shape.
+func (b backward) checkGradientShape(dx, x Tensor) Tensor {
 	ok := dx.g == b.g && dx.DType() == x.DType()
 	if t := x.v.Type(); ok && !t.UnknownRank {
 		ok = b.g.checker.Refine(dx.v, t.Shape) == nil
@@ -177,8 +178,8 @@ func (b backward) shaped(dx, x Tensor) Tensor {
 	return dx
 }
 
-// each builds the wanted ones among the input gradients.
-func (b backward) each(builders ...func() Tensor) []Tensor {
+// wantedGradients builds the wanted ones among the input gradients.
+func (b backward) wantedGradients(builders ...func() Tensor) []Tensor {
 	dxs := make([]Tensor, len(b.x))
 	for i, build := range builders {
 		if b.wanted[i] {

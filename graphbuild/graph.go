@@ -130,7 +130,7 @@ func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
 		err = g.admit(n)
 	}
 	if err != nil {
-		g.Failf("%s: %s", describeCall(op, inputs), explain(err))
+		g.Failf("%s: %s", describeCall(op, inputs), withoutNodeDump(err))
 		return ir.Const(name, []float32{0}) // only a finished graph gets here
 	}
 	return n
@@ -158,7 +158,8 @@ func (g *Graph) admit(n *ir.Node) error {
 func (g *Graph) own(t Tensor) {
 	g.noteUse()
 	if t.graph() != g {
-		g.Failf("a tensor of the %v graph is used in the %v graph; the model function runs once for each mode, so keep no tensor between calls",
+		g.Failf("a tensor of the %v graph is used in the %v graph; "+
+			"the model function runs once for each mode, so keep no tensor between calls",
 			t.g.mode, g.mode)
 	}
 }

@@ -18,14 +18,16 @@ func (g *Graph) reportScalars() {
 	defer g.in(ir.Report, "summaries")()
 	var recorded []tagged
 	for _, s := range g.declared.scalars {
-		g.out.Scalars = append(g.out.Scalars, program.Scalar{Tag: s.tag, Tensor: s.value.expose(nodeNameFor(s.tag) + "/value")})
+		g.out.Scalars = append(g.out.Scalars, program.Scalar{Tag: s.tag, Tensor: s.value.fetchName(nodeNameFor(s.tag) + "/value")})
 		recorded = append(recorded, s)
 	}
 	for _, m := range g.declared.metrics {
 		if g.Training() && m.kind != program.ScalarMetric {
 			continue
 		}
-		out := program.Metric{Tag: m.tag, Kind: m.kind, Shape: m.value.Shape(), Statistics: m.value.expose(nodeNameFor(m.tag) + "/statistics")}
+		out := program.Metric{
+			Tag: m.tag, Kind: m.kind, Shape: m.value.Shape(), Statistics: m.value.fetchName(nodeNameFor(m.tag) + "/statistics"),
+		}
 		if m.kind == program.ScalarMetric {
 			recorded = append(recorded, tagged{m.tag, g.finalize(m, &out)})
 		}
@@ -52,7 +54,7 @@ func (g *Graph) finalize(m metric, out *program.Metric) Tensor {
 		failAt(site, "the finalize function of metric %q uses a tensor of one batch; put what it needs into the statistics", m.tag)
 	}
 	value = value.Cast(Float32)
-	out.Value = value.expose("value")
+	out.Value = value.fetchName("value")
 	return value
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
-// flat lists the ops whose gradient is zero wherever it exists.
-var flat = map[string]bool{
+// zeroGradientOps lists the ops whose gradient is zero wherever it exists.
+var zeroGradientOps = map[string]bool{
 	"StopGradient": true, "ZerosLike": true, "OnesLike": true,
 	"Floor": true, "Ceil": true, "Round": true, "Rint": true, "Sign": true, "FloorDiv": true,
 }
@@ -49,9 +49,10 @@ func init() {
 		"GatherV2":      gatherGradient,
 		"ConcatV2":      concatGradient,
 
-		"BiasAdd":                             biasAddGradient,
-		"Conv2D":                              convGradient("Conv2DBackpropInput", "Conv2DBackpropFilter"),
-		"DepthwiseConv2dNative":               convGradient("DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter"),
+		"BiasAdd": biasAddGradient,
+		"Conv2D":  convGradient("Conv2DBackpropInput", "Conv2DBackpropFilter"),
+		"DepthwiseConv2dNative": convGradient("DepthwiseConv2dNativeBackpropInput",
+			"DepthwiseConv2dNativeBackpropFilter"),
 		"Conv2DBackpropInput":                 transposedConvGradient,
 		"MaxPool":                             one(maxPoolGradient),
 		"AvgPool":                             one(avgPoolGradient),
@@ -126,9 +127,9 @@ func reductionGradient(b backward) []Tensor {
 	axes, known := constInts(b.x[1])
 	if !known || x.v.Type().UnknownRank {
 		if b.x[1].DType() != Int32 { // libtensorflow's rule crashes on these
-			b.noRule()
+			b.failWithoutRule()
 		}
-		return b.derived()
+		return b.libraryGradients()
 	}
 	reduced, count := make([]int, len(axes)), 1
 	for i, axis := range axes {
@@ -165,7 +166,7 @@ func matMulGradient(flipA, flipB string) func(backward) []Tensor {
 		}
 		left, right := b.x[0], b.x[1]
 		leftFlipped, rightFlipped := b.node.Attrs[flipA].GetB(), b.node.Attrs[flipB].GetB()
-		return b.each(func() Tensor {
+		return b.wantedGradients(func() Tensor {
 			if leftFlipped {
 				return product(right, rightFlipped, b.dy, true).sumLike(left)
 			}
@@ -182,7 +183,7 @@ func matMulGradient(flipA, flipB string) func(backward) []Tensor {
 func gatherGradient(b backward) []Tensor {
 	axis, known := constInts(b.x[2])
 	if !known || axis[0] != 0 || b.node.Attrs["batch_dims"].GetI() != 0 {
-		return b.derived()
+		return b.libraryGradients()
 	}
 	rows := b.x[0].shapeTensor().Gather(b.g.int(0))
 	return []Tensor{b.dy.apply("UnsortedSegmentSum", nil, b.x[1], rows)}

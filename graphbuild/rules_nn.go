@@ -5,7 +5,7 @@ package graphbuild
 var convAttrs = []string{"strides", "padding", "explicit_paddings", "dilations", "data_format"}
 
 func biasAddGradient(b backward) []Tensor {
-	return b.each(
+	return b.wantedGradients(
 		func() Tensor { return b.dy },
 		func() Tensor { return b.dy.apply("BiasAddGrad", b.attrs("data_format")) })
 }
@@ -13,7 +13,7 @@ func biasAddGradient(b backward) []Tensor {
 func convGradient(inputOp, filterOp string) func(backward) []Tensor {
 	return func(b backward) []Tensor {
 		x, filter, attrs := b.x[0], b.x[1], b.attrs(convAttrs...)
-		return b.each(
+		return b.wantedGradients(
 			func() Tensor { return b.g.op(inputOp, attrs, x.shapeTensor(), filter, b.dy) },
 			func() Tensor { return b.g.op(filterOp, attrs, x, filter.shapeTensor(), b.dy) })
 	}
@@ -21,7 +21,7 @@ func convGradient(inputOp, filterOp string) func(backward) []Tensor {
 
 func transposedConvGradient(b backward) []Tensor {
 	filter, x, attrs := b.x[1], b.x[2], b.attrs(convAttrs...)
-	return b.each(nil,
+	return b.wantedGradients(nil,
 		func() Tensor { return b.g.op("Conv2DBackpropFilter", attrs, b.dy, filter.shapeTensor(), x) },
 		func() Tensor { return b.g.op("Conv2D", attrs, b.dy, filter) })
 }
@@ -39,7 +39,7 @@ func batchNormGradient(b backward) []Tensor {
 	mean, variance := output(3), output(4)
 	if training := b.node.Attrs["is_training"]; training != nil && !training.GetB() {
 		if b.wanted[3] || b.wanted[4] {
-			b.noRule()
+			b.failWithoutRule()
 		}
 		mean, variance = b.x[3], b.x[4]
 	}
@@ -50,7 +50,7 @@ func batchNormGradient(b backward) []Tensor {
 // crossEntropyGradient uses the op's second output, which is the gradient for the logits.
 func crossEntropyGradient(b backward) []Tensor {
 	dy := b.dy.Expand(-1)
-	return b.each(
+	return b.wantedGradients(
 		func() Tensor { return Tensor{b.g, b.node.Out(1)}.Mul(dy) },
 		func() Tensor { return b.x[0].LogSoftmax().Mul(dy).Neg() })
 }

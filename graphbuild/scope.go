@@ -78,7 +78,7 @@ func (g *Graph) claim(name string, d declaration) {
 	path := g.path(name)
 	if first, taken := g.names[path]; taken {
 		g.Failf("the name %q is already used%s; give each layer and variable a name of its own, or use Share to reuse variables",
-			path, at(first.site))
+			path, usedAt(first.site))
 	}
 	d.site = callSite()
 	g.names[path] = d
@@ -91,7 +91,7 @@ func (g *Graph) checkName(name string) {
 	}
 }
 
-func at(site string) string {
+func usedAt(site string) string {
 	if site == "" {
 		return " by the engine"
 	}

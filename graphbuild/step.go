@@ -74,14 +74,17 @@ func (g *Graph) parameterGradients(loss Tensor, variables []*Variable) []Gradien
 		}
 	}
 	if len(gradients) == 0 && len(g.setting.Freeze) > 0 {
-		panic(&program.OptionError{Name: "freeze", Value: strings.Join(g.setting.Freeze, ","), Reason: "it leaves no parameter to train"})
+		panic(&program.OptionError{
+			Name: "freeze", Value: strings.Join(g.setting.Freeze, ","), Reason: "it leaves no parameter to train",
+		})
 	}
 	if len(gradients) == 0 {
 		failAt(g.modelSite, "the model has no parameter to train; declare one with Param, or freeze less")
 	}
 	for i, value := range g.differentiate(loss, reads) {
 		if v := gradients[i].Param; value.IsZero() {
-			failAt(v.site, "no gradient reaches the parameter %s, so it would never be trained; use it in the loss, or Freeze it", v.Name())
+			failAt(v.site,
+				"no gradient reaches the parameter %s, so it would never be trained; use it in the loss, or Freeze it", v.Name())
 		}
 		gradients[i].Value = value
 	}
@@ -95,7 +98,8 @@ func (g *Graph) stateUpdates(variables []*Variable) map[*Variable]Tensor {
 			continue
 		}
 		if len(v.updates) < v.uses {
-			failAt(v.site, "the state %s is never updated; call its Update in Train mode, once for each use, or Freeze it", v.Name())
+			failAt(v.site, "the state %s is never updated; call its Update in Train mode, once for each use, or Freeze it",
+				v.Name())
 		}
 		restore := g.in(ir.Compute, v.Name())
 		if next[v] = g.sum(v.updates); v.uses > 1 {
@@ -167,7 +171,9 @@ func (g *Graph) average(variables []*Variable) {
 			continue
 		}
 		name := v.Name() + "/" + averageSlot
-		average := g.engineVariable(program.Variable{Name: name, DType: Float32, Shape: v.spec.Shape, AverageOf: v.Name()}, "optimizer/"+name)
+		average := g.engineVariable(program.Variable{
+			Name: name, DType: Float32, Shape: v.spec.Shape, AverageOf: v.Name(),
+		}, "optimizer/"+name)
 		restore := g.in(ir.Apply, "optimizer/"+name)
 		after := v.handle.apply("ReadVariableOp", Attrs{"dtype": Float32})
 		after.v.Node.Control = []*ir.Node{v.lastChange}

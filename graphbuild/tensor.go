@@ -35,7 +35,7 @@ func (g *Graph) Float(value float64) Tensor { return Const(g, []float32{float32(
 func (g *Graph) constant(n *ir.Node) Tensor {
 	n.Name = g.path(n.Name)
 	if err := g.admit(g.record.Add(n)); err != nil {
-		g.Failf("constant: %s", explain(err))
+		g.Failf("constant: %s", withoutNodeDump(err))
 	}
 	return Tensor{g, n.Out(0)}
 }

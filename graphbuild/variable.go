@@ -62,7 +62,8 @@ func (g *Graph) declare(name string, kind program.VariableKind, init Initializer
 	size := 1
 	for _, d := range shape {
 		if d < 1 || d > maxElements/size {
-			g.Failf("variable %q has shape %s; sizes must be fixed and positive, with at most %d elements in all", spec.Name, formatShape(shape), maxElements)
+			g.Failf("variable %q has shape %s; sizes must be fixed and positive, with at most %d elements in all",
+				spec.Name, formatShape(shape), maxElements)
 		}
 		size *= max(d, 1)
 	}
@@ -113,14 +114,16 @@ func (g *Graph) place(v *Variable, nodeName string) *Variable {
 	v.handle = Tensor{g, g.node(nodeName, "VarHandleOp", attrs).Out(0)}
 	v.read = Tensor{g, g.node(nodeName+"/read", "ReadVariableOp", Attrs{"dtype": v.spec.DType}, v.handle).Out(0)}
 	g.variables = append(g.variables, v)
-	g.out.Variables = append(g.out.Variables, program.Binding{Key: key, Node: v.handle.v.Node.Name, DType: v.spec.DType, Shape: v.spec.Shape})
+	g.out.Variables = append(g.out.Variables, program.Binding{
+		Key: key, Node: v.handle.v.Node.Name, DType: v.spec.DType, Shape: v.spec.Shape,
+	})
 	return v
 }
 
 // engineVariable declares a variable that belongs to the optimizer or the engine.
 func (g *Graph) engineVariable(spec program.Variable, nodeName string) *Variable {
 	if first, taken := g.names[spec.Name]; taken {
-		g.Failf("the name %q is already used%s", spec.Name, at(first.site))
+		g.Failf("the name %q is already used%s", spec.Name, usedAt(first.site))
 	}
 	spec.Kind = program.Slot
 	v := &Variable{g: g, spec: spec, site: callSite(), uses: 1}

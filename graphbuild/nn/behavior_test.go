@@ -38,7 +38,9 @@ func TestBatchNormKeepsMovingAveragesForPrediction(t *testing.T) {
 	require.NoError(t, err)
 	weights, err := run.Weights()
 	require.NoError(t, err)
-	for name, want := range map[string]float64{"norm/moving_mean": 1, "norm/moving_variance": 1.75, "frozen/moving_mean": 0, "frozen/moving_variance": 1} {
+	for name, want := range map[string]float64{
+		"norm/moving_mean": 1, "norm/moving_variance": 1.75, "frozen/moving_mean": 0, "frozen/moving_variance": 1,
+	} {
 		assert.InDelta(t, want, data.Values[float32](weights[name])[0], 1e-6, name)
 	}
 	out, err := run.Predict(t.Context(), data.Batch{"x": data.Of([]float32{3}, 1, 1)})
@@ -125,28 +127,38 @@ func TestInitialisersHaveTheirPublishedVariance(t *testing.T) {
 func TestMistakesNameTheCauseAndTheCallersLine(t *testing.T) {
 	type inputs struct{ image, rows, sequence, labels gb.Tensor }
 	for want, mistake := range map[string]func(in inputs){
-		"Dense.Units must be at least 1":          func(in inputs) { nn.Dense{}.Apply("l", in.rows) },
-		"Dense needs a Float32 tensor":            func(in inputs) { nn.Dense{Units: 1}.Apply("l", in.labels) },
-		"Conv.Size must be at least 1":            func(in inputs) { nn.Conv{Filters: 1}.Apply("l", in.image) },
-		"Conv.Stride must be at least 1":          func(in inputs) { nn.Conv{Filters: 1, Size: 1, Stride: -1}.Apply("l", in.image) },
-		"Conv needs Float32 images":               func(in inputs) { nn.Conv{Filters: 1, Size: 1}.Apply("l", in.rows) },
-		"5×5 window of Conv does not fit a 4×4":   func(in inputs) { nn.Conv{Filters: 1, Size: 3, Dilation: 2, Padding: nn.Valid}.Apply("l", in.image) },
-		"MaxPool.Padding must be":                 func(in inputs) { nn.MaxPool{Size: 2, Padding: 7}.Apply("l", in.image) },
-		"AvgPool.Padding must be Same or Valid":   func(in inputs) { nn.AvgPool{Size: 2, Padding: nn.Centered}.Apply("l", in.image) },
+		"Dense.Units must be at least 1": func(in inputs) { nn.Dense{}.Apply("l", in.rows) },
+		"Dense needs a Float32 tensor":   func(in inputs) { nn.Dense{Units: 1}.Apply("l", in.labels) },
+		"Conv.Size must be at least 1":   func(in inputs) { nn.Conv{Filters: 1}.Apply("l", in.image) },
+		"Conv.Stride must be at least 1": func(in inputs) {
+			nn.Conv{Filters: 1, Size: 1, Stride: -1}.Apply("l", in.image)
+		},
+		"Conv needs Float32 images": func(in inputs) { nn.Conv{Filters: 1, Size: 1}.Apply("l", in.rows) },
+		"5×5 window of Conv does not fit a 4×4": func(in inputs) {
+			nn.Conv{Filters: 1, Size: 3, Dilation: 2, Padding: nn.Valid}.Apply("l", in.image)
+		},
+		"MaxPool.Padding must be": func(in inputs) { nn.MaxPool{Size: 2, Padding: 7}.Apply("l", in.image) },
+		"AvgPool.Padding must be Same or Valid": func(in inputs) {
+			nn.AvgPool{Size: 2, Padding: nn.Centered}.Apply("l", in.image)
+		},
 		"GlobalAvgPool needs images or sequences": func(in inputs) { nn.GlobalAvgPool{}.Apply("l", in.rows) },
 		"BatchNorm.Momentum must be between":      func(in inputs) { nn.BatchNorm{Momentum: 1}.Apply("l", in.rows) },
 		"LayerNorm.Epsilon must be positive":      func(in inputs) { nn.LayerNorm{Epsilon: -1}.Apply("l", in.rows) },
 		"Dropout.Rate must be":                    func(in inputs) { nn.Dropout{Rate: math.NaN()}.Apply("l", in.rows) },
 		"Embedding needs integer indices":         func(in inputs) { nn.Embedding{Count: 2, Width: 2}.Apply("l", in.rows) },
 		"4 does not divide 6":                     func(in inputs) { nn.Attention{Heads: 4}.Apply("l", in.sequence) },
-		"Attention.Mask must be Bool":             func(in inputs) { nn.Attention{Heads: 2, Mask: in.rows}.Apply("l", in.sequence) },
-		"one class index for each row":            func(in inputs) { nn.CrossEntropy(in.rows, in.labels.OneHot(3)) },
-		"over one class is always 0":              func(in inputs) { nn.CrossEntropy(in.rows.Slice(1, 0, 1), in.labels) },
-		"for each of 3 classes":                   func(in inputs) { nn.CrossEntropyLoss{ClassWeights: []float64{1}}.Apply(in.rows, in.labels) },
-		"Smoothing must be":                       func(in inputs) { nn.CrossEntropyLoss{Smoothing: 1}.Apply(in.rows, in.labels) },
-		"got float32[?,1] and float32[?]":         func(in inputs) { nn.MeanSquaredError(in.rows.Slice(1, 0, 1), in.rows.Sum(1)) },
-		"Huber needs a positive delta":            func(in inputs) { nn.Huber(in.rows, in.rows, 0) },
-		"needs Float32 probabilities":             func(in inputs) { nn.RecordAUC("auc", in.labels, in.labels) },
+		"Attention.Mask must be Bool": func(in inputs) {
+			nn.Attention{Heads: 2, Mask: in.rows}.Apply("l", in.sequence)
+		},
+		"one class index for each row": func(in inputs) { nn.CrossEntropy(in.rows, in.labels.OneHot(3)) },
+		"over one class is always 0":   func(in inputs) { nn.CrossEntropy(in.rows.Slice(1, 0, 1), in.labels) },
+		"for each of 3 classes": func(in inputs) {
+			nn.CrossEntropyLoss{ClassWeights: []float64{1}}.Apply(in.rows, in.labels)
+		},
+		"Smoothing must be":               func(in inputs) { nn.CrossEntropyLoss{Smoothing: 1}.Apply(in.rows, in.labels) },
+		"got float32[?,1] and float32[?]": func(in inputs) { nn.MeanSquaredError(in.rows.Slice(1, 0, 1), in.rows.Sum(1)) },
+		"Huber needs a positive delta":    func(in inputs) { nn.Huber(in.rows, in.rows, 0) },
+		"needs Float32 probabilities":     func(in inputs) { nn.RecordAUC("auc", in.labels, in.labels) },
 	} {
 		_, err := gradcheck.Build(t, func(g *gb.Graph) gb.Spec {
 			mistake(inputs{

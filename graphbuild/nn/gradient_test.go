@@ -24,7 +24,9 @@ func ofLayer(l layer, shape ...int) gradcheck.Case {
 
 func ofPair(f func(a, b gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {
 	shape = append([]int{gb.Batch}, shape...)
-	return gradcheck.Case{Shapes: gradcheck.Shapes{shape, shape}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return f(x[0], x[1]) }}
+	return gradcheck.Case{
+		Shapes: gradcheck.Shapes{shape, shape}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return f(x[0], x[1]) },
+	}
 }
 
 func ofLogits(f func(logits, labels gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {
@@ -64,10 +66,11 @@ var gradientCases = map[string]gradcheck.Case{
 	"LayerNorm":               ofLayer(nn.LayerNorm{}, 2, 4),
 	"Dropout":                 ofLayer(nn.Dropout{Rate: 0.4}, 7),
 	"Attention":               ofLayer(nn.Attention{Heads: 2, Causal: true, Dropout: 0.2}, 3, 4),
-	"Attention/memory": {Shapes: gradcheck.Shapes{{gb.Batch, 2, 4}, {gb.Batch, 3, 2}}, F: func(g *gb.Graph, x []gb.Tensor) gb.Tensor {
-		visible := gb.Const(g, []bool{true, true, false, true, true, true, false, true, true}, 3, 3)
-		return nn.Attention{Heads: 2, Memory: x[1], Mask: visible}.Apply("layer", x[0])
-	}},
+	"Attention/memory": {Shapes: gradcheck.Shapes{{gb.Batch, 2, 4}, {gb.Batch, 3, 2}},
+		F: func(g *gb.Graph, x []gb.Tensor) gb.Tensor {
+			visible := gb.Const(g, []bool{true, true, false, true, true, true, false, true, true}, 3, 3)
+			return nn.Attention{Heads: 2, Memory: x[1], Mask: visible}.Apply("layer", x[0])
+		}},
 	"Embedding": {F: func(g *gb.Graph, _ []gb.Tensor) gb.Tensor {
 		return nn.Embedding{Count: 4, Width: 3}.Apply("layer", gb.Const(g, []int64{3, 0, 3, 1}, 2, 2))
 	}},

@@ -45,7 +45,8 @@ func (l CrossEntropyLoss) Apply(logits, labels gb.Tensor) gb.Tensor {
 	}
 	if l.ClassWeights != nil {
 		if len(l.ClassWeights) != classes || !(slices.Min(l.ClassWeights) >= 0) {
-			g.Failf("CrossEntropyLoss.ClassWeights needs a weight of 0 or more for each of %d classes, but is %v", classes, l.ClassWeights)
+			g.Failf("CrossEntropyLoss.ClassWeights needs a weight of 0 or more for each of %d classes, but is %v",
+				classes, l.ClassWeights)
 		}
 		losses = losses.Mul(gb.Const(g, l.ClassWeights).Cast(gb.Float32).Gather(labels))
 	}

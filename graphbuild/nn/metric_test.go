@@ -104,7 +104,9 @@ func TestMetricsStartAtZeroAndAccumulateOverSteps(t *testing.T) {
 	for _, tag := range []string{"precision", "recall", "auc"} {
 		assert.Zero(t, step.Scalars[tag], "%s has no true case yet", tag)
 	}
-	step, err = run.Step(t.Context(), data.Batch{"scores": data.Of([]float32{1, 0, 0, 0.4, 0.6, 0}, 2, 3), "label": data.Of([]int32{0, 0})})
+	step, err = run.Step(t.Context(), data.Batch{
+		"scores": data.Of([]float32{1, 0, 0, 0.4, 0.6, 0}, 2, 3), "label": data.Of([]int32{0, 0}),
+	})
 	require.NoError(t, err)
 	for tag, want := range map[string]float64{"accuracy": 0.5, "streaming": 2.0 / 3, "precision": 1, "recall": 0.5, "auc": 1} {
 		assert.InDelta(t, want, step.Scalars[tag], 1e-6, tag)

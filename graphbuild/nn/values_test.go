@@ -71,7 +71,9 @@ func everyLayerAndLoss(g *gb.Graph) gb.Spec {
 	add("layer_norm", nn.LayerNorm{}, sequence)
 	add("embedding", nn.Embedding{Count: 4, Width: 2}, sequence.ArgMax(-1))
 	add("attention", nn.Attention{Heads: 2, Causal: true}, sequence)
-	add("attention_memory", nn.Attention{Heads: 2, Memory: memory, Mask: memory.Slice(2, 0, 1).Sum(2).Greater(g.Float(-0.5))}, sequence)
+	add("attention_memory", nn.Attention{
+		Heads: 2, Memory: memory, Mask: memory.Slice(2, 0, 1).Sum(2).Greater(g.Float(-0.5)),
+	}, sequence)
 	return gb.Spec{Loss: loss, Optimizer: opt.SGD{}, Outputs: outputs}
 }
 
@@ -98,13 +100,15 @@ func TestLayersAndLossesMatchKeras(t *testing.T) {
 		require.NoError(t, err)
 		assert.InDeltaSlice(t, want[out.Name], data.Values[float32](got[0]), 3e-5, out.Name)
 		if len(out.Shape) > 0 {
-			assert.Equal(t, append([]int{gb.Batch}, got[0].Shape()[1:]...), out.Shape, "%s must know its shape before it runs", out.Name)
+			assert.Equal(t, append([]int{gb.Batch}, got[0].Shape()[1:]...), out.Shape, "%s must know its shape before it runs",
+				out.Name)
 		}
 	}
 }
 
 func TestEveryLayerTrainsAlikeOnStockAndDefaultKernels(t *testing.T) {
-	batch := data.Batch{"image": wave("image", 2, 4, 5, 2), "memory": wave("memory", 2, 4, 2), "sequence": wave("sequence", 2, 3, 4), "other": wave("other", 2, 3, 4)}
+	batch := data.Batch{"image": wave("image", 2, 4, 5, 2), "memory": wave("memory", 2, 4, 2),
+		"sequence": wave("sequence", 2, 3, 4), "other": wave("other", 2, 3, 4)}
 	trained := func(stock bool) data.Batch {
 		run := open(t, everyLayerAndLoss, engine.Config{StockKernels: stock})
 		_, err := run.Step(t.Context(), batch)

@@ -158,7 +158,7 @@ func allReduce[T number](g *Group, values []T) error {
 // fail records a failure of the network or of a worker.
 func (g *Group) fail(cause error) {
 	if g.failed.Err() == nil {
-		g.abort(g.lost(cause))
+		g.abort(g.contactError(cause))
 	}
 }
 

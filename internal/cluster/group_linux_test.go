@@ -49,7 +49,9 @@ func TestEveryCallGivesAllWorkersTheSame(t *testing.T) {
 	t.Parallel()
 	for _, w := range startJob(t, 3, task{Program: "calls"}) {
 		w.exits(0)
-		assert.Equal(t, []string{`false true [3.000000000000 3.000000000003] [ ff01ff01ff01 ff02ff02ff02ff02ff02ff02] "" "from 0"`}, w.said("results"))
+		assert.Equal(t, []string{
+			`false true [3.000000000000 3.000000000003] [ ff01ff01ff01 ff02ff02ff02ff02ff02ff02] "" "from 0"`,
+		}, w.said("results"))
 		assert.Regexp(t, "cannot listen as .*no other program has that port", w.said("taken"))
 		assert.Equal(t, []string{"this worker has left the job"}, w.said("closed"))
 	}

@@ -33,7 +33,7 @@ func (g *Group) watch() {
 			g.fail(err)
 			return
 		}
-		if g.judge(all) {
+		if g.abortHopelessCall(all) {
 			// The first to exit can break the last exchange for the others, so that one carries nothing.
 			if _, err := g.beat(min(g.timeout, 5*time.Second)); err == nil && g.failed.Err() == nil && sameCalls(all) {
 				returnLinks(g.links)
@@ -64,8 +64,8 @@ func (g *Group) beat(timeout time.Duration) ([]status, error) {
 	return all, nil
 }
 
-// judge ends a call that can never finish, and reports whether all workers have left.
-func (g *Group) judge(all []status) (allLeft bool) {
+// abortHopelessCall ends a call that can never finish, and reports whether all workers have left.
+func (g *Group) abortHopelessCall(all []status) (allLeft bool) {
 	own := all[g.rank]
 	allLeft = true
 	for rank, other := range all {
@@ -73,7 +73,8 @@ func (g *Group) judge(all []status) (allLeft bool) {
 		case other[leavingField] == 1 && other[callsField] < own[callsField]:
 			g.abort(fmt.Errorf("%v has left the job; its own output says why", g.members[rank]))
 		case other[callsField] == own[callsField] && other[sizeField] != own[sizeField]:
-			g.abort(fmt.Errorf("%v is out of step: it sends %d bytes where this worker sends %d; all workers must run the same program",
+			g.abort(fmt.Errorf("%v is out of step: it sends %d bytes where this worker sends %d; "+
+				"all workers must run the same program",
 				g.members[rank], other[sizeField], own[sizeField]))
 		}
 		allLeft = allLeft && other[leavingField] == 1

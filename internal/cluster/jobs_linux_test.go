@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -90,7 +91,8 @@ func TestWorkersThatDifferAreRefused(t *testing.T) {
 	n := newNetwork(t, 2)
 	for _, w := range []*worker{n.start(0, runs(usual, usual, usual)), n.start(1, runs(otherBatch, otherData, otherPrecision))} {
 		message := w.exits(1)
-		assert.Regexp(t, `(?s)workers differ.*batch.size.*11.*12.*workers differ.*(data|fingerprint).*workers differ.*float32.*bfloat16`, message)
+		assert.Regexp(t, `(?s)workers differ.*batch.size.*11.*12.*`+
+			`workers differ.*(data|fingerprint).*workers differ.*float32.*bfloat16`, message)
 		assert.Empty(t, w.said("step"))
 		assert.NoDirExists(t, filepath.Join(w.dir, "run"))
 	}
@@ -107,7 +109,9 @@ func TestAJobResumesExactlyAfterEachKindOfTrouble(t *testing.T) {
 	startUntil := func(step int, pause time.Duration) []*worker {
 		n, paused := newNetwork(t, 3), spec
 		paused.Pauses = map[int]time.Duration{step: pause}
-		workers := []*worker{n.start(0, runs(spec), shortTimeout), n.start(1, runs(spec), shortTimeout), n.start(2, runs(paused), shortTimeout)}
+		workers := []*worker{
+			n.start(0, runs(spec), shortTimeout), n.start(1, runs(spec), shortTimeout), n.start(2, runs(paused), shortTimeout),
+		}
 		workers[2].await(func() bool { return slices.Contains(workers[2].said("step"), fmt.Sprint(step)) })
 		return workers
 	}
@@ -144,7 +148,8 @@ func TestAJobResumesExactlyAfterEachKindOfTrouble(t *testing.T) {
 func TestTheTrainCommandStopsOnSIGTERMToAWorkerAndResumes(t *testing.T) {
 	t.Parallel()
 	command := func(dir string, more ...string) task {
-		return task{Args: append([]string{"--model", "mlp", "--hidden", "8", "--epochs", "1000", "--threads", "1", "--device", "cpu", "--logdir", dir}, more...)}
+		usual := strings.Fields("--model mlp --hidden 8 --epochs 1000 --threads 1 --device cpu")
+		return task{Args: slices.Concat(usual, []string{"--logdir", dir}, more)}
 	}
 	dir, wantDir := t.TempDir(), t.TempDir()
 	workers := startJob(t, 2, command(dir, "--checkpoint-every", "3"))

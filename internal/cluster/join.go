@@ -58,13 +58,13 @@ func JoinContext(ctx context.Context) (*Group, error) {
 		return fmt.Errorf("%s did not join within %v; check that every task of %s is running and reachable, or raise %s",
 			who, joinTimeout, configVar, joinTimeoutVar)
 	}
-	if absent := j.silent(waiting, true); absent != "" {
+	if absent := j.unreachable(waiting, true); absent != "" {
 		return nil, late(absent)
 	}
 	select {
 	case o := <-startSum(l.heartbeat, make([]int64, len(j.members)*statusFields)):
 		if err := into([]int64{}, o); err != nil {
-			return nil, j.lost(err)
+			return nil, j.contactError(err)
 		}
 	case <-waiting.Done():
 		return nil, late("a worker whose port is open")
@@ -139,9 +139,9 @@ func serve(j job) (*links, error) {
 	return l, err
 }
 
-// silent names the other workers whose ports take no connection before ctx ends. TensorFlow would
+// unreachable names the other workers whose ports take no connection before ctx ends. TensorFlow would
 // wait for a late worker with ever longer pauses, and never says which one is missing.
-func (j job) silent(ctx context.Context, retry bool) string {
+func (j job) unreachable(ctx context.Context, retry bool) string {
 	const attempt, pause = 5 * time.Second, 100 * time.Millisecond
 	names := make([]string, len(j.members))
 	var wg sync.WaitGroup
@@ -173,12 +173,12 @@ func (j job) silent(ctx context.Context, retry bool) string {
 
 var tensorFlowOrigin = regexp.MustCompile(`^(From /job:\S+\n)+`)
 
-// lost explains a failure between workers, naming those that cannot be reached.
-func (j job) lost(cause error) error {
+// contactError explains a failure between workers, naming those that cannot be reached.
+func (j job) contactError(cause error) error {
 	time.Sleep(300 * time.Millisecond) // a dying process's connections can close before its port does
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	who := j.silent(ctx, false)
+	who := j.unreachable(ctx, false)
 	if who == "" {
 		who = "a worker"
 	}

@@ -33,7 +33,8 @@ type vectorKind struct {
 
 // newLane opens lane number, which counts from 1.
 func newLane(number int, j job, target string) (*lane, error) {
-	l := &lane{number: number, workers: len(j.members), graph: tf.NewGraph(), reducers: map[dtype.DType]reducer{}, keys: map[vectorKind]int32{}}
+	l := &lane{number: number, workers: len(j.members), graph: tf.NewGraph(),
+		reducers: map[dtype.DType]reducer{}, keys: map[vectorKind]int32{}}
 	for _, dt := range []dtype.DType{dtype.Float32, dtype.Float64, dtype.Int64} {
 		if err := l.addReducer(dt, taskName(j.rank)+"/device:CPU:0"); err != nil {
 			return nil, err

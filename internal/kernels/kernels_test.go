@@ -70,7 +70,8 @@ func (c call) withAttr(name string, value any) call {
 
 // Sound calls, which the tests then spoil.
 var (
-	images, filter, filtered, pooled, channels = []int{2, 6, 6, 8}, []int{3, 3, 8, 4}, []int{2, 4, 4, 4}, []int{2, 5, 5, 8}, []int{8}
+	images, filter, channels = []int{2, 6, 6, 8}, []int{3, 3, 8, 4}, []int{8}
+	filtered, pooled         = []int{2, 4, 4, 4}, []int{2, 5, 5, 8}
 
 	sliding = ir.Attrs{"strides": []int{1, 1}, "same": false, "padding": []int{0, 0, 0, 0}}
 	norming = ir.Attrs{"epsilon": 1e-3, "slope": 0.0}
@@ -82,16 +83,18 @@ var (
 	filterGrad  = call{"ConvFilterGrad", sliding, [][]int{images, filter, filtered}}
 	maxPool     = call{"MaxPool", sliding, [][]int{images}}.withAttr("window", []int{2, 2})
 	maxPoolGrad = call{"MaxPoolGrad", maxPool.attrs, [][]int{images, pooled, pooled}}
-	matMul      = call{"MatMul", ir.Attrs{"transpose_a": false, "transpose_b": false, "slope": 1.0}, [][]int{{3, 5}, {5, 8}, channels}}
-	reluGrad    = call{"ActivationGrad", ir.Attrs{"slope": 0.0}, [][]int{images, images}}
-	biasGrad    = call{"BiasGrad", nil, [][]int{images}}
-	norm        = call{"BatchNorm", norming, [][]int{images, channels, channels, images}}
-	inference   = call{"BatchNormInference", norming, [][]int{images, channels, channels, channels, channels, images}}
-	normGrad    = call{"BatchNormGrad", norming, [][]int{images, channels, channels, channels, channels, images, images}}
-	residual    = call{"ResidualNormGrad", norming, normGrad.shapes}
-	crop        = call{"Crop", cutting, [][]int{images}}
-	cropGrad    = call{"CropGrad", cutting, [][]int{images}}
-	normalize   = call{"Normalize", nil, [][]int{images, channels, channels}}
+	matMul      = call{
+		"MatMul", ir.Attrs{"transpose_a": false, "transpose_b": false, "slope": 1.0}, [][]int{{3, 5}, {5, 8}, channels},
+	}
+	reluGrad  = call{"ActivationGrad", ir.Attrs{"slope": 0.0}, [][]int{images, images}}
+	biasGrad  = call{"BiasGrad", nil, [][]int{images}}
+	norm      = call{"BatchNorm", norming, [][]int{images, channels, channels, images}}
+	inference = call{"BatchNormInference", norming, [][]int{images, channels, channels, channels, channels, images}}
+	normGrad  = call{"BatchNormGrad", norming, [][]int{images, channels, channels, channels, channels, images, images}}
+	residual  = call{"ResidualNormGrad", norming, normGrad.shapes}
+	crop      = call{"Crop", cutting, [][]int{images}}
+	cropGrad  = call{"CropGrad", cutting, [][]int{images}}
+	normalize = call{"Normalize", nil, [][]int{images, channels, channels}}
 
 	soundCalls = []call{
 		conv, convGrad, inputGrad, filterGrad, maxPool, maxPoolGrad, matMul, reluGrad, biasGrad,

@@ -83,7 +83,7 @@ func (s *Session) Run(call Call) ([]tensor.Tensor, error) {
 	}
 	fetched, err := s.session.Run(native)
 	if err != nil {
-		return nil, s.blame(err)
+		return nil, s.withSourceLine(err)
 	}
 	defer tf.CloseAll(fetched)
 	results := make([]tensor.Tensor, len(fetched))

@@ -67,7 +67,8 @@ V(TF_SetTarget, (TF_SessionOptions* o, const char* target), (o, target))
 V(TF_SetConfig, (TF_SessionOptions* o, const void* p, size_t n, TF_Status* s), (o, p, n, s))
 F(TF_Session*, TF_NewSession, (TF_Graph* g, const TF_SessionOptions* o, TF_Status* s), (g, o, s))
 F(TF_Session*, TF_LoadSessionFromSavedModel,
-  (const TF_SessionOptions* o, const TF_Buffer* run, const char* dir, const char* const* tags, int n, TF_Graph* g, TF_Buffer* meta, TF_Status* s),
+  (const TF_SessionOptions* o, const TF_Buffer* run, const char* dir, const char* const* tags, int n, TF_Graph* g,
+   TF_Buffer* meta, TF_Status* s),
   (o, run, dir, tags, n, g, meta, s))
 V(TF_CloseSession, (TF_Session* session, TF_Status* s), (session, s))
 V(TF_DeleteSession, (TF_Session* session, TF_Status* s), (session, s))

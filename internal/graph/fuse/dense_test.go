@@ -28,7 +28,8 @@ func TestMatMul(t *testing.T) {
 		g := kerneltest.New(t)
 		rows, depth, columns := size.Draw(t, "rows"), size.Draw(t, "depth"), 7+size.Draw(t, "columns")
 		ta, tb := rapid.Bool().Draw(t, "transpose a"), rapid.Bool().Draw(t, "transpose b")
-		y := g.Op("MatMul", ir.Attrs{"transpose_a": ta, "transpose_b": tb}, matrix(g, rows, depth, ta), matrix(g, depth, columns, tb))
+		y := g.Op("MatMul",
+			ir.Attrs{"transpose_a": ta, "transpose_b": tb}, matrix(g, rows, depth, ta), matrix(g, depth, columns, tb))
 		compare(g, y).uses("+MatMul")
 	})
 }
@@ -46,7 +47,8 @@ func TestDenseLayer(t *testing.T) {
 		g := kerneltest.New(t)
 		rows, units := rapid.IntRange(1, 400).Draw(t, "rows"), rapid.IntRange(8, 150).Draw(t, "units")
 		activation := rapid.SampledFrom(activations).Draw(t, "activation")
-		y, gradient := activate(g, activation, g.Op("BiasAdd", nil, g.Op("MatMul", nil, g.Input(rows, 9), g.Input(9, units)), g.Input(units)))
+		y, gradient := activate(g, activation,
+			g.Op("BiasAdd", nil, g.Op("MatMul", nil, g.Input(rows, 9), g.Input(9, units)), g.Input(units)))
 		dz := gradient(arriving(g, y, rows, units))
 		o := compare(g, y, dz, g.Op("BiasAddGrad", nil, dz))
 		if activation == "" {

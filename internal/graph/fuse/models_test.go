@@ -28,7 +28,9 @@ type workload struct {
 }
 
 func newWorkload(t testing.TB, definition gb.Definition, options map[string]string, rows, size int) workload {
-	image := program.Field{Name: "image", DType: dtype.Uint8, Shape: []int{size, size, 3}, Mean: []float32{120, 125, 130}, Std: []float32{70, 72, 74}}
+	image := program.Field{
+		Name: "image", DType: dtype.Uint8, Shape: []int{size, size, 3}, Mean: []float32{120, 125, 130}, Std: []float32{70, 72, 74},
+	}
 	model, err := definition.Build.Compile(program.Setting{
 		Fields: []program.Field{image, {Name: "label", DType: dtype.Int32}}, Classes: 10, TotalSteps: 100, Options: options,
 	})
@@ -41,7 +43,8 @@ func newWorkload(t testing.TB, definition gb.Definition, options map[string]stri
 		labels[i] = random.Int32N(10)
 	}
 	images := data.Of(pixels, rows, size, size, 3)
-	return workload{model, data.Batch{"image": images, "label": data.Of(labels, rows)}, data.Batch{"image": images.Convert(dtype.Float32)}, rows}
+	return workload{model, data.Batch{"image": images, "label": data.Of(labels, rows)},
+		data.Batch{"image": images.Convert(dtype.Float32)}, rows}
 }
 
 func (w workload) start(t testing.TB, setup machine.Setup) *machine.Machine {

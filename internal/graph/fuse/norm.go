@@ -22,7 +22,7 @@ func isTraining(n *ir.Node) bool {
 
 // batchNorm fuses a batch norm with the residual sum and the activation after it, and likewise its gradients.
 func (r *rewriter) batchNorm(n *ir.Node) {
-	if !is(n, "FusedBatchNormV3") || len(dims(n.Inputs[0])) != 4 || channels(n.Inputs[0]) < lanes || !r.usedPlainly(n) {
+	if !is(n, "FusedBatchNormV3") || len(dims(n.Inputs[0])) != 4 || channels(n.Inputs[0]) < lanes || !r.givesAllThatIsRead(n) {
 		return
 	}
 	chain, residuals := r.withResidual(n)
@@ -52,8 +52,8 @@ func (r *rewriter) batchNorm(n *ir.Node) {
 	}
 }
 
-// usedPlainly reports whether our ops give all that is read of the batch norm n and of its gradients.
-func (r *rewriter) usedPlainly(n *ir.Node) bool {
+// givesAllThatIsRead reports whether our ops give all that is read of the batch norm n and of its gradients.
+func (r *rewriter) givesAllThatIsRead(n *ir.Node) bool {
 	if !isTraining(n) {
 		return !r.readFrom(n, 1) && !r.keep[n.Name]
 	}
@@ -132,10 +132,12 @@ func (r *rewriter) recomputeNorm(n *ir.Node) {
 	if norm.Op != "GraphtrainBatchNorm" || norm.Attrs["residuals"].GetI() > 0 || r.keep[norm.Name] {
 		return
 	}
-	if hasGradient := len(r.readers[norm.Out(savedMean)]) > 0; !hasGradient || slices.ContainsFunc(r.readers[y], func(reader *ir.Node) bool {
+	hasGradient := len(r.readers[norm.Out(savedMean)]) > 0
+	heldAnyway := slices.ContainsFunc(r.readers[y], func(reader *ir.Node) bool {
 		return reader != n && reader.Op != "GraphtrainConv" && reader.Op != "Shape"
-	}) {
-		return // something else may hold it just as long
+	})
+	if !hasGradient || heldAnyway {
+		return
 	}
 	again := r.graph.Add(&ir.Node{
 		Name: n.Name + "/input", Op: "GraphtrainBatchNormInference", Attrs: maps.Clone(norm.Attrs), Outputs: []ir.Type{y.Type()},

@@ -44,14 +44,14 @@ func (r *rewriter) splitDecay(update *ir.Node, total ir.Value) (gradient, decay 
 	gradient, weight, decay := sum.Inputs[0], product.Inputs[0], product.Inputs[1]
 	isScalar := !decay.Type().UnknownRank && len(dims(decay)) == 0
 	fits := !gradient.Type().UnknownRank && slices.Equal(dims(gradient), dims(weight))
-	if !isScalar || !fits || !r.readsWhatUpdateFinds(weight.Node, update) {
+	if !isScalar || !fits || !r.readsUnchangedVariable(weight.Node, update) {
 		return total, ir.Value{}, nil
 	}
 	return gradient, decay, []*ir.Node{sum, product}
 }
 
-// readsWhatUpdateFinds reports whether read is of update's variable, which no other op changes between the two.
-func (r *rewriter) readsWhatUpdateFinds(read, update *ir.Node) bool {
+// readsUnchangedVariable reports whether read is of update's variable, which no other op changes between the two.
+func (r *rewriter) readsUnchangedVariable(read, update *ir.Node) bool {
 	handle := update.Inputs[0]
 	if read.Op != "ReadVariableOp" || read.Inputs[0] != handle || r.keep[read.Name] {
 		return false

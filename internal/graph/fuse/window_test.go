@@ -26,7 +26,9 @@ func square(batch, size, channels, window, stride int) sliding {
 }
 
 func drawSliding(t *rapid.T, window, stride [2]int, channels *rapid.Generator[int]) sliding {
-	s := sliding{window: window, stride: stride, batch: rapid.IntRange(1, 9).Draw(t, "batch"), channels: channels.Draw(t, "channels")}
+	s := sliding{
+		window: window, stride: stride, batch: rapid.IntRange(1, 9).Draw(t, "batch"), channels: channels.Draw(t, "channels"),
+	}
 	s.padding = rapid.SampledFrom([]string{"SAME", "VALID", "EXPLICIT"}).Draw(t, "padding")
 	for axis := range 2 {
 		smallest := 1

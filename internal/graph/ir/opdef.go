@@ -192,7 +192,8 @@ func (n *Node) inferAttrs(arg *pb.OpDef_ArgDef, inputs []Value) error {
 			want = dtype.DType(n.Attrs[name].GetType())
 		}
 		if got != want {
-			return fmt.Errorf("input %s of %s is %v, but must be %v; nothing is cast for you, so use Cast", arg.GetName(), n.Op, got, want)
+			return fmt.Errorf("input %s of %s is %v, but must be %v; nothing is cast for you, so use Cast",
+				arg.GetName(), n.Op, got, want)
 		}
 	}
 	return nil

@@ -90,7 +90,9 @@ func (b *builder) placeholder(name string, dt dtype.DType, shape ...int) ir.Valu
 
 // variable adds a float32 variable under a key.
 func (b *builder) variable(key string, shape ...int) (handle, read ir.Value) {
-	handle = b.node("variable", "VarHandleOp", ir.Attrs{"dtype": dtype.Float32, "shape": ir.Shape(shape), "shared_name": key}).Out(0)
+	handle = b.node("variable", "VarHandleOp", ir.Attrs{
+		"dtype": dtype.Float32, "shape": ir.Shape(shape), "shared_name": key,
+	}).Out(0)
 	return handle, b.node("read", "ReadVariableOp", ir.Attrs{"dtype": dtype.Float32}, handle).Out(0)
 }
 

@@ -79,7 +79,8 @@ func ScaleLoss(p *program.Program) ([]program.Variable, error) {
 	}
 	prune(p)
 	return []program.Variable{
-		{Name: LossScale, Kind: program.Slot, DType: dtype.Float32, Init: func(values []float32) error { values[0] = firstScale; return nil }},
+		{Name: LossScale, Kind: program.Slot,
+			DType: dtype.Float32, Init: func(values []float32) error { values[0] = firstScale; return nil }},
 		{Name: GoodSteps, Kind: program.Slot, DType: dtype.Float32},
 	}, nil
 }

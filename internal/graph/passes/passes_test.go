@@ -21,7 +21,9 @@ func training(t *testing.T) *program.Program {
 	model, err := gb.Model(func(g *gb.Graph) gb.Spec {
 		x := nn.Conv{Filters: 4, Size: 3}.Apply("conv", g.Input("image", gb.Float32, gb.Batch, 4, 4, 1))
 		logits := nn.Dense{Units: 3}.Apply("logits", nn.BatchNorm{}.Apply("norm", x).Relu().Flatten())
-		return gb.Spec{Loss: nn.CrossEntropy(logits, g.Input("label", gb.Int32, gb.Batch)), Optimizer: opt.Adam{Rate: opt.Constant(0.1)}}
+		return gb.Spec{
+			Loss: nn.CrossEntropy(logits, g.Input("label", gb.Int32, gb.Batch)), Optimizer: opt.Adam{Rate: opt.Constant(0.1)},
+		}
 	}).Compile(program.Setting{})
 	require.NoError(t, err)
 	return passes.Clone(model.Train)

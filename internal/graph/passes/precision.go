@@ -8,15 +8,15 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
-// heavy ops are worth a cast: hardware multiplies matrices much faster in 16 bits.
-var heavy = []string{
+// productOps are worth a cast: hardware multiplies matrices much faster in 16 bits.
+var productOps = []string{
 	"MatMul", "BatchMatMulV2", "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter",
 	"DepthwiseConv2dNative", "DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter",
 }
 
-// harmless ops follow their inputs into reduced precision, which saves two casts. None of them makes a
+// followerOps follow their inputs into reduced precision, which saves two casts. None of them makes a
 // long sum in 16 bits: batch norm keeps its statistics in float32. Losses, softmax and reductions are absent.
-var harmless = []string{
+var followerOps = []string{
 	"Identity", "StopGradient", "Reshape", "Transpose", "Pad", "ConcatV2", "Shape", "AddV2", "AddN", "BiasAdd",
 	"Relu", "ReluGrad", "LeakyRelu", "LeakyReluGrad", "MaxPool", "MaxPoolGrad", "FusedBatchNormV3", "FusedBatchNormGradV3",
 }
@@ -24,12 +24,13 @@ var harmless = []string{
 // ReducePrecision runs the compute stage's matrix products and convolutions in the type to, as far as
 // deviceType has kernels for that, and returns their number. Variables and their updates stay float32.
 func ReducePrecision(p *program.Program, to dtype.DType, deviceType string) (int, error) {
-	c := converter{builder: builder{graph: p.Graph, stage: ir.Compute}, to: to, narrow: map[ir.Value]ir.Value{}, wide: map[ir.Value]ir.Value{}}
+	c := converter{builder: builder{graph: p.Graph, stage: ir.Compute}, to: to,
+		narrow: map[ir.Value]ir.Value{}, wide: map[ir.Value]ir.Value{}}
 	keep, converted := Keep(p), 0
 	for _, n := range slices.Clone(p.Graph.Nodes) {
-		isHeavy := slices.Contains(heavy, n.Op)
+		isProduct := slices.Contains(productOps, n.Op)
 		if n.Stage != ir.Compute || keep[n.Name] || dtype.DType(n.Attrs["T"].GetType()) != dtype.Float32 ||
-			(!isHeavy && !slices.Contains(harmless, n.Op)) {
+			(!isProduct && !slices.Contains(followerOps, n.Op)) {
 			continue
 		}
 		def, err := ir.OpDef(n.Op)
@@ -39,11 +40,12 @@ func ReducePrecision(p *program.Program, to dtype.DType, deviceType string) (int
 		// A list is always an op's first argument here, and only the batch norm ops have float32 arguments of another type.
 		var inputs []int
 		for i, in := range n.Inputs {
-			if in.Type().DType == dtype.Float32 && (len(n.Inputs) != len(def.GetInputArg()) || def.GetInputArg()[i].GetTypeAttr() == "T") {
+			hasTypeT := len(n.Inputs) != len(def.GetInputArg()) || def.GetInputArg()[i].GetTypeAttr() == "T"
+			if in.Type().DType == dtype.Float32 && hasTypeT {
 				inputs = append(inputs, i)
 			}
 		}
-		if !isHeavy && !c.follows(n, inputs) {
+		if !isProduct && !c.follows(n, inputs) {
 			continue
 		}
 		if ok, err := HasKernel(n.Op, deviceType, to); err != nil {
@@ -52,7 +54,7 @@ func ReducePrecision(p *program.Program, to dtype.DType, deviceType string) (int
 			continue
 		}
 		c.convert(n, inputs, def.GetOutputArg()[0].GetTypeAttr() == "T")
-		if isHeavy {
+		if isProduct {
 			converted++
 		}
 	}

@@ -63,7 +63,8 @@ func Split(p *program.Program, among Sharing) (*Parts, error) {
 		parts.Length += size(n)
 	}
 	if parts.Length > math.MaxInt32 {
-		return nil, fmt.Errorf("a step's gradients and states have %d elements, but at most %d can be added up over parts of a batch",
+		return nil, fmt.Errorf("a step's gradients and states have %d elements, "+
+			"but at most %d can be added up over parts of a batch",
 			parts.Length, math.MaxInt32)
 	}
 
@@ -144,16 +145,16 @@ func (b *builder) unpack(vector ir.Value, means, sums []*ir.Node, examples ir.Va
 	for i, n := range reduced {
 		sizes[i] = size(n)
 	}
-	pieces := b.node("SplitV", "SplitV", ir.Attrs{"num_split": len(sizes)}, vector, b.ints(sizes...), b.int(0))
+	split := b.node("SplitV", "SplitV", ir.Attrs{"num_split": len(sizes)}, vector, b.ints(sizes...), b.int(0))
 	if b.err != nil {
 		return
 	}
 	for i, n := range reduced {
-		piece := pieces.Out(i)
+		total := split.Out(i)
 		if i < len(means) {
-			piece = b.op("RealDiv", piece, examples)
+			total = b.op("RealDiv", total, examples)
 		}
-		n.Inputs[0] = b.op("Reshape", piece, b.ints(n.Outputs[0].Shape...))
+		n.Inputs[0] = b.op("Reshape", total, b.ints(n.Outputs[0].Shape...))
 	}
 }
 

@@ -124,7 +124,8 @@ func (t *Trial) CheckAgreement(reference *Trial, tolerance float64, tags ...stri
 			distance, size = math.Hypot(distance, got[i]-want[i]), math.Hypot(size, want[i])
 		}
 		if len(got) != len(want) || !(distance <= tolerance*size) {
-			problems = append(problems, fmt.Errorf("%s: the relative difference is %.3g, above %.3g", what, distance/size, tolerance))
+			problems = append(problems,
+				fmt.Errorf("%s: the relative difference is %.3g, above %.3g", what, distance/size, tolerance))
 		}
 	}
 	for _, tag := range tags {

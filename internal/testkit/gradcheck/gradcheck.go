@@ -86,7 +86,8 @@ func (c Case) Compare(t *testing.T) (ops []string, mismatch error) {
 			want := (above - loss(name)) / (2 * nudge)
 			values[i] = original
 			if !(math.Abs(float64(gradient[i])-want) <= tolerance*max(0.25, math.Abs(want))) {
-				return nil, fmt.Errorf("element %d of %s has gradient %v, but finite differences give %v", i, name, gradient[i], want)
+				return nil, fmt.Errorf("element %d of %s has gradient %v, but finite differences give %v",
+					i, name, gradient[i], want)
 			}
 			largest = max(largest, math.Abs(want))
 		}

@@ -47,7 +47,8 @@ func installConda(ctx context.Context, conda string, b build, dir string) error 
 	command.Stdout, command.Stderr = &progress, &problems
 	if err := command.Run(); err != nil {
 		output := cmp.Or(strings.TrimSpace(problems.String()), progress.String())
-		return fmt.Errorf("%s could not install %s (%w):\n%s\ntry again, or take Google's archive with `train setup --from archive`",
+		return fmt.Errorf("%s could not install %s (%w):\n%s\n"+
+			"try again, or take Google's archive with `train setup --from archive`",
 			filepath.Base(conda), strings.Join(b.Packages, " "), err, lastLines(output, 60))
 	}
 	return nil

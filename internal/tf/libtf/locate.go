@@ -36,7 +36,8 @@ func Places() []Place {
 	if runtime.GOARCH == "amd64" && !cpu.X86.HasAVX2 {
 		for i, place := range places {
 			if place.Problem == nil && needsAVX2(place.Path) {
-				places[i].Problem = errors.New("this build needs AVX2, which this processor lacks; try `train setup --from archive`")
+				places[i].Problem = errors.New("this build needs AVX2, which this processor lacks; " +
+					"try `train setup --from archive`")
 			}
 		}
 	}

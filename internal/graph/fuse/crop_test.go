@@ -15,7 +15,8 @@ import (
 func TestNormalize(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g := kerneltest.New(t)
-		shape := []int{rapid.IntRange(1, 300).Draw(t, "batch"), rapid.IntRange(1, 200).Draw(t, "pixels"), rapid.IntRange(1, 5).Draw(t, "channels")}
+		shape := []int{rapid.IntRange(1, 300).Draw(t, "batch"), rapid.IntRange(1, 200).Draw(t, "pixels"),
+			rapid.IntRange(1, 5).Draw(t, "channels")}
 		pixels := make([]uint8, program.Size(shape))
 		for i := range pixels {
 			pixels[i] = uint8(g.Random.Uint32())
@@ -32,7 +33,8 @@ func TestPadAndSlice(t *testing.T) {
 		amounts := append([]int{0, 0}, rapid.SliceOfN(rapid.IntRange(0, 9), 6, 6).Draw(t, "amounts")...)
 		padded := g.Op("Pad", nil, g.Input(shape...), g.Ints(amounts, 4, 2))
 		begin := []int{0, amounts[3], amounts[5], amounts[7]}
-		compare(g, padded, g.Op("Slice", nil, padded, g.Ints(begin), g.Ints([]int{-1, shape[1], -1, shape[3]}))).uses("+Crop", "+Crop")
+		sliced := g.Op("Slice", nil, padded, g.Ints(begin), g.Ints([]int{-1, shape[1], -1, shape[3]}))
+		compare(g, padded, sliced).uses("+Crop", "+Crop")
 	})
 }
 

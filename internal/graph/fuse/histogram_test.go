@@ -22,7 +22,9 @@ func TestHistogramEqualsTensorFlows(t *testing.T) {
 		for i := range values {
 			values[i] *= float32(math.Pow(10, spread*(60*g.Random.Float64()-30)))
 		}
-		special := []float32{0, 1, -1, math.MaxFloat32, -math.MaxFloat32, float32(math.NaN()), float32(math.Inf(1)), float32(math.Inf(-1))}
+		special := []float32{
+			0, 1, -1, math.MaxFloat32, -math.MaxFloat32, float32(math.NaN()), float32(math.Inf(1)), float32(math.Inf(-1)),
+		}
 		values = append(values, rapid.SliceOf(rapid.SampledFrom(special)).Draw(t, "special")...)
 
 		x := g.Feed(data.Of(values, len(values)))

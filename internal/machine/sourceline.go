@@ -36,8 +36,8 @@ func (s *Session) noteSources(prefix string, graphs ...*ir.Graph) {
 	}
 }
 
-// blame points an error at the line that made the failing node, if that is known.
-func (s *Session) blame(err error) error {
+// withSourceLine points an error at the line that made the failing node, if that is known.
+func (s *Session) withSourceLine(err error) error {
 	text := err.Error()
 	at := failedNode.FindStringSubmatchIndex(text)
 	if at == nil {
