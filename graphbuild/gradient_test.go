@@ -11,7 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
+	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
@@ -87,7 +91,8 @@ func methodCases() map[string]gradcheck.Case {
 		"Where": func(a, b T) T { return a.Greater(b).Where(a.Scale(2), b) },
 	} {
 		for _, shapes := range [][2][]int{
-			{{n, 4}, {n, 4}}, {{n, 4}, {4}}, {{}, {n, 2}}, {{n, 1, 2}, {4, 1}}, {{1, 4}, {n, 4}}, {{n, 2}, {gradcheck.Rows, 2}}, {{n}, {n, 1}},
+			{{n, 4}, {n, 4}}, {{n, 4}, {4}}, {{}, {n, 2}}, {{n, 1, 2}, {4, 1}},
+			{{1, 4}, {n, 4}}, {{n, 2}, {gradcheck.Rows, 2}}, {{n}, {n, 1}},
 		} {
 			cases[fmt.Sprint(name, "/", shapes)] = ofTwo(f, shapes[0], shapes[1])
 		}
@@ -110,10 +115,13 @@ func opCases() map[string]gradcheck.Case {
 		"AddN":    ofOne(func(x T) T { return rawOp("AddN", nil, x, x.Square(), x) }),
 		"BiasAdd": ofTwo(func(x, b T) T { return rawOp("BiasAdd", nil, x, b) }, image, []int{2}),
 		"Sum/keep_dims": ofOne(func(x T) T {
-			return rawOp("Sum", gb.Attrs{"keep_dims": true}, x, indices(x, 1)).Mul(rawOp("Mean", gb.Attrs{"keep_dims": true}, x, indices(x, 0, -1)))
+			keep := gb.Attrs{"keep_dims": true}
+			return rawOp("Sum", keep, x, indices(x, 1)).Mul(rawOp("Mean", keep, x, indices(x, 0, -1)))
 		}),
 		"Mean/int64 axes": ofOne(func(x T) T { return rawOp("Mean", nil, x, gb.Const(x.Graph(), []int64{1})) }),
-		"GatherV2/axis 1": ofOne(func(x T) T { return rawOp("GatherV2", nil, x, indices(x, 1, 1, 0), gb.Const(x.Graph(), []int32{1})) }),
+		"GatherV2/axis 1": ofOne(func(x T) T {
+			return rawOp("GatherV2", nil, x, indices(x, 1, 1, 0), gb.Const(x.Graph(), []int32{1}))
+		}),
 		"SparseSoftmaxCrossEntropyWithLogits": ofOne(func(x T) T {
 			return rawOp("SparseSoftmaxCrossEntropyWithLogits", nil, x, indices(x, 3, 0, 1))
 		}, n, 4),
@@ -127,7 +135,8 @@ func opCases() map[string]gradcheck.Case {
 		"fallback/unused output": ofOne(func(x T) T { return x.Graph().Op("Unpack", gb.Attrs{"num": 2, "axis": 1}, x)[1] }),
 		"fallback/Sin":           ofOne(func(x T) T { return rawOp("Sin", nil, x) }),
 		"fallback/StridedSlice": ofOne(func(x T) T {
-			return rawOp("StridedSlice", gb.Attrs{"begin_mask": 7, "end_mask": 7}, x, indices(x, 0, 0, 0), indices(x, 0, 0, 0), indices(x, 1, 1, 2))
+			return rawOp("StridedSlice",
+				gb.Attrs{"begin_mask": 7, "end_mask": 7}, x, indices(x, 0, 0, 0), indices(x, 0, 0, 0), indices(x, 1, 1, 2))
 		}),
 		"flat ops": ofOne(func(x T) T { return x.Mul(rawOp("Sign", nil, x)).Add(rawOp("Floor", nil, x)) }),
 		"Share": ofTwo(func(a, b T) T {
@@ -167,7 +176,9 @@ func opCases() map[string]gradcheck.Case {
 		pooling["ksize"] = []int{1, 3, 2, 1}
 		cases["MaxPool/"+name] = ofOne(func(x T) T { return rawOp("MaxPool", pooling, x) }, image...)
 		if name != "explicit" {
-			cases["DepthwiseConv2dNative/"+name] = ofTwo(func(x, w T) T { return rawOp("DepthwiseConv2dNative", attrs, x, w) }, image, []int{3, 2, 2, 2})
+			cases["DepthwiseConv2dNative/"+name] = ofTwo(func(x, w T) T {
+				return rawOp("DepthwiseConv2dNative", attrs, x, w)
+			}, image, []int{3, 2, 2, 2})
 			cases["AvgPool/"+name] = ofOne(func(x T) T { return rawOp("AvgPool", pooling, x) }, image...)
 		}
 	}
@@ -176,7 +187,8 @@ func opCases() map[string]gradcheck.Case {
 			Shapes: gradcheck.Shapes{image, {2}, {2}},
 			F: func(g *gb.Graph, x []T) T {
 				mean, variance := gb.Const(g, []float32{0.1, -0.2}), gb.Const(g, []float32{0.5, 2})
-				return rawOp("FusedBatchNormV3", gb.Attrs{"is_training": training, "epsilon": 0.01}, x[0], x[1], x[2], mean, variance)
+				return rawOp("FusedBatchNormV3",
+					gb.Attrs{"is_training": training, "epsilon": 0.01}, x[0], x[1], x[2], mean, variance)
 			},
 		}
 	}
@@ -204,8 +216,9 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestEveryTensorMethodHasAGradientCheck(t *testing.T) {
-	checked := map[string]bool{"Equal": true, "Greater": true, "Less": true, "ArgMax": true, "OneHot": true} // nothing smooth goes through these
-	checked["StopGradient"] = true                                                                           // see the next test
+	// Nothing smooth goes through these.
+	checked := map[string]bool{"Equal": true, "Greater": true, "Less": true, "ArgMax": true, "OneHot": true}
+	checked["StopGradient"] = true // see the next test
 	for name := range methodCases() {
 		method, _, _ := strings.Cut(name, "/")
 		checked[method] = true
@@ -217,11 +230,17 @@ func TestEveryTensorMethodHasAGradientCheck(t *testing.T) {
 	}
 }
 
+// Finite differences cannot show this: they agree with the gradient exactly when nothing is hidden.
 func TestStopGradientHidesAPath(t *testing.T) {
-	// x * stop(x) has the gradient x, which is that of x²/2.
-	ofOne(func(x gb.Tensor) gb.Tensor {
-		return x.Mul(x.StopGradient()).Sub(x.Square().Scale(0.5).StopGradient())
-	}).Check(t)
+	model, m := gradcheck.Load(t, func(g *gb.Graph) gb.Spec {
+		w := g.Param("w", nn.Constant(3)).Value()
+		loss := w.Mul(w.Square().StopGradient()).Mul(g.Input("x", gb.Float32, gb.Batch).Mean())
+		return gb.Spec{Loss: loss, Optimizer: opt.SGD{}, Outputs: gb.Named{"loss": loss}}
+	}, program.Setting{})
+	got, err := m.Fetch(data.Batch{"x": data.Of([]float32{2})}, model.Train.Outputs[0].Tensor, model.Train.Step.Gradients["w"])
+	require.NoError(t, err)
+	assert.Equal(t, []float32{2 * 3 * 9}, data.Values[float32](got[0]))
+	assert.Equal(t, []float32{2 * 9}, data.Values[float32](got[1]), "through both paths it would be three times that")
 }
 
 func TestTheCheckCatchesAGradientThatIsOffByOnePercent(t *testing.T) {
