@@ -23,8 +23,9 @@ const module = "github.com/graphtrain/graphtrain/"
 // and the longest key that matches a package applies. Tests may import anything.
 var mayImport = map[string][]string{
 	"cmd/...":         {"cli", "models"},
-	"cli/...":         {"cli/internal/...", "engine", "graphbuild/...", "summaries", "data", "internal/..."},
+	"cli/...":         {"cli/internal/...", "engine", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"graphbuild/..."},
+	"pretrained":      {"models", "graphbuild", "data", "internal/hub", "internal/safetensors", "internal/tensor"},
 	"engine/...":      {"engine/internal/...", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
@@ -32,18 +33,19 @@ var mayImport = map[string][]string{
 	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/words"},
 	"internal/...":    {"internal/...", "third_party/..."},
 	"third_party/...": {},
-	"examples/...":    {"cli", "models", "engine", "graphbuild/...", "summaries", "data"},
+	"examples/...":    {"cli", "models", "pretrained", "engine", "graphbuild/...", "summaries", "data"},
 	"bench/...":       {"..."},
 	"interop/...":     {"..."},
 
-	"internal/testkit/...": {"graphbuild/...", "data", "internal/..."}, // helpers for tests
+	"internal/testkit/...":        {"graphbuild/...", "data", "internal/..."}, // helpers for tests
+	"internal/testkit/trunkcheck": {"pretrained", "engine", "graphbuild/...", "data", "internal/..."},
 }
 
 // internalOrder lists the packages of internal/ from the bottom up. Each may import only those of earlier rows.
 var internalOrder = [][]string{
 	{"words", "pb", "record", "tensor/dtype", "tensor/rawmem"},
 	{"tensor", "download", "events", "machine/tuning"},
-	{"store", "tf/libtf"},
+	{"hub", "safetensors", "store", "tf/libtf"},
 	{"array", "tf"},
 	{"graph/ir", "kernels"},
 	{"graph/program", "graph/fuse", "cluster"},

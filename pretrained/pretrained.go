@@ -1,0 +1,108 @@
+// Package pretrained brings image models from Hugging Face or from a folder, and writes tuned ones back.
+//
+// It reads what timm and transformers save, for the families of [models.Families]: config.json, the preprocessing
+// settings, and weights in safetensors. Downloads share the cache and the HF_* variables of Python's clients.
+package pretrained
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/hub"
+	"github.com/graphtrain/graphtrain/models"
+)
+
+const preprocessorFile = "preprocessor_config.json"
+
+// Source says where a model came from, and holds all of it but the weights. It can be stored as JSON.
+type Source struct {
+	// Name is a Hugging Face name, or the absolute path of a folder.
+	Name string `json:"name"`
+	// Revision is the commit. A folder has none.
+	Revision string `json:"revision,omitempty"`
+	// Config is config.json, and Preprocessor is the preprocessor_config.json of a model from transformers.
+	Config       json.RawMessage `json:"config"`
+	Preprocessor json.RawMessage `json:"preprocessor,omitempty"`
+}
+
+// String returns the name with its revision, as [Open] takes it.
+func (s Source) String() string {
+	if s.Revision == "" {
+		return s.Name
+	}
+	return s.Name + "@" + s.Revision
+}
+
+// Model is a pretrained network without its classifier.
+type Model struct {
+	Source Source
+	// Preprocessing is how the model's images were prepared. [Model.Export] writes it as it then stands.
+	Preprocessing Preprocessing
+	// Progress, if set, is told how much of a file [Model.Weights] has downloaded.
+	Progress func(file string, done, total int64)
+
+	trunk *models.Trunk
+}
+
+// Open takes a folder, or a Hugging Face name with an optional "@revision". It reads only the settings.
+func Open(ctx context.Context, name string) (*Model, error) {
+	repo, err := hub.Open(ctx, name, nil)
+	if err != nil {
+		return nil, err
+	}
+	source := Source{Name: repo.Name, Revision: repo.Commit}
+	if source.Config, err = repo.Read(ctx, hub.ConfigFile); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; give a model that timm or transformers saved", err)
+	} else if err != nil {
+		return nil, err
+	}
+	trunk, err := models.NewTrunk(source.Config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source.Name, err)
+	}
+	if isTransformers(trunk) {
+		if source.Preprocessor, err = repo.Read(ctx, preprocessorFile); errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%w, which says how to prepare images; save the model's image processor beside it", err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return New(source)
+}
+
+// New returns the model that [Open] gave for a source. It needs no network, cache or folder.
+func New(source Source) (*Model, error) {
+	trunk, err := models.NewTrunk(source.Config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source.Name, err)
+	}
+	m := &Model{Source: source, trunk: trunk}
+	file := hub.ConfigFile
+	if isTransformers(trunk) {
+		file = preprocessorFile
+		m.Preprocessing, err = transformersPreprocessing(source.Preprocessor, trunk.Family)
+	} else {
+		m.Preprocessing, err = timmPreprocessing(source.Config)
+	}
+	if err == nil {
+		err = m.Preprocessing.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: cannot prepare images as %s says: %w; correct the file, or choose another model", source.Name, file, err)
+	}
+	return m, nil
+}
+
+func isTransformers(trunk *models.Trunk) bool { return trunk.Class != "" }
+
+// Family returns the name of the model's family, such as "ResNet".
+func (m *Model) Family() string { return m.trunk.Family }
+
+// Features maps images of shape [Batch, height, width, 3], normalised as in [Preprocessing], to the features
+// [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],
+// and start at random until they are given [Model.Weights].
+func (m *Model) Features(images gb.Tensor) gb.Tensor { return m.trunk.Features(images) }

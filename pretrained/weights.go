@@ -1,0 +1,163 @@
+package pretrained
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/hub"
+	"github.com/graphtrain/graphtrain/internal/safetensors"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/models"
+)
+
+// Weights returns the value of every variable of [Model.Features], by its name. It downloads them if need be.
+func (m *Model) Weights(ctx context.Context) (map[string]data.Tensor, error) {
+	repo, err := hub.Open(ctx, m.Source.String(), m.Progress)
+	if err != nil {
+		return nil, err
+	}
+	paths, err := repo.Weights(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files, err := safetensors.Open(paths...)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	names, err := m.matchNames(files)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; its weights and its config.json must be saved together, from an unchanged %s",
+			m.Source.Name, err, m.trunk.Family)
+	}
+	weights := map[string]data.Tensor{}
+	for _, w := range m.trunk.Table {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if len(w.Variables) == 0 {
+			continue
+		}
+		stored, err := files.Read(names[w.Name])
+		if err != nil {
+			return nil, err
+		}
+		if !stored.DType().IsFloat() {
+			return nil, fmt.Errorf("%s: %s holds integers; choose a model that is not quantised", m.Source.Name, names[w.Name])
+		}
+		if stored = stored.Convert(data.Float32); tensor.FirstNonFinite(data.Values[float32](stored)) >= 0 {
+			return nil, fmt.Errorf("%s: %s holds a value that is not finite; download or save the model again", m.Source.Name, names[w.Name])
+		}
+		rows := partShape(w)[0]
+		for i, variable := range w.Variables {
+			weights[variable] = transpose(stored.Rows(i*rows, (i+1)*rows), w.Axes)
+		}
+	}
+	return weights, nil
+}
+
+// matchNames returns the files' name for each of the table's, if they hold the trunk and nothing but heads beside it.
+func (m *Model) matchNames(files *safetensors.Reader) (map[string]string, error) {
+	names, leftOver := map[string]string{}, map[string]bool{}
+	for _, stored := range files.Names() {
+		name := strings.TrimPrefix(stored, m.trunk.Prefix)
+		// A bare ViT has a pooler, which its classifier does not use.
+		if !strings.HasPrefix(name, m.trunk.Classifier+".") && !strings.HasPrefix(name, "pooler.") {
+			names[name], leftOver[stored] = stored, true
+		}
+	}
+	var missing []string
+	for _, w := range m.trunk.Table {
+		stored, found := names[w.Name]
+		if found {
+			delete(leftOver, stored)
+		}
+		switch {
+		case len(w.Variables) == 0:
+		case !found:
+			missing = append(missing, w.Name)
+		case !slices.Equal(files.Shape(stored), w.Shape):
+			return nil, fmt.Errorf("%s has shape %v, where config.json implies %v", stored, files.Shape(stored), w.Shape)
+		}
+	}
+	var faults []string
+	if len(missing) > 0 {
+		faults = append(faults, "weights are missing: "+listed(missing))
+	}
+	if len(leftOver) > 0 {
+		faults = append(faults, "weights are left over: "+listed(slices.Sorted(maps.Keys(leftOver))))
+	}
+	if len(faults) > 0 {
+		return nil, errors.New(strings.Join(faults, "; "))
+	}
+	return names, nil
+}
+
+func listed(names []string) string {
+	const most = 3
+	text := strings.Trim(fmt.Sprintf("%.200q", names[:min(most, len(names))]), "[]")
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}
+
+// partShape is the stored shape of each of a tensor's variables.
+func partShape(w models.StoredWeight) []int {
+	return append([]int{w.Shape[0] / len(w.Variables)}, w.Shape[1:]...)
+}
+
+func permuted(values, axes []int) []int {
+	result := slices.Clone(values)
+	for i, axis := range axes {
+		result[i] = values[axis]
+	}
+	return result
+}
+
+func inverse(axes []int) []int {
+	result := slices.Clone(axes)
+	for i, axis := range axes {
+		result[axis] = i
+	}
+	return result
+}
+
+// transpose returns the tensor whose axis i is t's axis axes[i]. With no axes, that is t.
+func transpose(t data.Tensor, axes []int) data.Tensor {
+	if axes == nil {
+		return t
+	}
+	shape, strides := t.Shape(), make([]int, len(axes))
+	for axis, stride := len(shape)-1, 1; axis >= 0; axis-- {
+		strides[axis], stride = stride, stride*shape[axis]
+	}
+	result := data.Zeros(data.Float32, permuted(shape, axes)...)
+	gather(data.Values[float32](result), data.Values[float32](t), result.Shape(), permuted(strides, axes))
+	return result
+}
+
+// gather fills to, of the given shape, with the elements of from at the given strides.
+func gather(to, from []float32, shape, strides []int) {
+	size := len(to) / shape[0]
+	if len(shape) > 2 {
+		for i := range shape[0] {
+			gather(to[i*size:][:size], from[i*strides[0]:], shape[1:], strides[1:])
+		}
+		return
+	}
+	// A narrow band of columns at a time keeps what it reads in the processor's cache.
+	const band = 32
+	for first := 0; first < size; first += band {
+		for i := range shape[0] {
+			for j := first; j < min(first+band, size); j++ {
+				to[i*size+j] = from[i*strides[0]+j*strides[1]]
+			}
+		}
+	}
+}
