@@ -1,6 +1,10 @@
 package data
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/graphtrain/graphtrain/data/internal/random"
+)
 
 // Augment says how to vary the "image" field at random. Data without images is left alone.
 type Augment struct {
@@ -11,10 +15,10 @@ type Augment struct {
 }
 
 // apply writes a variation of src, an image of the given height and width, to dst, which is zero.
-func (a Augment) apply(dst, src []byte, height, width int, random stream) {
-	flip := random.below(2) == 1 && a.Flip
-	dx := random.below(2*a.Shift+1) - a.Shift
-	dy := random.below(2*a.Shift+1) - a.Shift
+func (a Augment) apply(dst, src []byte, height, width int, stream random.Stream) {
+	flip := stream.Below(2) == 1 && a.Flip
+	dx := stream.Below(2*a.Shift+1) - a.Shift
+	dy := stream.Below(2*a.Shift+1) - a.Shift
 
 	pixel := len(src) / (height * width)
 	left, right := max(dx, 0), min(width+dx, width)

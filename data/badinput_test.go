@@ -234,13 +234,6 @@ func TestDamageInsideAJPEGIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "holed.jpg: the JPEG image is damaged")
 	set := open(t, dir, Options{SkipBad: true})
 	assert.Equal(t, 3, set.Train.Len()+set.Eval.Len())
-
-	large := []*piece{{pictures: &pictures{bytes: screenImageBytes + 1}}}
-	for want, options := range map[bool][]Options{true: {{CheckAll: true}, {SkipBad: true}}, false: {{}}} {
-		for _, o := range options {
-			assert.Equal(t, want, (&opener{Options: o}).shouldScreen(large))
-		}
-	}
 }
 
 func TestSignsAreTwoClasses(t *testing.T) {

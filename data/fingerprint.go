@@ -33,7 +33,7 @@ func Fingerprint(source Source) (string, error) {
 	if own, ok := source.(interface{ Fingerprint() string }); ok {
 		sum.Write([]byte(own.Fingerprint()))
 	} else if b := asBuiltin(source); b != nil {
-		contents, err := b.fingerprint()
+		contents, err := b.Digest()
 		if err != nil {
 			return "", err
 		}

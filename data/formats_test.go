@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphtrain/graphtrain/data/internal/format"
 	"github.com/graphtrain/graphtrain/internal/download"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -172,20 +173,20 @@ func TestNamedSetsDownloadOnceAndAreChecked(t *testing.T) {
 		_, _ = w.Write([]byte(served[filepath.Base(r.URL.Path)]))
 	}))
 	defer server.Close()
-	t.Setenv(mirrorEnvVar, server.URL)
+	t.Setenv(format.MirrorEnvVar, server.URL)
 	t.Setenv(download.CacheEnvVar, t.TempDir())
 
 	for name, last := range map[string]string{"mnist": "9", "cifar10": "truck", "fashion-mnist": "Ankle boot"} {
-		published := namedSets[name]
-		t.Cleanup(func() { namedSets[name] = published })
+		published := format.NamedSets[name]
+		t.Cleanup(func() { format.NamedSets[name] = published })
 		set := published
-		set.installed, set.files = "", slices.Clone(set.files)
-		namedSets[name] = set
+		set.Installed, set.Files = "", slices.Clone(set.Files)
+		format.NamedSets[name] = set
 		_, err := Open(t.Context(), name, Options{})
 		require.ErrorIs(t, err, download.ErrChecksum)
 
-		for i, file := range set.files {
-			set.files[i].sha256 = fmt.Sprintf("%x", sha256.Sum256([]byte(served[file.name])))
+		for i, file := range set.Files {
+			set.Files[i].SHA256 = fmt.Sprintf("%x", sha256.Sum256([]byte(served[file.Name])))
 		}
 		requests.Store(0)
 		for range 2 {
@@ -194,7 +195,7 @@ func TestNamedSetsDownloadOnceAndAreChecked(t *testing.T) {
 			assert.Equal(t, last, train.Schema().Classes[9])
 			assert.Equal(t, name == "mnist", train.Schema().NoFlip)
 		}
-		assert.Len(t, set.files, int(requests.Load()))
+		assert.Len(t, set.Files, int(requests.Load()))
 	}
 }
 
@@ -267,7 +268,7 @@ func TestHoldOutIsSeededAndStratified(t *testing.T) {
 	// Sorted by class: 100 of a, 50 of b and one c.
 	path := writeFile(t, "sorted.csv", "x,label\n"+lines(151, func(i int) string { return fmt.Sprintf("%d,%c", i, "aabc"[i/50]) }))
 	set := open(t, path, Options{EvalSplit: 0.2, Seed: 3})
-	assert.Equal(t, []int{20, 10, 0}, set.Eval.(*examples).classCounts())
+	assert.Equal(t, append(make([]float32, 20), slices.Repeat([]float32{1}, 10)...), all(t, set.Eval, "label"))
 	held := all(t, set.Eval, "features")
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(append(all(t, set.Train, "features"), held...)))), 151)
 	assert.NotEqual(t, held, all(t, open(t, path, Options{EvalSplit: 0.2, Seed: 4}).Eval, "features"))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
@@ -42,10 +43,10 @@ func FromTensors(tensors Batch, classes ...string) (Source, error) {
 	}
 	if labels, ok := tensors[tensor.LabelField]; ok && len(classes) == 0 && !labels.DType().IsFloat() {
 		largest := max(slices.Max(Values[int64](labels.Convert(Int64))), 0)
-		if largest >= maxClasses {
-			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, maxClasses)
+		if largest >= dataset.MaxClasses {
+			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, dataset.MaxClasses)
 		}
-		s.schema.Classes = numberedClasses(int(largest) + 1)
+		s.schema.Classes = dataset.NumberedClasses(int(largest) + 1)
 	}
 	for i, f := range s.schema.Fields {
 		size := tensor.Size(f)
@@ -68,16 +69,16 @@ type tensorSource struct {
 func (s *tensorSource) Len() int                         { return s.length }
 func (s *tensorSource) Schema() Schema                   { return s.schema }
 func (s *tensorSource) Read(index int, into Batch) error { return readBuiltin(s, index, into) }
-func (s *tensorSource) inMemory() bool                   { return true }
+func (s *tensorSource) InMemory() bool                   { return true }
 
-func (s *tensorSource) readInto(index int, memory [][]byte) error {
+func (s *tensorSource) ReadInto(index int, memory [][]byte) error {
 	for i, dst := range memory {
 		copy(dst, s.memory[i][index*len(dst):])
 	}
 	return nil
 }
 
-func (s *tensorSource) fingerprint() ([]byte, error) {
+func (s *tensorSource) Digest() ([]byte, error) {
 	var digest store.Digest
 	digest.Add(s.memory...)
 	return digest.Sum(), nil

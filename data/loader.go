@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/graphtrain/graphtrain/data/internal/random"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
@@ -80,7 +81,7 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 	if config.Workers == 0 {
 		l.config.Workers = runtime.GOMAXPROCS(0)
 		// Waking a second goroutine costs more than copying a small batch.
-		if s := asBuiltin(source); s != nil && s.inMemory() {
+		if s := asBuiltin(source); s != nil && s.InMemory() {
 			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*tensor.Size(l.schema.Fields[0])>>20)
 		}
 	}
@@ -147,9 +148,9 @@ func (l *Loader) start(epoch int) *pass {
 		p.slots = new([batchesInFlight]slot)
 	}
 	if l.config.Shuffle {
-		p.order = sequence(l.length)
-		random := newStream(forOrder, l.config.Seed, uint64(epoch))
-		random.shuffle(p.order)
+		p.order = random.Sequence(l.length)
+		stream := random.New(random.ForOrder, l.config.Seed, uint64(epoch))
+		stream.Shuffle(p.order)
 	}
 	for range l.config.Workers {
 		p.workers.Go(p.work)
@@ -250,7 +251,7 @@ func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
 	}
 	clear(varied)
 	shape := p.schema.Fields[p.image].Shape
-	random := newStream(forAugment, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
-	p.config.Augment.apply(varied, original, shape[0], shape[1], random)
+	stream := random.New(random.ForAugment, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
+	p.config.Augment.apply(varied, original, shape[0], shape[1], stream)
 	return nil
 }

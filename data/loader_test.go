@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/graphtrain/graphtrain/data/internal/random"
 )
 
 func TestMain(m *testing.M) {
@@ -77,8 +79,8 @@ func TestEveryEpochIsANewOrderOfEveryExample(t *testing.T) {
 
 // Old runs resume exactly only while these hold.
 func TestRandomNumbersNeverChange(t *testing.T) {
-	s := stream(0)
-	assert.Equal(t, uint64(0xe220a8397b1dcdaf), s.next(), "SplitMix64's first output")
+	s := random.Stream(0)
+	assert.Equal(t, uint64(0xe220a8397b1dcdaf), s.Next(), "SplitMix64's first output")
 	config := LoaderConfig{BatchSize: 4, Shuffle: true, Seed: 1, Augment: Augment{Flip: true, Shift: 1}}
 	assert.Equal(t, "[7 5 1 4 2 0 9 6 8 3]", fmt.Sprint(collect(t, numbered(t, 10, 1), "label", config, 1, 0)))
 	assert.Equal(t, "[197 196 195 194 193 192 191 190 189 188 0]", fmt.Sprint(collect(t, numbered(t, 10, 1), "image", config, 1, 0)[44:55]))

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/data/internal/format"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Set is a data set opened from files.
@@ -38,20 +36,17 @@ func (s *Set) Close() error {
 // Train. It is nil if the data has neither split and Options.EvalSplit is negative.
 // Errors name options as the command line does: --eval-split is Options.EvalSplit.
 func Open(ctx context.Context, source string, options Options) (*Set, error) {
-	return openWith(ctx, options, func(o *opener) (*Set, error) {
-		found, err := o.discover(source)
+	return openWith(ctx, options, func(r *dataset.Request, set *Set) error {
+		found, err := format.ReadForTraining(r, source)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		train, err := o.readTrain(found)
-		if err != nil {
-			return nil, err
+		train, test, err := dataset.ForTraining(r, found)
+		set.Train = &fileSource{train}
+		if test != nil {
+			set.Eval = &fileSource{test}
 		}
-		eval, origin, err := o.readEval(found)
-		if err != nil {
-			return nil, err
-		}
-		return o.assemble(found, train, eval, origin)
+		return err
 	})
 }
 
@@ -59,42 +54,19 @@ func Open(ctx context.Context, source string, options Options) (*Set, error) {
 // the test split where the source has one, and otherwise all of it. The set has no Train.
 func OpenEval(ctx context.Context, source string, like Schema, options Options) (*Set, error) {
 	options.Like = &like
-	return openWith(ctx, options, func(o *opener) (*Set, error) {
-		found, err := o.discover(source)
+	return openWith(ctx, options, func(r *dataset.Request, set *Set) error {
+		found, err := format.ReadForEvaluation(r, source)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		pieces, origin, err := o.readForTesting(found)
-		if err != nil {
-			return nil, err
-		}
-		eval, err := o.prepare(found.name, pieces, like)
-		if err != nil {
-			return nil, err
-		}
-		if err := o.label(found.name, eval, nil); err != nil {
-			return nil, err
-		}
-		o.noteUnseen(eval)
-		o.headline("%s: %s (%s), %s", found.title(), words.Count(eval.Len(), "example"), origin, describeSchema(like))
-		return &Set{Eval: eval}, nil
+		test, err := dataset.ForEvaluation(r, found)
+		set.Eval = &fileSource{test}
+		return err
 	})
 }
 
-// opener is the state of one call of Open, OpenEval or OpenInputs.
-type opener struct {
-	Options
-	ctx         context.Context
-	pool        *store.Pool
-	noLabels    bool
-	labelColumn string // that of the first table read
-	splitDirs   int    // above 0 inside a folder that is a split
-	notes       []string
-	skipped     int
-	reasons     []string // for the first few examples skipped
-}
-
-func openWith(ctx context.Context, options Options, open func(*opener) (*Set, error)) (*Set, error) {
+// openWith checks the options, and lets fill give a set its sources.
+func openWith(ctx context.Context, options Options, fill func(*dataset.Request, *Set) error) (*Set, error) {
 	if err := options.Check(); err != nil {
 		return nil, err
 	}
@@ -103,21 +75,12 @@ func openWith(ctx context.Context, options Options, open func(*opener) (*Set, er
 			return nil, err
 		}
 	}
-	o := &opener{Options: options, ctx: ctx, pool: store.NewPool(cmp.Or(options.CacheMB, defaultCacheMB))}
-	set, err := open(o)
-	if err = cmp.Or(ctx.Err(), err); err != nil {
-		return nil, errors.Join(err, o.pool.Close())
+	r := dataset.NewRequest(ctx, dataset.Options(options))
+	set := &Set{pool: r.Pool}
+	if err := fill(r, set); err != nil || ctx.Err() != nil {
+		return nil, errors.Join(cmp.Or(ctx.Err(), err), set.Close())
 	}
-	if o.skipped > 0 {
-		o.notef("skipped %s", words.Count(o.skipped, "bad example"))
-		for _, reason := range o.reasons {
-			o.notef("  %s", reason)
-		}
-		if more := o.skipped - len(o.reasons); more > 0 {
-			o.notef("  and %s more", words.Thousands(more))
-		}
-	}
-	set.Notes, set.pool = o.notes, o.pool
+	set.Notes = r.Notes()
 	return set, nil
 }
 
@@ -136,149 +99,7 @@ func checkReadable(s Schema) error {
 	return nil
 }
 
-func (o *opener) readTrain(found *collection) ([]*piece, error) {
-	for _, s := range []split{trainSplit, noSplit, validationSplit, testSplit} {
-		if read := found.splits[s]; read != nil {
-			delete(found.splits, s)
-			return read()
-		}
-	}
-	return nil, fmt.Errorf("%s: the data set is empty", found.name)
-}
+// fileSource is the Source that files become.
+type fileSource struct{ *dataset.Examples }
 
-// readEval returns no pieces if a share has to be held out.
-func (o *opener) readEval(found *collection) (pieces []*piece, origin string, err error) {
-	if o.EvalData != "" {
-		other, err := o.discover(o.EvalData)
-		if err != nil {
-			return nil, "", err
-		}
-		pieces, _, err = o.readForTesting(other)
-		return pieces, "from " + other.name, err
-	}
-	pieces, used, err := o.readFirstLabelled(found, validationSplit, testSplit)
-	if used == validationSplit && found.splits[testSplit] != nil {
-		o.notef("the validation split serves as the test set; the files' own test split is left for `train eval --data`")
-	} else if used == validationSplit {
-		o.notef("the validation split serves as the test set")
-	}
-	return pieces, "the " + used.String(), err
-}
-
-func (o *opener) readForTesting(found *collection) (pieces []*piece, origin string, err error) {
-	pieces, used, err := o.readFirstLabelled(found, testSplit, validationSplit)
-	if pieces != nil || err != nil {
-		return pieces, "the " + used.String(), err
-	}
-	if origin = "all of it"; found.size > 1 {
-		origin = "the " + trainSplit.String()
-	}
-	pieces, err = o.readTrain(found)
-	return pieces, origin, err
-}
-
-// readFirstLabelled passes over a split without labels, as a competition's test set is, if there is another.
-func (o *opener) readFirstLabelled(found *collection, splits ...split) ([]*piece, split, error) {
-	for _, s := range splits {
-		read := found.splits[s]
-		if read == nil {
-			continue
-		}
-		pieces, err := read()
-		if _, ok := errors.AsType[unlabelledError](err); !ok || o.Like != nil && found.size == 1 {
-			return pieces, s, err
-		}
-		cause, _, _ := strings.Cut(err.Error(), "; its columns are")
-		o.notef("the %v has no labels, so it is not used: %s", s, cause)
-	}
-	return nil, noSplit, nil
-}
-
-// unlabelledError reports examples that have no labels.
-type unlabelledError struct{ error }
-
-func (e unlabelledError) Unwrap() error { return e.error }
-
-// assemble turns the pieces into two sources with one schema.
-func (o *opener) assemble(found *collection, trainPieces, evalPieces []*piece, origin string) (*Set, error) {
-	schema, err := o.describe(found.name, trainPieces, evalPieces)
-	if err != nil {
-		return nil, err
-	}
-	train, err := o.prepare(found.name, trainPieces, schema)
-	if err != nil {
-		return nil, err
-	}
-	if o.Like == nil {
-		if err := o.chooseTask(found, train); err != nil {
-			return nil, err
-		}
-	}
-	if err := o.label(found.name, train, nil); err != nil {
-		return nil, err
-	}
-	var eval *examples
-	switch {
-	case evalPieces != nil:
-		name := found.name + ", " + origin
-		if eval, err = o.prepare(name, evalPieces, train.schema); err != nil {
-			return nil, err
-		}
-		if err := o.label(name, eval, train.classCounts()); err != nil {
-			return nil, err
-		}
-		if o.EvalSplit > 0 {
-			o.notef("there is a test set, so --eval-split is not used")
-		}
-	case o.EvalSplit < 0:
-		eval = &examples{}
-	default:
-		share := cmp.Or(o.EvalSplit, defaultEvalSplit)
-		if eval, err = train.holdOut(share, o.Seed); err != nil {
-			return nil, fmt.Errorf("%s: %w", found.name, err)
-		}
-		o.notef("held out %.4g%% as the test set, stratified, with seed %d (--eval-split, --eval-data)", 100*share, o.Seed)
-	}
-	if o.Like == nil {
-		if err := o.fit(train, eval); err != nil {
-			return nil, err
-		}
-	}
-	o.noteUnseen(eval)
-	what := "examples, " + describeSchema(train.schema)
-	if o.EvalData != "" {
-		what = fmt.Sprintf("examples (%s), %s", origin, describeSchema(train.schema))
-	} else if found.sample && o.ImageHeight == 0 && o.Channels == 0 && o.Task == "" {
-		what = "images"
-	}
-	if eval.Len() == 0 {
-		o.headline("%s: %s training %s", found.title(), words.Thousands(train.Len()), what)
-		o.notef("no test set: every example is trained on (--eval-split, --eval-data)")
-		return &Set{Train: train}, nil
-	}
-	o.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(eval.Len()), what)
-	return &Set{Train: train, Eval: eval}, nil
-}
-
-// describe gives a first schema, which has the input but no statistics and no label.
-func (o *opener) describe(name string, train, eval []*piece) (Schema, error) {
-	if o.Like != nil {
-		return *o.Like, nil
-	}
-	if len(train) == 0 {
-		return Schema{}, o.emptyError(name)
-	}
-	first := train[0]
-	schema := Schema{InputName: first.inputName, LabelName: first.labelName}
-	var err error
-	if first.table != nil {
-		schema.Columns, err = o.chooseColumns(train)
-		schema.Fields = []Field{featuresOf(schema.Columns)}
-	} else {
-		if len(o.Categorical) > 0 || len(o.Ignore) > 0 && o.labelColumn == "" {
-			o.notef("--categorical and --ignore are for tables, and are not used")
-		}
-		err = o.describeInput(&schema, slices.Concat(train, eval))
-	}
-	return schema, err
-}
+func (s *fileSource) Read(index int, into Batch) error { return readBuiltin(s, index, into) }

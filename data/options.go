@@ -4,16 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
 )
 
 const (
-	defaultEvalSplit = 0.1
-	defaultCacheMB   = 1024
-	maxCacheMB       = 1 << 22
-	maxImageSide     = 4096
-
-	taskClassification = "classification"
-	taskRegression     = "regression"
+	maxCacheMB   = 1 << 22
+	maxImageSide = 4096
 )
 
 // Options says how to read files. The zero value works everything out from the files themselves.
@@ -66,9 +63,9 @@ func (o Options) Check() error {
 	switch {
 	case math.IsNaN(o.EvalSplit) || math.IsInf(o.EvalSplit, 0) || o.EvalSplit >= 1:
 		return fmt.Errorf("--eval-split is %v; it must be at least 0 and below 1", o.EvalSplit)
-	case o.Task != "" && o.Task != taskClassification && o.Task != taskRegression:
+	case o.Task != "" && o.Task != dataset.Classification && o.Task != dataset.Regression:
 		return fmt.Errorf("--task is %q; it must be classification or regression", o.Task)
-	case o.Task == taskRegression && len(o.Classes) > 0:
+	case o.Task == dataset.Regression && len(o.Classes) > 0:
 		return errors.New("--class-names does not go with --task regression")
 	case o.Channels != 0 && o.Channels != 1 && o.Channels != 3:
 		return fmt.Errorf("--channels is %d; it must be 1 or 3", o.Channels)

@@ -10,11 +10,11 @@ import (
 // builtin is a source of this package. It checks its own values, and is read without a map.
 type builtin interface {
 	Source
-	// readInto fills memory, which has an entry of the right size for each field.
-	readInto(index int, memory [][]byte) error
-	fingerprint() ([]byte, error)
-	// inMemory reports whether reading an example is no more than a copy.
-	inMemory() bool
+	// ReadInto fills memory, which has an entry of the right size for each field.
+	ReadInto(index int, memory [][]byte) error
+	Digest() ([]byte, error)
+	// InMemory reports whether reading an example is no more than a copy.
+	InMemory() bool
 }
 
 // reader reads checked examples from any source, for one goroutine.
@@ -43,7 +43,7 @@ func asBuiltin(source Source) builtin {
 		return s
 	case *Inputs:
 		return s.examples
-	case *examples:
+	case *fileSource:
 		return s
 	case repeatedBuiltin:
 		return s
@@ -64,7 +64,7 @@ func (r *reader) read(index int) (err error) {
 		}
 	}()
 	if r.builtin != nil {
-		return r.builtin.readInto(index, r.memory)
+		return r.builtin.ReadInto(index, r.memory)
 	}
 	if err := r.readForeign(index); err != nil {
 		return fmt.Errorf("example %d: %w", index, err)
@@ -114,5 +114,5 @@ func readBuiltin(s builtin, index int, into Batch) error {
 		}
 		memory[i] = into[f.Name].Bytes()
 	}
-	return s.readInto(index, memory)
+	return s.ReadInto(index, memory)
 }

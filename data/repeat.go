@@ -36,9 +36,9 @@ type repeatedBuiltin struct {
 	inner builtin
 }
 
-func (r repeatedBuiltin) readInto(index int, memory [][]byte) error {
-	return r.inner.readInto(index%r.period, memory)
+func (r repeatedBuiltin) ReadInto(index int, memory [][]byte) error {
+	return r.inner.ReadInto(index%r.period, memory)
 }
 
-func (r repeatedBuiltin) fingerprint() ([]byte, error) { return r.inner.fingerprint() }
-func (r repeatedBuiltin) inMemory() bool               { return r.inner.inMemory() }
+func (r repeatedBuiltin) Digest() ([]byte, error) { return r.inner.Digest() }
+func (r repeatedBuiltin) InMemory() bool          { return r.inner.InMemory() }

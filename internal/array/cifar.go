@@ -28,7 +28,9 @@ func ReadCIFAR(s *store.Stream) (CIFAR, error) {
 	}
 	column := func(labels, offset int64, shape ...int) *Array {
 		stride := labels + cifarPixels
-		return &Array{Name: s.Name, Type: Uint8, Count: int(blob.Size() / stride), Shape: shape, Blob: blob, Offset: offset, Stride: stride}
+		return &Array{
+			Name: s.Name, Type: Uint8, Count: int(blob.Size() / stride), Shape: shape, Blob: blob, Offset: offset, Stride: stride,
+		}
 	}
 	ten, hundred := blob.Size()%(cifarPixels+1) == 0, blob.Size()%(cifarPixels+2) == 0
 	switch {
@@ -37,7 +39,8 @@ func ReadCIFAR(s *store.Stream) (CIFAR, error) {
 	case hundred:
 		return CIFAR{Images: column(2, 2, 3, 32, 32), Labels: column(2, 1), Coarse: column(2, 0)}, nil
 	}
-	return CIFAR{}, fmt.Errorf("%s: %d bytes is not a whole number of CIFAR-10 records (3073 bytes) or CIFAR-100 records (3074): "+
+	return CIFAR{}, fmt.Errorf("%s: %d bytes is not a whole number of CIFAR-10 records (3073 bytes) "+
+		"or CIFAR-100 records (3074): "+
 		"the file is cut short, or is not a CIFAR batch", s.Name, blob.Size())
 }
 

@@ -76,7 +76,8 @@ func readNpy(s *store.Stream) (*Array, error) {
 }
 
 func parseNpyHeader(header string) (t Type, dims []int, fortran bool, err error) {
-	descr, order, shape := npyDescr.FindStringSubmatch(header), npyFortran.FindStringSubmatch(header), npyShape.FindStringSubmatch(header)
+	descr, order := npyDescr.FindStringSubmatch(header), npyFortran.FindStringSubmatch(header)
+	shape := npyShape.FindStringSubmatch(header)
 	if order == nil || shape == nil {
 		return t, nil, false, errors.New("the header is damaged")
 	}
@@ -97,7 +98,8 @@ func parseNpyHeader(header string) (t Type, dims []int, fortran bool, err error)
 		valid = size > 0 && size <= maxTextSize
 	}
 	if !valid {
-		return t, nil, false, fmt.Errorf("elements of type %s%.8s cannot be read: save integers, floats or strings", descr[2], descr[3])
+		return t, nil, false, fmt.Errorf("elements of type %s%.8s cannot be read: save integers, floats or strings",
+			descr[2], descr[3])
 	}
 	for _, text := range strings.FieldsFunc(shape[1], func(r rune) bool { return r == ',' || r == ' ' || r == 'L' }) {
 		dim, err := strconv.Atoi(text)

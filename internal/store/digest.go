@@ -20,8 +20,8 @@ type Digest struct {
 }
 
 // Add appends to the stream.
-func (d *Digest) Add(pieces ...[]byte) {
-	for _, p := range pieces {
+func (d *Digest) Add(chunks ...[]byte) {
+	for _, p := range chunks {
 		for len(p) > 0 {
 			n := min(len(p), digestBlock-int(d.size%digestBlock))
 			d.crc = crc32.Update(d.crc, castagnoli, p[:n])

@@ -214,11 +214,11 @@ func (b Blob) Digest() ([]byte, error) {
 	step := max(digestBlock, b.size/(1<<30/digestBlock))
 	block := make([]byte, digestBlock)
 	for offset := int64(0); offset < b.size; offset += step {
-		piece := block[:min(digestBlock, b.size-offset)]
-		if err := b.Read(piece, offset); err != nil {
+		chunk := block[:min(digestBlock, b.size-offset)]
+		if err := b.Read(chunk, offset); err != nil {
 			return nil, err
 		}
-		d.Add(piece)
+		d.Add(chunk)
 	}
 	return d.Sum(), nil
 }

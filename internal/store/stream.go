@@ -103,7 +103,9 @@ func (p *Pool) Stream(ctx context.Context, name string, file io.ReaderAt, size i
 // Packed makes a stream of what a decompressor gives for stored bytes.
 func (p *Pool) Packed(ctx context.Context, name string, in io.Reader, stored int64) *Stream {
 	source := &meter{ctx: ctx, in: in, limit: max(freeUnpack, stored*unpackRatio)}
-	return &Stream{Reader: bufio.NewReaderSize(source, HeadSize), Name: name, pool: p, source: source, stored: stored, packed: true}
+	return &Stream{
+		Reader: bufio.NewReaderSize(source, HeadSize), Name: name, pool: p, source: source, stored: stored, packed: true,
+	}
 }
 
 // Pool returns the pool that the stream belongs to.
@@ -130,7 +132,8 @@ func (s *Stream) Rest(size int64) (Blob, error) {
 	case !s.packed:
 		return Blob{from: s.plain, offset: s.Offset(), size: size}, nil
 	case size/deflateRatio > s.stored:
-		return Blob{}, fmt.Errorf("the header claims %d bytes of data, more than %d compressed bytes can hold: it is cut short or damaged", size, s.stored)
+		return Blob{}, fmt.Errorf("the header claims %d bytes of data, more than %d compressed bytes can hold: "+
+			"it is cut short or damaged", size, s.stored)
 	case size > s.source.limit:
 		return Blob{}, s.source.overLimit()
 	}

@@ -32,6 +32,11 @@ func Count(n int, noun string) string {
 	return Thousands(n) + " " + noun + "s"
 }
 
+// Dimensions spells a shape: 28×28×1.
+func Dimensions(shape []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", "×")
+}
+
 // Or joins choices: a, b or c.
 func Or(choices []string) string {
 	last := len(choices) - 1

@@ -84,14 +84,17 @@ var sharedJPEGDecoder = sync.OnceValues(func() (*jpegDecoder, error) {
 	}
 	d := &jpegDecoder{pixels: map[jpegMode]tf.Output{}}
 	var err error
-	d.file, err = add("Placeholder", "file", nil, map[string]*pb.AttrValue{"dtype": {Value: &pb.AttrValue_Type{Type: pb.DataType_DT_STRING}}})
+	d.file, err = add("Placeholder", "file", nil, map[string]*pb.AttrValue{
+		"dtype": {Value: &pb.AttrValue_Type{Type: pb.DataType_DT_STRING}},
+	})
 	if err != nil {
 		return nil, err
 	}
 	for _, channels := range []int{1, 3} {
 		for ratio := 1; ratio <= 8; ratio *= 2 {
 			inputs := []tf.Input{{Outputs: []tf.Output{d.file}}}
-			d.pixels[jpegMode{channels, ratio}], err = add("DecodeJpeg", fmt.Sprintf("decode_%d_%d", channels, ratio), inputs, map[string]*pb.AttrValue{
+			name := fmt.Sprintf("decode_%d_%d", channels, ratio)
+			d.pixels[jpegMode{channels, ratio}], err = add("DecodeJpeg", name, inputs, map[string]*pb.AttrValue{
 				"channels":   {Value: &pb.AttrValue_I{I: int64(channels)}},
 				"ratio":      {Value: &pb.AttrValue_I{I: int64(ratio)}},
 				"dct_method": {Value: &pb.AttrValue_S{S: []byte("INTEGER_ACCURATE")}},

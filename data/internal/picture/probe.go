@@ -110,7 +110,8 @@ func Probe(head []byte, size int64) (info Info, err error) {
 	case pixels > MaxPixels || max(info.Height, info.Width) > MaxPixels:
 		return Info{}, fmt.Errorf("the image is %d×%d; the limit is %d pixels", info.Height, info.Width, MaxPixels)
 	case (pixels-f.exempt)*int64(info.bits)/8/f.ratio > size:
-		return Info{}, fmt.Errorf("the %s header claims %d×%d pixels, more than %d bytes can hold: the file is cut short or damaged",
+		return Info{}, fmt.Errorf("the %s header claims %d×%d pixels, more than %d bytes can hold: "+
+			"the file is cut short or damaged",
 			f.name, info.Height, info.Width, size)
 	}
 	if info.orientation < 1 || info.orientation > 8 {

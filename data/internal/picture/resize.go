@@ -84,6 +84,7 @@ func resizeRows(src Raster, width int) Raster {
 	out := src
 	out.Width, out.spareWidth, out.Pixels = width, 0, make([]byte, src.Height*width*src.Channels)
 	windows, weights := filter(src.Width, src.spareWidth, width)
-	C.gt_resize_rows(out.memory(), src.memory(), C.size_t(src.Height), C.size_t(src.Width), C.size_t(width), C.size_t(src.Channels), windows, weights)
+	C.gt_resize_rows(out.memory(), src.memory(), C.size_t(src.Height), C.size_t(src.Width),
+		C.size_t(width), C.size_t(src.Channels), windows, weights)
 	return out
 }

@@ -99,7 +99,8 @@ func isNumber(cell string) bool { return readingOf(cell) != notNumber }
 
 func holdsName(cells, names []string) bool {
 	return slices.ContainsFunc(cells, func(cell string) bool {
-		return cell != "" && !isNumber(cell) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, cell) })
+		return cell != "" && !isNumber(cell) &&
+			slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, cell) })
 	})
 }
 
@@ -118,13 +119,16 @@ func firstOfTable(rows []sampled, known []string) int {
 		case named && len(row.cells) == width && !holdsName(next, known),
 			width == 2 && len(row.cells) == 2 && row.cells[0] == "": // an unnamed index and one column
 			return i
-		case 2*filled[i] <= typical && (len(row.cells) != width || count(row.cells, isNumber) == 0 || isHeader(next, rows[i+2:], known)):
+		case 2*filled[i] <= typical &&
+			(len(row.cells) != width || count(row.cells, isNumber) == 0 || isHeader(next, rows[i+2:], known)):
 			// Too little for a header, and not a sparse row of data.
-		case filled[i+1] > filled[i]-count(row.cells, isNumber) && count(next, isNumber) == 0 && (holdsName(next, known) || headsNumbers(next, rows[i+2:])):
+		case filled[i+1] > filled[i]-count(row.cells, isNumber) && count(next, isNumber) == 0 &&
+			(holdsName(next, known) || headsNumbers(next, rows[i+2:])):
 			// A fuller header follows.
-		case len(row.cells) != width && !named && i+2 < len(rows) && slices.ContainsFunc(rows[i+1:min(i+10, len(rows)-1)], func(r sampled) bool {
-			return len(r.cells) == width && count(r.cells, isNumber) == 0 && headsNumbers(r.cells, rows[len(rows)/2:])
-		}):
+		case len(row.cells) != width && !named && i+2 < len(rows) &&
+			slices.ContainsFunc(rows[i+1:min(i+10, len(rows)-1)], func(r sampled) bool {
+				return len(r.cells) == width && count(r.cells, isNumber) == 0 && headsNumbers(r.cells, rows[len(rows)/2:])
+			}):
 			// A title that happens to hold delimiters.
 		default:
 			return i

@@ -27,7 +27,8 @@ func IsMissing(cell string) bool {
 }
 
 // grouped matches a number whose digits may be in groups, with a point as its decimal mark.
-var grouped = regexp.MustCompile(`^([1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?$`)
+var grouped = regexp.MustCompile(`^([1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3}|\d*)` +
+	`(\.\d*)?([eE][-+]?\d+)?$`)
 
 var plainSigns = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " ", "’", "'", "−", "-")
 
@@ -147,7 +148,8 @@ var wholeDollars = regexp.MustCompile(`^[-(]?[$£][^.]*$`)
 func readingOf(cell string) reading {
 	_, withPoint := parseNumber(cell, point)
 	// The common case is spared a second parse: only a point before exactly three digits could be grouping them.
-	if whole, fraction, found := strings.Cut(cell, "."); withPoint && found && isPlain(cell) && (len(fraction) != 3 || whole == "0" || whole == "-0") {
+	whole, fraction, found := strings.Cut(cell, ".")
+	if withPoint && found && isPlain(cell) && (len(fraction) != 3 || whole == "0" || whole == "-0") {
 		return pointOnly
 	}
 	if !strings.ContainsAny(cell, ".,．，") {

@@ -91,7 +91,8 @@ func (s *splitter) readLine() ([]byte, error) {
 			return nil, fmt.Errorf("line %d holds a zero byte: the file is damaged, or is not a table", s.line+1)
 		}
 		if s.text = append(s.text, held[:end]...); len(s.text)+len(s.row) > MaxRowSize {
-			return nil, fmt.Errorf("line %d starts a row of more than %d MiB, the limit: is a quote left open?", s.start, MaxRowSize>>20)
+			return nil, fmt.Errorf("line %d starts a row of more than %d MiB, the limit: is a quote left open?",
+				s.start, MaxRowSize>>20)
 		}
 		_, _ = s.in.Discard(end)
 		if end < len(held) {

@@ -17,7 +17,7 @@ func read(t *testing.T, text string, reject func(error) error) (*Table, error) {
 	t.Helper()
 	pool := store.NewPool(4)
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
-	return Read(pool.Stream(t.Context(), "t.csv", strings.NewReader(text), int64(len(text))), Options{Reject: reject})
+	return ReadCSV(pool.Stream(t.Context(), "t.csv", strings.NewReader(text), int64(len(text))), Options{Reject: reject})
 }
 
 func strict(err error) error { return err }

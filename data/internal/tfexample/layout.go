@@ -20,7 +20,9 @@ import (
 var ErrNoLabel = errors.New("name the label with --label")
 
 var (
-	usualInputs = []string{"image", "image/encoded", "image_raw", "img", "img_raw", "image_bytes", "images", "pixels", "features", "x", "data"}
+	usualInputs = []string{
+		"image", "image/encoded", "image_raw", "img", "img_raw", "image_bytes", "images", "pixels", "features", "x", "data",
+	}
 	usualLabels = []string{"label", "image/class/label", "labels", "class", "target", "y"}
 )
 
@@ -60,7 +62,8 @@ func chooseLayout(all features, options Options) (*layout, error) {
 	if likely, _, _ := strings.Cut(options.LikelyInput, ","); options.Input == "" && all[likely] != nil {
 		options.Input = options.LikelyInput
 	}
-	l.inputs = chooseInputs(all, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == l.label }), options.Input)
+	candidates := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == l.label })
+	l.inputs = chooseInputs(all, candidates, options.Input)
 	if len(l.inputs) == 0 || slices.ContainsFunc(l.inputs, func(name string) bool { return all[name] == nil }) {
 		return nil, fmt.Errorf("the features are %s: name the input with --input", words.List(names))
 	}
@@ -87,7 +90,8 @@ func chooseLayout(all features, options Options) (*layout, error) {
 	if len(l.inputs) == 1 && height*width > 0 && l.shape[0]%(height*width) == 0 {
 		channels, stated := l.shape[0]/(height*width), dimension("depth", "channels", "image/channels")
 		if stated != 0 && stated != channels {
-			return nil, fmt.Errorf("feature %q has %d values, not %d×%d×%d: raw images must have 8 bits a value", l.inputs[0], l.shape[0], height, width, stated)
+			return nil, fmt.Errorf("feature %q has %d values, not %d×%d×%d: raw images must have 8 bits a value",
+				l.inputs[0], l.shape[0], height, width, stated)
 		}
 		l.shape = []int{height, width, channels}
 	}
@@ -145,7 +149,8 @@ func (l *layout) input(all features) ([]byte, error) {
 		}
 	}
 	if l.size != 0 && len(input) != l.size {
-		return nil, fmt.Errorf("%q has %d values, but %d in the first record", l.inputName(), len(input)/l.element.Size, l.size/l.element.Size)
+		return nil, fmt.Errorf("%q has %d values, but %d in the first record",
+			l.inputName(), len(input)/l.element.Size, l.size/l.element.Size)
 	}
 	return input, nil
 }

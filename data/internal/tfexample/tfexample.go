@@ -217,7 +217,8 @@ func (x *indexer) addLabel(f *pb.Feature) error {
 	case len(values) == 1 && x.Texts == nil:
 		x.Numbers = append(x.Numbers, values[0])
 		x.FloatLabels = x.FloatLabels || f.GetFloatList() != nil
-	case hot >= 0 && x.Texts == nil && slices.Min(values) == 0 && len(slices.DeleteFunc(values, func(v float64) bool { return v == 0 })) == 1:
+	case hot >= 0 && x.Texts == nil && slices.Min(values) == 0 &&
+		len(slices.DeleteFunc(values, func(v float64) bool { return v == 0 })) == 1:
 		x.Numbers = append(x.Numbers, float64(hot))
 	default:
 		return fmt.Errorf("feature %q must hold one label, of the same type in every record", x.layout.label)

@@ -1,4 +1,4 @@
-package data
+package format
 
 import (
 	"regexp"
@@ -19,7 +19,8 @@ func (s split) String() string {
 	return [...]string{"data", "training split", "validation split", "test split"}[s]
 }
 
-var splitWord = regexp.MustCompile(`^(?:seg_|x|y)?(train|training|test|testing|t10k|val|valid|validation|eval|dev)(?:x|y|\d|[-_ ]?(?:set|data|images))?$`)
+var splitWord = regexp.MustCompile(`^(?:seg_|x|y)?(train|training|test|testing|t10k|val|valid|validation|eval|dev)` +
+	`(?:x|y|\d|[-_ ]?(?:set|data|images))?$`)
 
 func splitOfWord(word string) split {
 	match := splitWord.FindStringSubmatch(strings.ToLower(word))
@@ -53,16 +54,16 @@ var (
 	}
 )
 
-// meaning is what the name of a file or an array says.
-type meaning struct {
+// parsedName is what the name of a file or an array says.
+type parsedName struct {
 	split split
 	role  role
 	// rest is the other words, which an input shares with its labels; unsplit keeps the role's word too.
 	rest, unsplit string
 }
 
-func parseName(name string) meaning {
-	var m meaning
+func parseName(name string) parsedName {
+	var m parsedName
 	var rest, unsplit []string
 	for _, word := range nameWord.FindAllString(name, -1) {
 		word = strings.ToLower(word)

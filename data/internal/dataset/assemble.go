@@ -1,0 +1,178 @@
+package dataset
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+// Contents is the parts that were read from one source, and what is known of them.
+type Contents struct {
+	// Name is the source, fit for a message. Format is empty where the name says enough.
+	Name, Format string
+	// Test is nil if the source has no test set. TestOrigin says where it came from.
+	Train, Test []*Part
+	TestOrigin  string
+	// Sample marks the embedded sample.
+	Sample bool
+	// Digits and Objects say what the images are known to show.
+	Digits, Objects bool
+}
+
+func (c *Contents) title() string {
+	if c.Format == "" {
+		return c.Name
+	}
+	return fmt.Sprintf("%s (%s)", c.Name, c.Format)
+}
+
+// ForTraining gives a training set and a test set with one schema. test is nil if there is none and none is held out.
+func ForTraining(r *Request, found *Contents) (train, test *Examples, err error) {
+	schema, err := describe(r, found)
+	if err == nil {
+		train, err = prepare(r, found.Name, found.Train, schema)
+	}
+	if err == nil && r.Like == nil {
+		err = chooseTask(r, found, train)
+	}
+	if err == nil {
+		err = assignLabels(r, found.Name, train, nil)
+	}
+	if err == nil {
+		test, err = testSet(r, found, train)
+	}
+	if err == nil && r.Like == nil {
+		err = fit(r, train, test)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	noteUnseen(r, test)
+	what := "examples, " + describeSchema(train.schema)
+	if r.EvalData != "" {
+		what = fmt.Sprintf("examples (%s), %s", found.TestOrigin, describeSchema(train.schema))
+	} else if found.Sample && r.ImageHeight == 0 && r.Channels == 0 && r.Task == "" {
+		what = "images"
+	}
+	if test.Len() == 0 {
+		r.headline("%s: %s training %s", found.title(), words.Thousands(train.Len()), what)
+		r.Notef("no test set: every example is trained on (--eval-split, --eval-data)")
+		return train, nil, nil
+	}
+	r.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(test.Len()), what)
+	return train, test, nil
+}
+
+// ForEvaluation gives the test parts the schema in r.Like.
+func ForEvaluation(r *Request, found *Contents) (*Examples, error) {
+	test, err := prepare(r, found.Name, found.Test, *r.Like)
+	if err != nil {
+		return nil, err
+	}
+	if err := assignLabels(r, found.Name, test, nil); err != nil {
+		return nil, err
+	}
+	noteUnseen(r, test)
+	r.headline("%s: %s (%s), %s", found.title(), words.Count(test.Len(), "example"), found.TestOrigin, describeSchema(*r.Like))
+	return test, nil
+}
+
+// ForPrediction gives parts the schema in r.Like, without its label.
+func ForPrediction(r *Request, name string, parts []*Part) (*Examples, error) {
+	schema := *r.Like
+	isLabel := func(f tensor.Field) bool { return f.Name == tensor.LabelField }
+	schema.Fields = slices.DeleteFunc(slices.Clone(schema.Fields), isLabel)
+	e, err := prepare(r, name, parts, schema)
+	if err == nil {
+		noteUnseen(r, e)
+	}
+	return e, err
+}
+
+// describe gives the run's schema, or a first one from the parts.
+func describe(r *Request, found *Contents) (tensor.Schema, error) {
+	if r.Like != nil {
+		return *r.Like, nil
+	}
+	if len(found.Train) == 0 {
+		return tensor.Schema{}, r.emptyError(found.Name)
+	}
+	first := found.Train[0]
+	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
+	schema.InputName, schema.LabelName = first.InputName, first.LabelName
+	return schema, err
+}
+
+// testSet prepares the test parts, or else moves a share out of train, which may be none.
+func testSet(r *Request, found *Contents, train *Examples) (*Examples, error) {
+	if found.Test != nil {
+		name := found.Name + ", " + found.TestOrigin
+		test, err := prepare(r, name, found.Test, train.schema)
+		if err == nil {
+			err = assignLabels(r, name, test, train.classCounts())
+		}
+		if r.EvalSplit > 0 {
+			r.Notef("there is a test set, so --eval-split is not used")
+		}
+		return test, err
+	}
+	if r.EvalSplit < 0 {
+		return &Examples{}, nil
+	}
+	share := cmp.Or(r.EvalSplit, defaultEvalSplit)
+	test, err := train.holdOut(share, r.Seed)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", found.Name, err)
+	}
+	r.Notef("held out %.4g%% as the test set, stratified, with seed %d (--eval-split, --eval-data)", 100*share, r.Seed)
+	return test, nil
+}
+
+// fit completes the schema of both sets from the training set alone.
+func fit(r *Request, train, test *Examples) error {
+	first, schema := train.parts[0], train.schema
+	schema.Fields = slices.Clone(schema.Fields)
+	if err := first.Inputs.Fit(r, &schema, train); err != nil {
+		return err
+	}
+	if len(schema.Classes) == 0 {
+		var m Moments
+		for _, x := range train.entries {
+			m.Add(float64(x.label))
+		}
+		schema.Fields[1].Mean, schema.Fields[1].Std = []float32{m.Mean()}, []float32{m.Std(m.Count)}
+	}
+	train.schema, test.schema = schema, schema
+	if !first.decoder.Provisional {
+		return nil
+	}
+	if err := bind(r, train); err != nil {
+		return err
+	}
+	return bind(r, test)
+}
+
+func noteUnseen(r *Request, e *Examples) {
+	for _, p := range e.parts {
+		if noter, ok := p.Inputs.(UnseenNoter); ok {
+			noter.NoteUnseen(r, e)
+			return
+		}
+	}
+}
+
+// describeSchema puts the input and the task in words.
+func describeSchema(s tensor.Schema) string {
+	input := tensor.Input(s)
+	text := words.Count(tensor.Size(input)/input.DType.Size(), "feature")
+	if input.Name == tensor.ImageField {
+		text = words.Dimensions(input.Shape) + " images"
+	}
+	if len(s.Classes) == 0 {
+		return text + ", regression"
+	}
+	return text + ", " + words.Count(len(s.Classes), "class")
+}

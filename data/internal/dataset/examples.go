@@ -1,0 +1,174 @@
+package dataset
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+)
+
+// entry is one example of a source.
+type entry struct {
+	part, index int32
+	label       float32 // a class index is exact, as there are at most MaxClasses
+}
+
+// Examples is what files become: a list of examples of some parts, with one schema.
+type Examples struct {
+	schema  tensor.Schema
+	pool    *store.Pool
+	parts   []*Part
+	entries []entry
+}
+
+// Len returns the number of examples.
+func (e *Examples) Len() int { return len(e.entries) }
+
+// Schema describes one example.
+func (e *Examples) Schema() tensor.Schema { return e.schema }
+
+// InMemory reports whether reading an example is no more than a copy.
+func (e *Examples) InMemory() bool {
+	return !slices.ContainsFunc(e.parts, func(p *Part) bool { return p.cache != nil })
+}
+
+// Locate returns the part that holds an example, and its index there.
+func (e *Examples) Locate(index int) (*Part, int) {
+	return e.parts[e.entries[index].part], int(e.entries[index].index)
+}
+
+// ReadInto fills memory, which has an entry of the right size for each field.
+func (e *Examples) ReadInto(index int, memory [][]byte) error {
+	if err := e.pool.Acquire(); err != nil {
+		return err
+	}
+	defer e.pool.Release()
+	for i, dst := range memory {
+		if f := &e.schema.Fields[i]; f.Name == tensor.LabelField {
+			putLabel(dst, f.DType, e.entries[index].label)
+			continue
+		}
+		p, at := e.Locate(index)
+		if err := p.Read(at, dst); err != nil {
+			return p.At(at, err)
+		}
+	}
+	return nil
+}
+
+// putLabel writes any type, as the schema may come from a run that was fed from Go.
+func putLabel(dst []byte, dt dtype.DType, label float32) {
+	switch dt {
+	case dtype.Int32:
+		rawmem.As[int32](dst)[0] = int32(label)
+	case dtype.Float32:
+		rawmem.As[float32](dst)[0] = label
+	default:
+		copy(dst, tensor.Scalar(label).Convert(dt).Bytes())
+	}
+}
+
+// Digest identifies the inputs and labels.
+func (e *Examples) Digest() ([]byte, error) {
+	if err := e.pool.Acquire(); err != nil {
+		return nil, err
+	}
+	defer e.pool.Release()
+	var digest store.Digest
+	for _, p := range e.parts {
+		contents, err := p.Digest()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Name, err)
+		}
+		digest.Add(contents)
+	}
+	var encoded []byte
+	for entries := range slices.Chunk(e.entries, 4096) {
+		encoded = encoded[:0]
+		for _, x := range entries {
+			encoded = binary.LittleEndian.AppendUint64(encoded, uint64(x.part)<<32|uint64(x.index))
+			encoded = binary.LittleEndian.AppendUint32(encoded, math.Float32bits(x.label))
+		}
+		digest.Add(encoded)
+	}
+	return digest.Sum(), nil
+}
+
+// prepare binds parts to a schema, checks their inputs, and lists the examples that remain.
+func prepare(r *Request, name string, parts []*Part, schema tensor.Schema) (*Examples, error) {
+	e := &Examples{schema: schema, pool: r.Pool, parts: parts}
+	if err := bind(r, e); err != nil {
+		return nil, err
+	}
+	total := 0
+	for _, p := range parts {
+		total += p.Count
+	}
+	if total > math.MaxInt32 {
+		return nil, fmt.Errorf("%s: %d examples; the limit is %d", name, total, math.MaxInt32)
+	}
+	e.entries = make([]entry, 0, total)
+	for number, p := range parts {
+		for index := range p.Count {
+			e.entries = append(e.entries, entry{part: int32(number), index: int32(index)})
+		}
+	}
+	e.compact()
+	if checksOnOpening(r.Options, parts) {
+		size := tensor.Size(tensor.Input(schema))
+		err := r.InParallel("checking "+name, e.Len(), func() func(int) error {
+			dst := rawmem.Alloc(size)
+			return func(i int) error {
+				p, index := e.Locate(i)
+				if p.decoder.Verify != nil {
+					if err := p.decoder.Verify(index); err != nil {
+						return err
+					}
+				}
+				return p.Read(index, dst)
+			}
+		}, func(i int, err error) error {
+			p, index := e.Locate(i)
+			return r.Drop(p, index, err)
+		})
+		if err != nil {
+			return nil, err
+		}
+		e.compact()
+	}
+	if e.Len() == 0 {
+		return nil, r.emptyError(name)
+	}
+	return e, nil
+}
+
+// compact forgets the examples that were dropped.
+func (e *Examples) compact() {
+	e.entries = slices.DeleteFunc(e.entries, func(x entry) bool { return e.parts[x.part].dropped[int(x.index)] })
+}
+
+// bind gives every part its decoder for the schema.
+func bind(r *Request, e *Examples) (err error) {
+	for _, p := range e.parts {
+		if p.decoder, err = p.Inputs.Decoder(r, p, e.schema); err != nil {
+			return err
+		}
+		if !p.decoder.OnlyCopies && !p.decoder.Provisional {
+			p.cache = r.Pool.NewCache(p.Count)
+		}
+	}
+	return nil
+}
+
+func checksOnOpening(options Options, parts []*Part) bool {
+	needed, cost := false, 0.0
+	for _, p := range parts {
+		needed, cost = needed || p.decoder.NeedsCheck, cost+p.decoder.CheckCost
+	}
+	return needed && (options.SkipBad || options.CheckAll || cost <= 1)
+}

@@ -1,0 +1,89 @@
+package dataset
+
+import (
+	"fmt"
+
+	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+// Part is the examples of one file or one folder tree, as a format read them.
+type Part struct {
+	// Name is the file or folder, fit for a message.
+	Name  string
+	Count int
+	// Place says where an example is, such as table.csv:12.
+	Place func(index int) string
+	// Digest identifies the inputs. It goes into the fingerprint that a run stores, so its value must never change.
+	Digest func() ([]byte, error)
+	Inputs Inputs
+	Labels Labels
+	// InputName and LabelName are the feature, array or column that each came from.
+	InputName, LabelName string
+
+	dropped map[int]bool
+	// These are set when the part is bound to a schema.
+	decoder Decoder
+	cache   *store.Cache
+}
+
+// Inputs is the inputs of a part, as stored. Package input has one implementation for each kind.
+// Describe and Fit are called on the first training part, for the whole set, and not when a run supplies the schema.
+type Inputs interface {
+	// Describe gives a first schema, which has the input but no statistics and no label.
+	Describe(r *Request, train, test []*Part) (tensor.Schema, error)
+	// Decoder returns what reads the examples of p, which holds these inputs, as the schema's input.
+	Decoder(r *Request, p *Part, schema tensor.Schema) (Decoder, error)
+	// Fit completes the schema's input from the training set alone.
+	Fit(r *Request, schema *tensor.Schema, train *Examples) error
+}
+
+// UnseenNoter is Inputs that can tell of values which the training set did not have.
+type UnseenNoter interface {
+	NoteUnseen(r *Request, e *Examples)
+}
+
+// Decoder reads the inputs of one part. Its functions are called from many goroutines at once.
+type Decoder struct {
+	Decode func(index int, dst []byte) error
+	// Verify, if set, finds damage that Decode passes over.
+	Verify func(index int) error
+	// OnlyCopies is set if Decode only copies memory, so that a cache would gain nothing.
+	OnlyCopies bool
+	// Provisional is set if Fit will change what Decode gives. A new Decoder is then asked for.
+	Provisional bool
+	// NeedsCheck is set if an example can be bad. All are checked on opening if that takes seconds, which is
+	// when the CheckCost of all parts adds up to at most 1. Otherwise each is checked when it is read.
+	NeedsCheck bool
+	CheckCost  float64
+}
+
+// Labels are those of one part, as stored: Texts or Numbers.
+type Labels struct {
+	Texts   []string
+	Numbers []float64
+	// Indices is set where a number is meant as the index of a class.
+	Indices bool
+	// Classes names the indices, if the files do.
+	Classes []string
+	// Origin is the file or array that holds the labels, if the inputs are elsewhere.
+	Origin string
+}
+
+// At puts an example's place before an error.
+func (p *Part) At(index int, err error) error {
+	return fmt.Errorf("%s: %w", words.Printable(p.Place(index)), err)
+}
+
+// Read decodes an input, or takes it from the cache.
+func (p *Part) Read(index int, dst []byte) error {
+	if p.cache != nil && p.cache.Get(index, dst) {
+		return nil
+	}
+	err := p.decoder.Decode(index, dst)
+	if err == nil && p.cache != nil {
+		p.cache.Put(index, dst)
+	}
+	return err
+}

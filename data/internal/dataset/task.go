@@ -1,0 +1,160 @@
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+const (
+	// MaxClasses is the most classes that a data set may have.
+	MaxClasses = 100_000
+	// Whole numbers with more distinct values than this are taken for a quantity, unless they are stored as labels.
+	mostGuessedClasses = 20
+)
+
+// NumberedClasses returns the names "0" to count-1.
+func NumberedClasses(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = strconv.Itoa(i)
+	}
+	return names
+}
+
+// chooseTask adds the label to the schema, with its classes unless it is a regression target.
+func chooseTask(r *Request, found *Contents, train *Examples) error {
+	counts := map[string]int{}
+	for i := range train.entries {
+		p, index := train.Locate(i)
+		if p.Labels.Texts == nil && tensor.FirstNonFinite(p.Labels.Numbers[index:index+1]) == 0 {
+			continue // it is reported with the others that are wrong
+		}
+		if counts[p.Labels.name(index)]++; len(counts) > MaxClasses {
+			break
+		}
+	}
+	if len(counts) == 0 {
+		p, index := train.Locate(0)
+		return p.At(index, errors.New("no label is a finite number"))
+	}
+	names := slices.Sorted(maps.Keys(counts))
+	if numbersOf(names) != nil {
+		value := func(name string) float64 { return numbersOf([]string{name})[0] }
+		slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(value(a), value(b)) })
+	}
+	first, schema := train.parts[0], &train.schema
+	if guessTask(r, first, *schema, names, train.Len()) == Regression {
+		schema.Fields = append(schema.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Float32, Shape: []int{1}})
+		return nil
+	}
+	schema.Fields = append(schema.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Int32, Shape: []int{}})
+	switch {
+	case len(r.Classes) > 0:
+		names = slices.Clone(r.Classes)
+	case first.Labels.Classes != nil:
+		names = first.Labels.Classes
+	case first.Labels.Indices && !slices.Equal(names, []string{"-1", "1"}):
+		names = classesOfIndices(r, names, counts, train.Len())
+	}
+	if len(names) > MaxClasses {
+		return fmt.Errorf("%s: there are more than %s classes, the limit: check --label, or use --task regression",
+			found.Name, words.Thousands(MaxClasses))
+	}
+	if len(names) < 2 {
+		return fmt.Errorf("%s: classification needs two classes or more, but the labels give only [%s]",
+			found.Name, words.List(names))
+	}
+	schema.Classes = names
+	r.NoteLookalikes(names, "classes")
+	input := tensor.Input(*schema)
+	if input.Name == tensor.ImageField && (found.Digits || !found.Objects && mayBeDigits(names, input, first.Labels)) {
+		schema.NoFlip = true
+		if !found.Digits {
+			r.Notef("the classes may be digits, so images are never flipped (--class-names says otherwise)")
+		}
+	}
+	return nil
+}
+
+var classColumn = regexp.MustCompile(`(?i)^(label|class|category)(_?id)?$`)
+
+func guessTask(r *Request, p *Part, schema tensor.Schema, names []string, count int) string {
+	if r.Task != "" {
+		return r.Task
+	}
+	values := numbersOf(names)
+	whole := values != nil && !slices.ContainsFunc(values, func(v float64) bool { return v != math.Trunc(v) })
+	task, reason := Classification, "text"
+	switch {
+	case len(r.Classes) > 0 || p.Labels.Classes != nil || p.Labels.Texts != nil && schema.Columns == nil:
+		return Classification
+	case p.Labels.Texts != nil:
+	case !whole:
+		task, reason = Regression, "fractions"
+	case p.Labels.Indices && tensor.Input(schema).Name == tensor.ImageField:
+		return Classification
+	case p.Labels.Indices &&
+		(len(names) <= mostGuessedClasses || 2*len(names) <= count && slices.Max(values) <= float64(len(names))),
+		len(names) <= 2 || len(names) <= mostGuessedClasses && 2*len(names) <= count || classColumn.MatchString(p.LabelName):
+		reason = words.Count(len(names), "whole number")
+	default:
+		task, reason = Regression, "many different numbers"
+	}
+	subject := "the labels hold"
+	if p.LabelName != "" {
+		subject = fmt.Sprintf("%.80q holds", p.LabelName)
+	}
+	r.Notef("guessed %s, as %s %s (--task)", task, subject, reason)
+	return task
+}
+
+// classesOfIndices gives the classes "0" to the largest label, so that predictions are in the labels' own numbers.
+// A rare label far past the others is left out, and so is reported as out of range.
+func classesOfIndices(r *Request, names []string, counts map[string]int, total int) []string {
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.ContainsAny(name, "-.e") })
+	values, beyond := numbersOf(names), 0
+	for i := len(names) - 1; i >= 2; i-- {
+		if beyond += counts[names[i]]; beyond > max(1, total/100) || total < 3*i {
+			break
+		}
+		if values[i] > 2*values[i-1]+1 && int(values[i-1]) <= i {
+			names, values = names[:i], values[:i]
+			break
+		}
+	}
+	if len(names) == 0 || values[len(names)-1] >= float64(max(2*len(names), 10)) {
+		r.Notef("the labels are far from consecutive, so each value that occurs is a class: %s", words.List(names))
+		return names
+	}
+	classes := NumberedClasses(int(values[len(names)-1]) + 1)
+	if absent := slices.DeleteFunc(slices.Clone(classes), func(name string) bool { return counts[name] > 0 }); len(absent) > 0 {
+		r.Notef("classes without training examples: %s", words.List(absent))
+	}
+	return classes
+}
+
+var (
+	digitName = regexp.MustCompile(`(?i)^(digit[-_ ]?)?(0?\d|10|zero|one|two|three|four|five|six|seven|eight|nine)$`)
+	// Fashion-MNIST's first labels tell it from MNIST, whose files look the same.
+	fashionStart = []float64{9, 0, 0, 3, 0, 2, 7, 2, 5, 5}
+)
+
+// mayBeDigits errs on the side of not flipping: bare numbers do not say what the images show.
+func mayBeDigits(classes []string, image tensor.Field, l Labels) bool {
+	if slices.Equal(l.Numbers[:min(len(l.Numbers), len(fashionStart))], fashionStart) {
+		return false
+	}
+	return tensor.LastAxis(image) == 1 && numbersOf(classes) != nil ||
+		!slices.ContainsFunc(classes, func(name string) bool { return !digitName.MatchString(name) })
+}

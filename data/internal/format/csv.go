@@ -1,0 +1,71 @@
+package format
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+// csvFiles reads tables of delimited text.
+type csvFiles struct{}
+
+func (csvFiles) recognises(start fileStart) bool { return table.IsText(start.head) }
+
+func (csvFiles) add(r *dataset.Request, found *collection, paths []string) error {
+	if inputs, labels := splitTable(paths); labels != "" && r.Like == nil {
+		return fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file",
+			words.Printable(labels), words.Printable(inputs))
+	}
+	addFiles(r, found, paths, filepath.Base, readCSV)
+	return nil
+}
+
+// splitTable finds training tables named as X_train.csv and y_train.csv are.
+func splitTable(paths []string) (inputs, labels string) {
+	byRole := map[role]string{}
+	for _, path := range paths {
+		if m := parseName(filepath.Base(path)); m.split == trainSplit && m.rest == "csv" {
+			byRole[m.role] = path
+		}
+	}
+	if byRole[inputRole] == "" {
+		return "", ""
+	}
+	return byRole[inputRole], byRole[labelRole]
+}
+
+func readCSV(r *dataset.Request, path string) (*dataset.Part, error) {
+	if _, err := sniff(r, path); err != nil { // in a directory, it was picked by its name alone
+		return nil, err
+	}
+	in, err := r.Pool.Open(r.Ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	// A cell that says y is too common to mark the header.
+	options := table.Options{Known: slices.Concat([]string{r.Label}, usualLabelColumns[:3]), Reject: r.Reject}
+	if r.Decimal != "" {
+		options.Decimal = r.Decimal[0]
+	}
+	if r.Like != nil {
+		options.Known = append(options.Known, r.Like.LabelName)
+		for _, c := range r.Like.Columns[:min(len(r.Like.Columns), 8)] {
+			options.Known = append(options.Known, c.Name)
+		}
+	}
+	t, err := table.ReadCSV(in, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range t.Notes {
+		r.Notef("%s", note)
+	}
+	if !t.Headed {
+		r.Notef("%s: no header, so the columns are called column1 to column%d", t.Name, len(t.Columns))
+	}
+	return tablePart(r, t)
+}

@@ -1,0 +1,219 @@
+package format
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"sync"
+	"unique"
+
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/data/internal/input"
+	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+var (
+	usualLabelColumns = []string{"label", "target", "class", "y"}
+	pixelColumn       = regexp.MustCompile(`(?i)^((pixel|pix|px)[-_ ]?\d+(_\d+)?|\d+x\d+)$`)
+)
+
+// tablePart finds a table's labels, whatever its format. A table of pixels, or one for a run that was not
+// trained on a table, becomes an array.
+func tablePart(r *dataset.Request, t *table.Table) (*dataset.Part, error) {
+	p := &dataset.Part{
+		Name: t.Name, Count: t.Len(), Place: t.Place, Inputs: input.Table{Table: t}, Digest: sync.OnceValues(t.Blob.Digest),
+	}
+	label, err := findLabel(r, t)
+	if err != nil {
+		return nil, err
+	}
+	if label >= 0 {
+		p.LabelName = t.Columns[label].Name
+	}
+	if !r.NoLabels {
+		if err := readLabelColumn(r, p, t, label); err != nil {
+			return nil, err
+		}
+	}
+	if columns, shape := arrayColumns(r, t, label); shape != nil {
+		err = tableToArray(r, p, t, columns, shape)
+	}
+	return p, err
+}
+
+// findLabel returns the label's column, or -1 if there is none and none is needed.
+func findLabel(r *dataset.Request, t *table.Table) (int, error) {
+	names := usualLabelColumns
+	switch {
+	case r.Label != "":
+		names = []string{r.Label}
+	case r.LabelColumn != "":
+		names = []string{r.LabelColumn} // the test set follows the training set
+	case r.Like != nil && r.Like.Columns != nil:
+		names = []string{r.Like.LabelName}
+	case r.Like != nil:
+		names = append([]string{r.Like.LabelName}, names...)
+	}
+	if r.NoLabels && !t.Headed && len(t.Columns) == inputColumns(*r.Like) {
+		return -1, nil
+	}
+	for _, name := range names {
+		if column := t.Find(name); column >= 0 {
+			if r.Label == "" && r.Like == nil {
+				r.Notef("the label is column %q (--label)", t.Columns[column].Name)
+			}
+			r.LabelColumn = t.Columns[column].Name
+			return column, nil
+		}
+	}
+	switch {
+	case !t.Headed && r.Label == "" && len(t.Columns) == 1+input.MNISTSide*input.MNISTSide:
+		return 0, nil
+	case r.NoLabels:
+		return -1, nil
+	case len(t.Columns) == 1:
+		return 0, unlabelledf("%s has only one column: cells must be separated by commas, semicolons, tabs or |", t.Name)
+	case len(names) == 1:
+		return 0, unlabelledf("%s has no column %q for the label (--label); its columns are %s",
+			t.Name, names[0], words.List(t.Names()))
+	}
+	return 0, unlabelledf("%s: say which column to predict with --label; the columns are %s", t.Name, words.List(t.Names()))
+}
+
+// inputColumns is the width of a table that holds the input and nothing else.
+func inputColumns(s tensor.Schema) int {
+	if s.Columns != nil {
+		return len(s.Columns)
+	}
+	count, _ := tensor.Elements(tensor.Input(s).Shape)
+	return count
+}
+
+func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column int) error {
+	c := &t.Columns[column]
+	classes := r.Task == dataset.Classification || len(r.Classes) > 0 || r.Like != nil && len(r.Like.Classes) > 0
+	numeric := c.IsNumeric() && (c.Texts == 0 || !classes) || r.Task == dataset.Regression
+	if c.IsNumeric() {
+		if err := t.CheckMark(column); err != nil {
+			return err
+		}
+	}
+	for row := range t.Len() {
+		cell, err := t.Cell(row, column)
+		if err != nil {
+			return p.At(row, err)
+		}
+		value := 0.0
+		if cell == "" || c.IsNumeric() && table.IsMissing(cell) {
+			err = fmt.Errorf("the label, %.80q, is empty", c.Name)
+		} else if numeric {
+			if value, err = c.Number(cell); err != nil {
+				err = fmt.Errorf("label %.80q is not a finite number, as the others are; "+
+					"if it names a class, use --task classification", cell)
+			}
+		}
+		if numeric {
+			p.Labels.Numbers = append(p.Labels.Numbers, value)
+		} else {
+			p.Labels.Texts = append(p.Labels.Texts, unique.Make(input.Category(c, cell)).Value())
+		}
+		if err != nil {
+			if err := r.Drop(p, row, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// arrayColumns returns the columns that make an array, and the shape of its rows, or nil for an ordinary table.
+func arrayColumns(r *dataset.Request, t *table.Table, label int) (columns, shape []int) {
+	if r.Like != nil && r.Like.Columns != nil {
+		return nil, nil
+	}
+	ignored := map[int]bool{label: true}
+	for _, name := range r.Ignore {
+		ignored[t.Find(name)] = true
+	}
+	named, plain := true, true
+	for i, c := range t.Columns {
+		if ignored[i] || t.Headed && (input.IDColumn.MatchString(c.Name) || c.Numbers+c.Texts == 0 && t.Len() > 0) {
+			continue
+		}
+		columns = append(columns, i)
+		named, plain = named && pixelColumn.MatchString(c.Name), plain && c.IsNumeric() && !c.HasFractions()
+	}
+	count := len(columns)
+	switch area := r.ImageHeight * r.ImageWidth; {
+	case count == 0:
+		return nil, nil
+	case r.Like != nil && (count == inputColumns(*r.Like) || tensor.Input(*r.Like).Name != tensor.ImageField):
+		return columns, []int{count}
+	case area > 0 && (count == area || count == 3*area):
+		return columns, []int{r.ImageHeight, r.ImageWidth, count / area}
+	case named || r.Like != nil || plain && count == input.MNISTSide*input.MNISTSide:
+		return columns, squareShape(count, 1, nil)
+	}
+	return nil, nil
+}
+
+func tableToArray(r *dataset.Request, p *dataset.Part, t *table.Table, columns, shape []int) error {
+	isImage := len(shape) == 3 || tensor.Input(*r.Like).Name == tensor.ImageField
+	a := &array.Array{Name: t.Name, Type: array.Uint8, Count: t.Len(), Shape: shape}
+	for _, column := range columns {
+		if err := t.CheckMark(column); err != nil {
+			return err
+		}
+		if !isImage || t.Columns[column].HasFractions() {
+			a.Type = array.Float32
+		}
+	}
+	a.Stride = int64(a.RowSize())
+	row := rawmem.Alloc(a.RowSize())
+	var cells []string
+	var err error
+	a.Blob, err = r.Pool.Spool(func(out io.Writer) error {
+		w := bufio.NewWriterSize(out, 64<<10)
+		for index := range t.Len() {
+			if cells, err = t.Row(index, cells); err == nil {
+				err = parseRow(row, a.Type, t, columns, cells)
+			}
+			if err != nil {
+				clear(row)
+				err = r.Drop(p, index, err)
+			}
+			_, writeErr := w.Write(row)
+			if err := errors.Join(err, writeErr, r.Ctx.Err()); err != nil {
+				return err
+			}
+		}
+		return w.Flush()
+	})
+	p.Inputs, p.Labels.Indices = input.Array{Array: a}, isImage && p.Labels.Texts == nil
+	return err
+}
+
+func parseRow(dst []byte, as array.Type, t *table.Table, columns []int, cells []string) error {
+	for i, column := range columns {
+		c := &t.Columns[column]
+		value, ok := c.Parse(cells[column])
+		switch {
+		case as == array.Float32 && ok && math.Abs(value) <= math.MaxFloat32:
+			rawmem.As[float32](dst)[i] = float32(value)
+		case as == array.Float32:
+			return fmt.Errorf("%.80q in column %.80q is not a finite number", cells[column], c.Name)
+		case ok && value >= 0 && value <= 255:
+			dst[i] = byte(value)
+		default:
+			return fmt.Errorf("%.80q in column %.80q is not a pixel from 0 to 255", cells[column], c.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,236 @@
+package input
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
+)
+
+const (
+	// MNISTSide is the height and width that 784 bytes are taken to have.
+	MNISTSide = 28
+	// checkedArrayBytes is how much of arrays can be checked in seconds.
+	checkedArrayBytes = 1 << 30
+)
+
+// Array is inputs stored as rows of one size: images or features.
+type Array struct {
+	*array.Array
+	// Planar is set if the rows are known to be channels × height × width.
+	Planar bool
+}
+
+// HoldsFeatures reports whether the rows are not images.
+func (a Array) HoldsFeatures(r *dataset.Request) bool {
+	shape, _ := a.imageShape(r)
+	return shape == nil
+}
+
+// imageShape returns the rows as height, width and channels, or nil if they are not images.
+func (a Array) imageShape(r *dataset.Request) (shape []int, planar bool) {
+	s, count := a.Shape, a.Elements()
+	switch {
+	case len(s) == 3 && (a.Planar || s[2] > 4 && s[0] <= 4):
+		return []int{s[1], s[2], s[0]}, true
+	case len(s) == 3:
+		return s, false
+	case len(s) == 2:
+		return []int{s[0], s[1], 1}, false
+	case len(s) != 1:
+		return nil, false
+	}
+	height, width := r.ImageHeight, r.ImageWidth
+	if r.Like != nil && tensor.Input(*r.Like).Name == tensor.ImageField {
+		height, width = tensor.Input(*r.Like).Shape[0], tensor.Input(*r.Like).Shape[1]
+	}
+	switch {
+	case height > 0 && (count == height*width || count == 3*height*width):
+		return []int{height, width, count / (height * width)}, false
+	case count == MNISTSide*MNISTSide && a.Type == array.Uint8:
+		return []int{MNISTSide, MNISTSide, 1}, false
+	}
+	return nil, false
+}
+
+// Describe gives an image or features, by the shape of the rows.
+func (a Array) Describe(r *dataset.Request, train, _ []*dataset.Part) (schema tensor.Schema, err error) {
+	noteTableOptions(r)
+	name, count := train[0].Name, a.Elements()
+	shape, planar := a.imageShape(r)
+	switch {
+	case a.Type.IsText():
+		return schema, fmt.Errorf("%s holds strings, not images or numbers", name)
+	case shape == nil && r.ImageHeight != 0:
+		return schema, fmt.Errorf("%s: its rows of %d values are not %d×%d images", name, count, r.ImageHeight, r.ImageWidth)
+	case shape == nil:
+		return tensor.Schema{Fields: []tensor.Field{{Name: tensor.FeaturesField, DType: dtype.Float32, Shape: []int{count}}}}, nil
+	case planar && !a.Planar:
+		r.Notef("%s: taking %s as channels × height × width", name, words.Dimensions(a.Shape))
+	}
+	dt := dtype.Uint8
+	if a.Type != array.Uint8 {
+		dt = dtype.Float32
+		schema.White, err = whiteOf(a.Array)
+	}
+	schema.Fields = []tensor.Field{imageField(r, dt, shape)}
+	return schema, err
+}
+
+// Fit measures each channel or feature.
+func (Array) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
+	return measure(r, &schema.Fields[0], train, train.Len())
+}
+
+// Decoder converts rows to the schema's type, scale and size.
+func (a Array) Decoder(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (d dataset.Decoder, err error) {
+	d.Decode, d.OnlyCopies, err = a.rowReader(r, p, schema)
+	if a.Type != array.Uint8 { // any byte is a valid pixel
+		d.NeedsCheck, d.CheckCost = true, float64(a.Blob.Size())/checkedArrayBytes
+	}
+	return d, err
+}
+
+// rowReader returns what reads a row as the schema's input, and whether that only copies memory.
+func (a Array) rowReader(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (func(int, []byte) error, bool, error) {
+	f := tensor.Input(schema)
+	shape, planar := a.imageShape(r)
+	mismatch := fmt.Errorf("%s holds examples of shape %v, but the training data has %v", p.Name, a.Shape, f.Shape)
+	if a.Type.IsText() {
+		return nil, false, fmt.Errorf("%s holds strings, not images or numbers", p.Name)
+	}
+	if f.Name != tensor.ImageField {
+		if a.Elements()*f.DType.Size() != tensor.Size(f) {
+			return nil, false, mismatch
+		}
+		return floatReader(a.Array), false, nil
+	}
+	if shape == nil || !canFit(shape[2], f.Shape[2]) {
+		return nil, false, mismatch
+	}
+	white, err := whiteOf(a.Array)
+	if err != nil {
+		return nil, false, err
+	}
+	sameShape, isBytes := slices.Equal(shape, f.Shape), a.Type == array.Uint8
+	read := a.Row
+	if !isBytes {
+		read = floatReader(a.Array)
+	}
+	if planar && shape[2] > 1 {
+		read = interleaved(read, shape[2], a.Elements())
+	}
+	if sameShape && isBytes == (f.DType == dtype.Uint8) {
+		if !isBytes && white*schema.White != 0 && white != schema.White {
+			r.Notef("%s: its pixels seem to run to %v, but the training data's run to %v; they are used as they are",
+				p.Name, white, schema.White)
+		}
+		return read, isBytes && a.Blob.InMemory(), nil
+	}
+	if white == 0 {
+		return nil, false, fmt.Errorf("%s: its pixels run neither from 0 to 1 nor to 255, so they cannot become %v %s images",
+			p.Name, f.DType, words.Dimensions(f.Shape))
+	}
+	if white == 1 && f.DType == dtype.Uint8 {
+		r.Notef("%s: scaled pixels from 0–1 to 0–255", p.Name)
+	}
+	decode, err := fromPixels(p.Name, schema, func(index int, dst picture.Raster) error {
+		src := picture.Raster{Pixels: make([]byte, a.Elements()), Height: shape[0], Width: shape[1], Channels: shape[2]}
+		if isBytes {
+			err := read(index, src.Pixels)
+			picture.Fit(dst, src)
+			return err
+		}
+		values := make([]float32, a.Elements())
+		if err := read(index, rawmem.Bytes(values)); err != nil {
+			return err
+		}
+		for i, v := range values {
+			if v < 0 || v > white {
+				return fmt.Errorf("pixel %v is out of the range 0 to %v", v, white)
+			}
+			src.Pixels[i] = byte(math.Round(float64(v * (255 / white))))
+		}
+		picture.Fit(dst, src)
+		return nil
+	})
+	return decode, false, err
+}
+
+// whiteOf tells from a sample whether pixels run to 1 or to 255. It returns 0 for any other scale.
+func whiteOf(a *array.Array) (float32, error) {
+	if a.Type == array.Uint8 {
+		return 255, nil
+	}
+	white, row, samples := float32(1), make([]byte, a.RowSize()), min(a.Count, fewestSampled)
+	for i := range samples {
+		if err := a.Row(i*a.Count/samples, row); err != nil {
+			return 0, fmt.Errorf("%s: %w", a.Name, err)
+		}
+		for raw := range slices.Chunk(row, a.Type.Size) {
+			switch value := a.Type.Number(raw); {
+			case math.IsInf(value, 0): // reported when the row is read
+			case value < 0 || value > 255:
+				return 0, nil
+			case value > 1:
+				white = 255
+			}
+		}
+	}
+	return white, nil
+}
+
+// floatReader reads rows as finite float32.
+func floatReader(a *array.Array) func(int, []byte) error {
+	return func(index int, dst []byte) error {
+		values, row := rawmem.As[float32](dst), dst
+		if a.Type != array.Float32 {
+			row = make([]byte, a.RowSize())
+		}
+		if err := a.Row(index, row); err != nil {
+			return err
+		}
+		for i := 0; a.Type != array.Float32 && i < len(values); i++ {
+			values[i] = float32(a.Type.Number(row[i*a.Type.Size:]))
+		}
+		if i := tensor.FirstNonFinite(values); i >= 0 {
+			return fmt.Errorf("value %d is %v, which is not a finite float32", i, a.Type.Number(row[i*a.Type.Size:]))
+		}
+		return nil
+	}
+}
+
+// interleaved turns rows of count values from one plane for each channel into pixels.
+func interleaved(read func(int, []byte) error, channels, count int) func(int, []byte) error {
+	return func(index int, dst []byte) error {
+		planes := scratch.Get().(*[]byte)
+		defer scratch.Put(planes)
+		if cap(*planes) < len(dst) {
+			*planes = rawmem.Alloc(len(dst))
+		}
+		src := (*planes)[:len(dst)]
+		err := read(index, src)
+		if len(dst) == count {
+			interleave(dst, src, channels)
+		} else {
+			interleave(rawmem.As[float32](dst), rawmem.As[float32](src), channels)
+		}
+		return err
+	}
+}
+
+func interleave[T any](dst, src []T, channels int) {
+	size := len(src) / channels
+	for c := range channels {
+		for i, v := range src[c*size : (c+1)*size] {
+			dst[i*channels+c] = v
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package input
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+)
+
+const (
+	// Images of one size keep it up to largestKeptSide. Others are scaled to at most defaultSide.
+	largestKeptSide = 256
+	defaultSide     = 64
+	// checkedImageBytes is how much of image files can be checked in seconds.
+	checkedImageBytes = 64 << 20
+	// mostDecoded is the most image files that statistics are taken from.
+	mostDecoded = 1024
+)
+
+// Images are encoded image files, with what their headers say.
+type Images struct {
+	// Load reads a file into a buffer from resize.
+	Load func(index int, resize func(size int) []byte) error
+
+	sizes  map[[2]int]int // counts by height and width
+	colour bool
+	bytes  int64
+}
+
+// Add counts the header of a file of size bytes.
+func (im *Images) Add(height, width int, colour bool, size int64) {
+	if im.sizes == nil {
+		im.sizes = map[[2]int]int{}
+	}
+	im.sizes[[2]int{height, width}]++
+	im.colour, im.bytes = im.colour || colour, im.bytes+size
+}
+
+// Describe chooses a shape from the headers of all the image files.
+func (*Images) Describe(r *dataset.Request, train, test []*dataset.Part) (tensor.Schema, error) {
+	noteTableOptions(r)
+	return tensor.Schema{Fields: []tensor.Field{imageField(r, dtype.Uint8, commonShape(r, slices.Concat(train, test)))}}, nil
+}
+
+// Decoder decodes and resizes.
+func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Schema) (dataset.Decoder, error) {
+	if f := tensor.Input(schema); f.Name != tensor.ImageField || !canFit(3, tensor.LastAxis(f)) {
+		return dataset.Decoder{}, fmt.Errorf("%s: these are image files, but the training data has %q of shape %v",
+			p.Name, f.Name, f.Shape)
+	}
+	decode, err := fromPixels(p.Name, schema, func(index int, dst picture.Raster) error {
+		return im.use(index, func(file []byte) error { return picture.Decode(file, dst) })
+	})
+	return dataset.Decoder{
+		Decode: decode, Verify: func(index int) error { return im.use(index, picture.Check) },
+		NeedsCheck: true, CheckCost: float64(im.bytes) / checkedImageBytes,
+	}, err
+}
+
+// Fit measures each channel.
+func (*Images) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
+	return measure(r, &schema.Fields[0], train, mostDecoded)
+}
+
+// use passes on an image's file, which lasts until the call returns.
+func (im *Images) use(index int, with func(file []byte) error) error {
+	buffer := scratch.Get().(*[]byte)
+	defer scratch.Put(buffer)
+	err := im.Load(index, func(size int) []byte {
+		if cap(*buffer) < size {
+			*buffer = rawmem.Alloc(size + size/4)
+		}
+		*buffer = (*buffer)[:size]
+		return *buffer
+	})
+	if err != nil {
+		return err
+	}
+	return with(*buffer)
+}
+
+// commonShape returns the median size of the image files, scaled down if it is large.
+func commonShape(r *dataset.Request, parts []*dataset.Part) []int {
+	heights, widths, channels := map[int]int{}, map[int]int{}, 1
+	for _, p := range parts {
+		im, ok := p.Inputs.(*Images)
+		if !ok {
+			continue
+		}
+		for size, count := range im.sizes {
+			heights[size[0]] += count
+			widths[size[1]] += count
+		}
+		if im.colour {
+			channels = 3
+		}
+	}
+	height, width := median(heights), median(widths)
+	mixed, longer := len(heights) > 1 || len(widths) > 1, max(height, width)
+	if r.ImageHeight == 0 && (mixed || longer > largestKeptSide) {
+		what := fmt.Sprintf("the images are %d×%d", height, width)
+		if mixed {
+			what = "the images differ in size"
+		}
+		if longer > defaultSide {
+			height, width = max((height*defaultSide+longer/2)/longer, 1), max((width*defaultSide+longer/2)/longer, 1)
+		}
+		r.Notef("%s, and are resized to %d×%d (--image-size)", what, height, width)
+	}
+	return []int{height, width, channels}
+}
+
+func median(counts map[int]int) int {
+	var values []int
+	total := 0
+	for value, count := range counts {
+		values, total = append(values, value), total+count
+	}
+	slices.Sort(values)
+	for _, value := range values {
+		if total -= 2 * counts[value]; total <= 0 {
+			return value
+		}
+	}
+	return 1
+}
