@@ -26,6 +26,9 @@ type LoaderConfig struct {
 	Shuffle bool
 	Seed    uint64
 	Augment Augment
+	// Even spreads the examples over the epoch's batches, whose sizes then differ by one at most. Without it the last
+	// batch has what is left, and a training step on one or two examples can undo much of the epoch.
+	Even bool
 	// Shard, from 0, picks this loader's part of every batch out of Shards parts. 0 Shards means 1.
 	Shard, Shards int
 	// Workers is the number of goroutines that read. 0 picks one for each processor.
@@ -88,8 +91,16 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 	return l, nil
 }
 
-// Len returns the number of batches in an epoch. The last may be short.
+// Len returns the number of batches in an epoch. Some may be short.
 func (l *Loader) Len() int { return (l.length + l.config.BatchSize - 1) / l.config.BatchSize }
+
+// firstOf returns the position in the epoch at which a batch starts.
+func (l *Loader) firstOf(batch int) int {
+	if l.config.Even {
+		return batch*(l.length/l.Len()) + min(batch, l.length%l.Len())
+	}
+	return min(batch*l.config.BatchSize, l.length)
+}
 
 // Epoch yields the batches of an epoch, which counts from 1, starting with firstBatch, which counts from 0.
 // An error, the context's included, is the last thing yielded. No Read is under way once the loop has ended.
@@ -179,7 +190,7 @@ func (p *pass) schedule(batch int) {
 		}
 		s.shard.Batch, s.errs, s.done = Batch{}, make([]error, c.Workers), make(chan struct{}, 1)
 	}
-	total := min(c.BatchSize, p.length-batch*c.BatchSize)
+	total := p.firstOf(batch+1) - p.firstOf(batch)
 	offset := total * c.Shard / c.Shards
 	count := total*(c.Shard+1)/c.Shards - offset
 	s.batch, s.rows = batch, max(count, 1)
@@ -234,7 +245,7 @@ func (p *pass) work() {
 // fill reads one row of a batch. An image goes through original on its way to being augmented.
 func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
 	position := s.shard.Offset + row
-	index := s.batch*p.config.BatchSize + position
+	index := p.firstOf(s.batch) + position
 	if p.order != nil {
 		index = int(p.order[index])
 	}

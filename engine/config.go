@@ -13,6 +13,8 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 
+const usualBatchSize = 128
+
 // Limits that keep a slip of the finger from exhausting memory or overflowing a count.
 const (
 	maxBatch   = 1 << 20
@@ -42,6 +44,8 @@ type Config struct {
 	Schema *data.Schema
 	// BatchSize is the number of examples computed at once, over all devices and workers. 0 means 128.
 	BatchSize int
+	// MaxBatchSize, if not 0, makes a BatchSize of 0 follow the size of Train, up to this. The command line sets it to 128.
+	MaxBatchSize int
 	// Accumulate is the number of batches in each step, whose gradients are averaged. 0 means 1.
 	Accumulate int
 	Augment    data.Augment
@@ -69,13 +73,14 @@ type Config struct {
 	Monitor string
 	// MinDelta is the change that EarlyStop and Plateau require of an improvement.
 	MinDelta float64
-	// EarlyStop, if not 0, ends the run after that many evaluations without an improvement.
+	// EarlyStop, if not 0, ends the run after that many evaluations without an improvement, not counting the warm-up.
+	// Where the monitor is an accuracy, a lower loss is an improvement too. A rate that was to fall to 0 first does so.
 	EarlyStop int
 	// Plateau, if not 0, multiplies the learning rate by PlateauFactor after that many evaluations
-	// without an improvement. A PlateauFactor of 0 means 0.1.
+	// without an improvement. A PlateauFactor of 0 means 0.1. The rate stays at a thousandth of its schedule or more.
 	Plateau       int
 	PlateauFactor float64
-	// ClipNorm, if not 0, scales the gradients down to that global norm.
+	// ClipNorm scales the gradients down to that global norm. 0 leaves that to the model, and +Inf turns it off.
 	ClipNorm float64
 	// EMA, if not 0, is the decay of a moving average of the weights, which evaluation, prediction and export use.
 	EMA float64
@@ -125,10 +130,10 @@ func (o *Origin) stored() (*rundir.Origin, error) {
 	return &rundir.Origin{Source: o.Source, Options: options}, nil
 }
 
-// resolved returns the configuration with its defaults filled in, or the first thing wrong with it.
+// resolved returns the configuration with the defaults that do not depend on the run filled in, or the first thing wrong with it.
 func (c Config) resolved() (Config, error) {
 	c.Name = cmp.Or(c.Name, "model")
-	c.BatchSize, c.Accumulate = cmp.Or(c.BatchSize, 128), cmp.Or(c.Accumulate, 1)
+	c.Accumulate = cmp.Or(c.Accumulate, 1)
 	c.EvalEvery, c.Keep = cmp.Or(c.EvalEvery, 1), cmp.Or(c.Keep, 3)
 	c.PlateauFactor, c.Precision = cmp.Or(c.PlateauFactor, 0.1), cmp.Or(c.Precision, "float32")
 	if err := c.checkRanges(); err != nil {
@@ -143,7 +148,6 @@ func (c Config) resolved() (Config, error) {
 		schema := source.Schema()
 		c.Schema = &schema
 	}
-	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())
 	if c.Eval != nil {
 		return c, checkAlike(*c.Schema, c.Eval.Schema())
 	}
@@ -159,7 +163,7 @@ func (c Config) checkRanges() error {
 	}{
 		{"epochs", float64(c.Epochs), maxEpochs, "from 1 to 2^30"},
 		{"batch-size", float64(c.BatchSize), maxBatch, "from 1 to 2^20"},
-		{"accumulate", float64(c.Accumulate), maxBatch / float64(c.BatchSize), "at least 1, with at most 2^20 examples in a step"},
+		{"accumulate", float64(c.Accumulate), maxBatch / float64(cmp.Or(c.BatchSize, c.MaxBatchSize, usualBatchSize)), "at least 1, with at most 2^20 examples in a step"},
 		{"max-steps", float64(c.MaxSteps), unlimited, "0 or more"},
 		{"total-steps", float64(c.TotalSteps), unlimited, "0 or more"},
 		{"eval-every", float64(c.EvalEvery), unlimited, "at least 1"},
@@ -170,7 +174,7 @@ func (c Config) checkRanges() error {
 		{"early-stop", float64(c.EarlyStop), unlimited, "0 or more"},
 		{"plateau", float64(c.Plateau), unlimited, "0 or more"},
 		{"plateau-factor", c.PlateauFactor, math.Nextafter(1, 0), "above 0 and below 1"},
-		{"clip-norm", c.ClipNorm, unlimited, "0 or more"},
+		{"clip-norm", c.ClipNorm, math.Inf(1), "0 or more"},
 		{"ema", c.EMA, math.Nextafter(1, 0), "from 0 to below 1, such as 0.999"},
 	} {
 		if !(r.value >= 0 && r.value <= r.max) {
@@ -207,8 +211,12 @@ func checkAlike(train, eval data.Schema) error {
 	return nil
 }
 
-func (c Config) setting() program.Setting {
+func (r *Run) setting() program.Setting {
+	c := r.config
 	s := settingFor(c.Schema)
+	if c.Train != nil && r.beginning.Version > 0 {
+		s.Plan = program.Plan{Examples: c.Train.Len(), BatchSize: min(c.BatchSize*c.Accumulate, c.Train.Len()), Epochs: r.beginning.FirstEpochs}
+	}
 	s.TotalSteps, s.Seed, s.Options = c.TotalSteps, c.Seed, c.Options
 	s.Freeze, s.ClipNorm, s.EMA = c.Freeze, c.ClipNorm, c.EMA
 	return s

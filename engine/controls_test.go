@@ -123,7 +123,7 @@ func TestEvaluationUsesTheMovingAverage(t *testing.T) {
 	assert.InDelta(t, 7, guess(), 0)
 }
 
-func TestFineTuningKeepsFrozenLayersAndMakesANewHead(t *testing.T) {
+func TestFineTuningKeepsFrozenLayersAndWidensTheHead(t *testing.T) {
 	source := trainedStripes(t)
 	var notes []string
 	config := engine.Config{
@@ -131,7 +131,7 @@ func TestFineTuningKeepsFrozenLayersAndMakesANewHead(t *testing.T) {
 		InitFrom: source, Freeze: []string{"conv", "norm"}, OnNote: func(note string) { notes = append(notes, note) },
 	}
 	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
-	assert.Equal(t, []string{"loaded 5 of 7 variables from " + source, "new, for the new number of classes: logits/kernel, logits/bias"}, notes)
+	assert.Equal(t, []string{"matched 3 of 5 classes by name; new: 3, 4", "loaded 7 of 7 variables from " + source}, notes)
 	before := checkpointIn(t, source, "last").Tensors
 
 	require.NoError(t, os.RemoveAll(source)) // resuming does not need it

@@ -34,6 +34,9 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	}
 	c, loop := r.config, &r.loop
 	result := EpochResult{Epoch: loop.Epoch + 1, Step: loop.Step, Train: r.epochValues()}
+	if err := r.settleStatistics(); err != nil {
+		return EpochResult{}, err
+	}
 	if due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs; due && c.Eval != nil && loop.EvalStep != loop.Step {
 		if _, err := r.recordEvaluation(ctx, c.Eval); err != nil {
 			return EpochResult{}, err
@@ -109,15 +112,20 @@ func (r *Run) recordEvaluation(ctx context.Context, source data.Source) (map[str
 	if r.config.Schema != nil {
 		classes = r.config.Schema.Classes
 	}
-	if err := r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e, classes, r.notef)); err != nil {
+	if err := r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e.Evaluation, classes, r.notef)); err != nil {
 		return nil, err
 	}
-	r.loop.EvalStep, r.loop.Eval = r.loop.Step, convert[rundir.Number](e.Values)
+	r.loop.EvalStep, r.loop.Eval, r.loop.NeverPredicted = r.loop.Step, convert[rundir.Number](e.Values), e.neverPredicted
 	r.unsaved = true
 	return e.Values, nil
 }
 
-func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*machine.Evaluation, error) {
+type evaluation struct {
+	*machine.Evaluation
+	neverPredicted []int
+}
+
+func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*evaluation, error) {
 	if err := r.usable(); err != nil {
 		return nil, err
 	}
@@ -133,7 +141,19 @@ func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*
 	if err != nil {
 		return nil, err
 	}
-	return r.machine.Eval.Evaluate(ctx, loader.Epoch(context.WithoutCancel(ctx), 1, 0), machine.EvalOptions{Group: r.group, Details: details})
+	tally := confusionTally{counts: map[[2]int]int{}}
+	options := machine.EvalOptions{Group: r.group, Details: details}
+	if schema := r.config.Schema; schema != nil && len(schema.Classes) > 0 {
+		tally.classes, options.Each = len(schema.Classes), tally.add
+	}
+	e, err := withStatistics(r, func() (*machine.Evaluation, error) {
+		return r.machine.Eval.Evaluate(ctx, loader.Epoch(context.WithoutCancel(ctx), 1, 0), options)
+	})
+	if err != nil {
+		return nil, err
+	}
+	neverPredicted, err := tally.neverPredicted(r.group)
+	return &evaluation{e, neverPredicted}, err
 }
 
 // Predict returns the model's outputs for a batch, with the weights as they are now.
@@ -141,5 +161,5 @@ func (r *Run) Predict(ctx context.Context, batch data.Batch) (data.Batch, error)
 	if err := errors.Join(r.usable(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	return r.machine.Predict.Predict(batch)
+	return withStatistics(r, func() (data.Batch, error) { return r.machine.Predict.Predict(batch) })
 }

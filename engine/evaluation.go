@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 )
@@ -80,6 +81,26 @@ func (c *confusionTally) add(batch, outputs data.Batch) error {
 		c.counts[[2]int{int(truth[i]), int(predicted[i])}]++
 	}
 	return nil
+}
+
+// neverPredicted lists the classes that had examples on some worker, and were no worker's answer.
+func (c *confusionTally) neverPredicted(group *cluster.Group) (classes []int, err error) {
+	if c.classes == 0 {
+		return nil, nil
+	}
+	totals := make([]float64, 2*c.classes)
+	truth, predicted := totals[:c.classes], totals[c.classes:]
+	for pair, count := range c.counts {
+		truth[pair[0]] += float64(count)
+		predicted[pair[1]] += float64(count)
+	}
+	err = group.Sum(totals)
+	for class := range c.classes {
+		if truth[class] > 0 && predicted[class] == 0 {
+			classes = append(classes, class)
+		}
+	}
+	return classes, err
 }
 
 func predictedClasses(outputs data.Batch, classes int) (predicted []int64) {

@@ -112,7 +112,10 @@ func (r *Run) readWeights(ctx context.Context, source string) (map[string]data.T
 	for _, warning := range saved.Warnings {
 		r.notef("warning: %s", warning)
 	}
-	return saved.Tensors, nil
+	if theirs := dir.Manifest.Data.Schema; theirs != nil && r.config.Schema != nil && r.beginning.Version > 0 {
+		err = r.alignByName(saved.Tensors, *theirs)
+	}
+	return saved.Tensors, err
 }
 
 func listed(names []string) string {

@@ -83,7 +83,7 @@ func TestDeclarationsThatNothingUsesAreStillRunAndRecorded(t *testing.T) {
 	assert.Equal(t, curve{countTo(6), []float32{0, 1, 2, 3, 4, 5}}, curves["train:count"])
 	assert.Equal(t, curve{countTo(6), make([]float32, 6)}, curves["train:zero"])
 	assert.Equal(t, curve{[]int64{3, 6}, []float32{3, 6}}, curves["eval:count"])
-	assert.Equal(t, curve{countTo(2), []float32{0.8, 3.8}}, curves["epochs/train:epoch/count"], "batches of 4, 4 and 2")
+	assert.Equal(t, curve{countTo(2), []float32{0.9, 3.9}}, curves["epochs/train:epoch/count"], "batches of 4, 3 and 3")
 	for _, tag := range []string{"loss", "accuracy", "error"} {
 		assert.Equal(t, curves["eval:"+tag].Values, curves["epochs/eval:epoch/"+tag].Values)
 		assert.Equal(t, countTo(2), curves["epochs/eval:epoch/"+tag].Steps)

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,38 +64,4 @@ func (m monitor) gain(value float64, earlier rundir.Number) float64 {
 		return float64(earlier) - value
 	}
 	return value - float64(earlier)
-}
-
-// judge updates the best epoch, early stopping and the rate's scale, and reports whether this epoch is the best.
-func (r *Run) judge(epoch EpochResult) (best bool) {
-	c, loop := r.config, &r.loop
-	values := epoch.Eval
-	if c.Eval == nil && !loop.JudgedByEval {
-		if epoch.Eval == nil {
-			values = epoch.Train
-		} else { // what training scored is no measure for a test value
-			loop.JudgedByEval, loop.Best, loop.Mark = true, nil, nil
-		}
-	}
-	value, measured := values[r.monitor.tag]
-	if !measured {
-		return false
-	}
-	if best = !math.IsNaN(value) && (loop.Best == nil || r.monitor.gain(value, loop.Best.Value) > 0); best {
-		loop.Best = &rundir.Best{Value: rundir.Number(value), Epoch: epoch.Epoch}
-	}
-	if !math.IsNaN(value) && (loop.Mark == nil || r.monitor.gain(value, *loop.Mark) > c.MinDelta) {
-		loop.Mark, loop.SinceMark, loop.SinceCut = new(rundir.Number(value)), 0, 0
-		return best
-	}
-	loop.SinceMark++
-	loop.SinceCut++
-	switch {
-	case c.EarlyStop > 0 && loop.SinceMark >= c.EarlyStop:
-		loop.StoppedEarly = true
-	case c.Plateau > 0 && loop.SinceCut >= c.Plateau:
-		loop.RateScale, loop.SinceCut = loop.RateScale*c.PlateauFactor, 0
-		r.notef("%s has stopped improving: after epoch %d, the learning rate is %.3g times its schedule", r.monitor.tag, epoch.Epoch, loop.RateScale)
-	}
-	return best
 }

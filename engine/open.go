@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,17 +30,8 @@ func Open(model gb.Model, dir string) (*Run, error) {
 // OpenWith is Open with a configuration. It writes nothing unless the model and the configuration are sound.
 // ctx only limits the wait for other workers and the reading of InitFrom.
 func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err error) {
-	r := &Run{loop: rundir.NewLoop()}
+	r := &Run{definition: model, loop: rundir.NewLoop()}
 	if r.config, err = config.resolved(); err != nil {
-		return nil, err
-	}
-	if r.model, err = model.Compile(r.config.setting()); err != nil {
-		return nil, err
-	}
-	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
-		return nil, err
-	}
-	if err := r.checkLoaders(); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -49,7 +42,22 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if r.group, err = cluster.JoinContext(ctx); err != nil {
 		return nil, err
 	}
+	if err := r.agreeOnBeginning(); err != nil {
+		return nil, err
+	}
+	if r.model, err = model.Compile(r.setting()); err != nil {
+		return nil, err
+	}
+	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
+		return nil, err
+	}
+	if err := r.checkLoaders(); err != nil {
+		return nil, err
+	}
 	if err := r.load(); err != nil {
+		return nil, err
+	}
+	if err := r.prepareStatistics(); err != nil {
 		return nil, err
 	}
 	if err := r.checkWorkersAgree(); err != nil {
@@ -97,9 +105,10 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 	}
 	m = &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
+		Given: slices.Sorted(maps.Keys(c.Options)), Recipe: r.beginning.Recipe,
 		Settings: rundir.Settings{
 			BatchSize: c.BatchSize, Accumulate: c.Accumulate, Seed: c.Seed, Flip: c.Augment.Flip, Shift: c.Augment.Shift,
-			ClipNorm: c.ClipNorm, EMA: c.EMA, Monitor: r.monitor.String(), MinDelta: c.MinDelta, EarlyStop: c.EarlyStop,
+			ClipNorm: r.model.ClipNorm, EMA: c.EMA, Monitor: r.monitor.String(), MinDelta: c.MinDelta, EarlyStop: c.EarlyStop,
 			Plateau: c.Plateau, PlateauFactor: c.PlateauFactor, Freeze: c.Freeze, Precision: c.Precision,
 		},
 		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
@@ -217,7 +226,25 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 		r.notef("the run began on %s and goes on with %s, so it may round differently from an uninterrupted one",
 			describeExecution(before), describeExecution(now))
 	}
+	r.noteHigherRate(r.dir.Manifest.Length.TotalSteps)
 	return saved.Tensors, nil
+}
+
+// noteHigherRate compares the next step's rate with what the schedule for the run's earlier length came to.
+func (r *Run) noteHigherRate(earlierTotal int) {
+	if earlierTotal >= r.config.TotalSteps || r.finished() {
+		return
+	}
+	setting := r.setting()
+	setting.TotalSteps = earlierTotal
+	earlier, err := r.definition.Compile(setting)
+	if err != nil { // such a model never had a schedule to compare with
+		return
+	}
+	scale, next := r.rateScale(), r.loop.Step+1
+	if before, now := scheduledRate(earlier, min(next, earlierTotal))*scale, scheduledRate(r.model, next)*scale; now > 1.01*before {
+		r.notef("extending the run stretches its schedule, and raises the learning rate from %.3g to %.3g: the scores may dip before they recover", before, now)
+	}
 }
 
 func describeExecution(e rundir.Execution) string {

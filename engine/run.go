@@ -9,8 +9,10 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
+	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
@@ -22,12 +24,15 @@ var ErrClosed = errors.New("use after Close")
 
 // Run is a model being trained in a run directory. It is not safe for concurrent use.
 type Run struct {
-	config  Config
-	model   *program.Model
-	machine *machine.Machine
-	group   *cluster.Group
-	monitor monitor
-	loop    rundir.Loop
+	config     Config
+	definition gb.Model
+	model      *program.Model
+	machine    *machine.Machine
+	group      *cluster.Group
+	monitor    monitor
+	loop       rundir.Loop
+	beginning  beginning
+	statistics normStatistics
 
 	// dir and recorder are nil on every worker but the chief.
 	dir      *rundir.Dir
@@ -40,7 +45,7 @@ type Run struct {
 	inCallback  bool
 	savedAt     time.Time
 	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
-	stoppedEval map[string]float64
+	stoppedEval *evaluation
 	// broken is why the state in memory can no longer be trusted, or saved.
 	broken error
 }
@@ -53,6 +58,10 @@ type Status struct {
 	// StepsPerEpoch is 0 without a training set.
 	StepsPerEpoch int
 	Parameters    int
+	// BatchSize and ClipNorm are those in force, and Options every hyperparameter that the model and its optimizer read.
+	BatchSize int
+	ClipNorm  float64
+	Options   map[string]string
 	// Machine says in a few words where the run executes.
 	Machine string
 	// Worker is this process's number among Workers. Worker 0 is the chief.
@@ -61,6 +70,8 @@ type Status struct {
 	Finished, StoppedEarly bool
 	// Train holds the last finished epoch's values, and Eval the latest evaluation's. Either may be nil.
 	Train, Eval map[string]float64
+	// NeverPredicted names the classes that the latest evaluation had examples of, and never answered with.
+	NeverPredicted []string
 	// BestEpoch is the epoch of the best checkpoint, or 0. BestValue is its value of the tag Monitor.
 	BestEpoch int
 	BestValue float64
@@ -72,11 +83,16 @@ func (r *Run) Status() Status {
 	s := Status{
 		Dir: r.config.Dir, Step: r.loop.Step, Epoch: r.loop.Epoch, StepsPerEpoch: r.config.stepsPerEpoch(),
 		Parameters: r.model.Parameters(), Machine: r.machine.Description, Worker: r.group.Rank(), Workers: r.group.Size(),
+		BatchSize: r.config.BatchSize, ClipNorm: r.model.ClipNorm, Options: maps.Clone(r.model.Options),
 		Finished: r.finished(), StoppedEarly: r.loop.StoppedEarly, Monitor: r.monitor.tag,
 		Train: convert[float64](r.loop.Train), Eval: convert[float64](r.loop.Eval),
 	}
+	neverPredicted := r.loop.NeverPredicted
 	if r.stoppedEval != nil {
-		s.Eval = convert[float64](r.stoppedEval)
+		s.Eval, neverPredicted = convert[float64](r.stoppedEval.Values), r.stoppedEval.neverPredicted
+	}
+	for _, class := range neverPredicted {
+		s.NeverPredicted = append(s.NeverPredicted, r.config.Schema.Classes[class])
 	}
 	if best := r.loop.Best; best != nil {
 		s.BestEpoch, s.BestValue = best.Epoch, float64(best.Value)

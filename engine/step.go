@@ -75,7 +75,7 @@ func (r *Run) step(ctx context.Context, shard data.Shard) (result StepResult, st
 	}
 	step := r.loop.Step + 1
 	out, err := r.machine.Step(machine.StepInput{
-		Shard: shard, Step: step, RateScale: r.loop.RateScale, Sums: r.metricSums(),
+		Shard: shard, Step: step, RateScale: r.rateScale(), Sums: r.metricSums(),
 		Details: r.detailsDue(), Trace: r.profileNext || step == r.config.ProfileStep, Stop: ctx.Err() != nil,
 	})
 	if err != nil {
@@ -172,6 +172,7 @@ func (r *Run) remember(result StepResult, statistics []data.Tensor) {
 		}
 	}
 	r.unsaved, r.stoppedEval = true, nil
+	r.statistics.invalidate()
 }
 
 // Log records a value computed in Go, in the training curves at the current step.

@@ -121,7 +121,7 @@ func (r *Run) evaluateWhereStopped(ctx context.Context) error {
 	}
 	e, err := r.evaluate(ctx, r.config.Eval, false)
 	if err == nil {
-		r.stoppedEval = e.Values
+		r.stoppedEval = e
 	}
 	return err
 }
@@ -129,7 +129,7 @@ func (r *Run) evaluateWhereStopped(ctx context.Context) error {
 func (r *Run) trainLoader() (*data.Loader, error) {
 	c := r.config
 	return data.NewLoader(c.Train, data.LoaderConfig{
-		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment,
+		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment, Even: r.beginning.Version > 0,
 		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads,
 	})
 }
@@ -153,11 +153,7 @@ func (r *Run) checkLoaders() error {
 	if _, err := r.evalLoader(r.config.Eval); err != nil {
 		return err
 	}
-	example := data.Batch{}
-	for _, f := range r.config.Eval.Schema().Fields {
-		example[f.Name] = data.Zeros(f.DType, append([]int{1}, f.Shape...)...)
-	}
-	if _, err := machine.Rows(r.model.Eval.Inputs, example); err != nil {
+	if _, err := machine.Rows(r.model.Eval.Inputs, zeroExample(r.config.Eval.Schema())); err != nil {
 		return errors.New("the test set does not suit the model: " + err.Error())
 	}
 	return nil

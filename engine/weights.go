@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/graphtrain/graphtrain/data"
@@ -12,10 +13,13 @@ import (
 )
 
 // Checkpoint saves the variables and the loop's state, after the events that they cover are on the disk.
-// Weights that are not finite are never saved. Only the chief writes.
+// Batch norm's statistics are first measured afresh. Weights that are not finite are never saved. Only the chief writes.
 func (r *Run) Checkpoint() error {
 	if err := r.begin(); err != nil {
 		return err
+	}
+	if err := r.settleStatistics(); err != nil { // the work done is worth more
+		r.notef("warning: the checkpoint of step %d has batch norm's moving averages: %v", r.loop.Step, err)
 	}
 	if r.dir != nil {
 		values, err := r.machine.Weights.Get()
@@ -82,5 +86,9 @@ func (r *Run) SetWeights(weights map[string]data.Tensor) error {
 		return err
 	}
 	r.unsaved = true
+	r.statistics.invalidate()
+	if r.statistics.stale && slices.ContainsFunc(r.machine.Statistics.Program.Outputs, func(p program.Port) bool { _, ok := all[p.Name]; return ok }) {
+		r.statistics.stale = false // the weights came with their statistics
+	}
 	return nil
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -52,40 +51,15 @@ func (s workerSettings) length() string {
 	return fmt.Sprintf("epochs %d, total-steps %d, max-steps %d, eval-every %d", l.Epochs, l.TotalSteps, s.MaxSteps, l.EvalEvery)
 }
 
-// start is the chief's word on where the job goes on from.
-type start struct {
-	Failure string
-	Dir     string
-	Loop    rundir.Loop
-}
-
 // shareStart gives every worker the chief's loop state and variables, or its failure. So only the chief needs the run directory.
 func (r *Run) shareStart(weights map[string]data.Tensor, failure error) (map[string]data.Tensor, error) {
-	if r.group.Size() == 1 {
-		return weights, failure
+	err := r.fromChief(&struct {
+		Dir  *string
+		Loop *rundir.Loop
+	}{&r.config.Dir, &r.loop}, failure)
+	if err != nil || r.group.Size() == 1 {
+		return weights, err
 	}
-	s := start{Dir: r.config.Dir, Loop: r.loop}
-	if failure != nil {
-		s.Failure = failure.Error()
-	}
-	message, err := json.Marshal(s)
-	if err == nil {
-		message, err = r.group.Broadcast(message)
-	}
-	if failure != nil {
-		return nil, failure
-	}
-	if err == nil {
-		err = json.Unmarshal(message, &s)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if s.Failure != "" {
-		return nil, errors.New("the chief cannot start: " + s.Failure)
-	}
-	r.config.Dir, r.loop = s.Dir, s.Loop
-
 	var packed []byte
 	for _, v := range r.machine.Variables {
 		packed = append(packed, weights[v.Name].Bytes()...)

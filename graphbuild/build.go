@@ -53,6 +53,7 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
 		m.Structure = g.structure(spec)
 		m.Layers = g.describeLayers(spec)
+		m.ClipNorm = g.clipNorm(spec)
 		g.finishTraining(spec)
 		for tag := range g.declared.tags {
 			m.Tags[tag] = true

@@ -27,6 +27,8 @@ type Spec struct {
 	Optimizer Optimizer
 	// Outputs is what prediction returns.
 	Outputs Named
+	// ClipNorm, if not 0, scales the gradients down to that global norm, unless the run sets a limit of its own.
+	ClipNorm float64
 }
 
 // Named holds tensors by name.
@@ -90,6 +92,17 @@ func (g *Graph) Training() bool { return g.mode == Train }
 
 // TotalSteps returns the number of steps planned for the run, or 0 if that is not known.
 func (g *Graph) TotalSteps() int { return g.setting.TotalSteps }
+
+// Plan describes a run as it was begun, for a model whose recipe follows the data. It stays the same when the run is
+// resumed or extended. It is zero without a training set, and in a stored run that is older than plans.
+type Plan struct {
+	// Examples is the size of the training set, and BatchSize the most examples in a step.
+	Examples, BatchSize int
+	Epochs              int
+}
+
+// Plan returns the run's plan.
+func (g *Graph) Plan() Plan { return Plan(g.setting.Plan) }
 
 // Attrs holds an op's attributes. A value is a bool, int, int64, float32, float64, string
 // or DType, or a slice of int, float64, string or DType.

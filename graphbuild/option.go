@@ -81,7 +81,7 @@ type Definition struct {
 	Build Model
 	// Options lists the options that Build reads, to be offered as flags.
 	Options []Flag
-	// BatchSize is the default batch size; 0 means 128.
+	// BatchSize is the default batch size; 0 follows the size of the data, up to 128.
 	BatchSize int
 	// Flip and Shift are the default augmentation: mirror images at random, and move them by up to Shift pixels.
 	Flip  bool

@@ -1,6 +1,8 @@
 package graphbuild
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -44,7 +46,7 @@ func (g *Graph) finishTraining(spec Spec) {
 			v.Update(g.reduced(v.Name(), next, program.StateUpdate))
 		}
 	}
-	g.optimize(spec.Optimizer, gradients)
+	g.optimize(spec, gradients)
 	g.average(modelVariables)
 	g.reportScalars()
 	g.reportDetails()
@@ -130,8 +132,20 @@ func (g *Graph) declareDefaultDetails(gradients []Gradient) {
 	}
 }
 
-func (g *Graph) optimize(optimizer Optimizer, gradients []Gradient) {
-	if limit := g.setting.ClipNorm; limit > 0 {
+// clipNorm returns 0 for no limit.
+func (g *Graph) clipNorm(spec Spec) float64 {
+	if !(spec.ClipNorm >= 0) {
+		failAt(g.modelSite, "the model's Spec has a ClipNorm of %v; it must be 0 or more", spec.ClipNorm)
+	}
+	if limit := cmp.Or(g.setting.ClipNorm, spec.ClipNorm); !math.IsInf(limit, 1) {
+		return limit
+	}
+	return 0
+}
+
+func (g *Graph) optimize(spec Spec, gradients []Gradient) {
+	optimizer := spec.Optimizer
+	if limit := g.clipNorm(spec); limit > 0 {
 		restore := g.in(ir.Apply, "optimizer/clip")
 		halves := make([]Tensor, len(gradients))
 		for i, gradient := range gradients {

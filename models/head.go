@@ -19,7 +19,7 @@ const (
 // "top5_accuracy" from 100 classes up, a confusion matrix, PR curves and the features for the projector.
 //
 // For numbers the loss is the mean squared error of the standardised label, and the output is "values".
-// That and the recorded "mae" and "rmse" are in the label's own units.
+// That and the recorded "mae" and "rmse" are in the label's own units. Gradients are clipped to a norm of 1.
 type Head struct {
 	Optimizer gb.Optimizer
 	// Smoothing is the label smoothing, for classes only.
@@ -97,5 +97,9 @@ func (h Head) regress(g *gb.Graph, features gb.Tensor) gb.Spec {
 	if g.Mode() == gb.Eval {
 		g.Embedding("features", features, gb.Tensor{})
 	}
-	return gb.Spec{Loss: loss, Optimizer: h.Optimizer, Outputs: gb.Named{"values": values}}
+	spec := gb.Spec{Loss: loss, Optimizer: h.Optimizer, Outputs: gb.Named{"values": values}}
+	if g.Plan() != (gb.Plan{}) {
+		spec.ClipNorm = 1 // a squared error's gradient has no bound, so one bad step would feed the next
+	}
+	return spec
 }

@@ -10,18 +10,11 @@ import (
 	"strings"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/graphbuild/opt"
 )
 
 // All returns the built-in models. The first is the default.
 func All() []gb.Definition {
 	return []gb.Definition{ResNet(), CNN(), MLP(), VGGCenter(), ResNet18(), ResNet34(), ResNet50()}
-}
-
-// Recipe returns the optimizer that most built-in models use: Nesterov momentum of 0.9 and weight decay of 5e-4,
-// with a rate that rises to its peak over a quarter of the run and then falls to 0.
-func Recipe(peak float64) opt.SGD {
-	return opt.SGD{Rate: opt.Linear(peak).Warmup(0.25), Momentum: 0.9, Nesterov: true, WeightDecay: 5e-4}
 }
 
 var (

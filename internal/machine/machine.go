@@ -11,9 +11,10 @@ import (
 // The training graph keeps its own names, so that a profile matches the graph in TensorBoard.
 // No name of a model starts with a dot.
 const (
-	evalPrefix    = ".eval/"
-	predictPrefix = ".predict/"
-	weightsPrefix = ".weights/"
+	evalPrefix       = ".eval/"
+	predictPrefix    = ".predict/"
+	statisticsPrefix = ".statistics/"
+	weightsPrefix    = ".weights/"
 )
 
 // Setup says where and how a model runs. The zero value is the fastest way on this machine, in float32.
@@ -46,6 +47,8 @@ type Machine struct {
 	// Variables is what a checkpoint holds: the model's variables, and any that the setup adds.
 	Variables     []program.Variable
 	Eval, Predict *Forward
+	// Statistics outputs what a batch gives for batch norm's states, by their keys. It is nil if there are none to measure.
+	Statistics *Forward
 	// Description says in a few words where the model runs.
 	Description string
 
@@ -94,6 +97,13 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 		return nil, err
 	}
 	if m.Predict, err = m.loadForward(plan, model.Predict, predictPrefix); err != nil {
+		return nil, err
+	}
+	statistics, err := passes.BatchStatistics(model)
+	if statistics != nil {
+		m.Statistics, err = m.loadForward(plan, statistics, statisticsPrefix)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if m.Weights, err = NewWeights(m.Session, Bindings(m.Variables), plan.devices.names()[0]); err != nil {

@@ -63,7 +63,8 @@ func (d *Dir) WriteCheckpoint(tensors map[string]tensor.Tensor, loop *Loop, keep
 	}
 	saved, best := *loop, ""
 	if loop.Best != nil {
-		saved.Best = &Best{loop.Best.Value, loop.Best.Epoch, cmp.Or(loop.Best.Checkpoint, name)}
+		saved.Best = new(*loop.Best)
+		saved.Best.Checkpoint = cmp.Or(loop.Best.Checkpoint, name)
 		best = saved.Best.Checkpoint
 	}
 	kept := retained(listed, name, best, keep)

@@ -52,6 +52,24 @@ func (m *Manifest) Describe() map[string]string {
 	return all
 }
 
+// Flags returns the values of the flags that repeat the run, apart from those of its data.
+// A hyperparameter that came from the model's code is left to it, so that a change there is noticed.
+func (m *Manifest) Flags() map[string][]string {
+	all := map[string][]string{}
+	for name, value := range m.Describe() {
+		_, isOption := m.Hyperparameters[name]
+		var list []string
+		switch {
+		case isOption && m.Recipe.Version > 0 && !slices.Contains(m.Given, name):
+		case !isOption && json.Unmarshal([]byte(value), &list) == nil && list != nil && name == "freeze":
+			all[name] = list
+		case isOption || value != "":
+			all[name] = []string{value}
+		}
+	}
+	return all
+}
+
 func (m *Manifest) fixed() map[string]string {
 	all := fields(m.Settings)
 	all["model"] = m.Model

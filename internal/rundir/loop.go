@@ -26,6 +26,8 @@ type Loop struct {
 	// Eval holds that evaluation's results, and Train those of the last finished epoch.
 	Eval  map[string]Number `json:"eval"`
 	Train map[string]Number `json:"train"`
+	// NeverPredicted lists the classes that the evaluation had examples of, and never answered with.
+	NeverPredicted []int `json:"never_predicted,omitempty"`
 
 	Best *Best `json:"best"`
 	// JudgedByEval is set once a run without a test set has ended an epoch with an evaluation of its own.
@@ -37,6 +39,13 @@ type Loop struct {
 	SinceCut     int     `json:"since_cut"`
 	RateScale    float64 `json:"rate_scale"`
 	StoppedEarly bool    `json:"stopped_early"`
+	// LossMark is Mark for the loss, where that counts as an improvement too.
+	LossMark *Number `json:"loss_mark,omitempty"`
+	// WarmedUp is set once the rate has stopped rising.
+	WarmedUp bool `json:"warmed_up,omitempty"`
+	// After the step CoolDownFrom, early stopping takes the rate to 0 in CoolDownSteps.
+	CoolDownFrom  int `json:"cool_down_from,omitempty"`
+	CoolDownSteps int `json:"cool_down_steps,omitempty"`
 }
 
 // NewLoop returns the state before the first step.
@@ -58,6 +67,8 @@ type Best struct {
 	Epoch int    `json:"epoch"`
 	// Checkpoint is empty until that epoch's checkpoint is written.
 	Checkpoint string `json:"checkpoint"`
+	// Loss decides between epochs of the same Value, if that is a count of examples such as the accuracy.
+	Loss Number `json:"loss,omitempty"`
 }
 
 // Number is a float64 whose JSON form also holds NaN and the infinities, as strings.

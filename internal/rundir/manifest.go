@@ -16,17 +16,32 @@ const FormatVersion = 1
 // that an unchanged model makes. Structures of different versions are not compared, so older runs still resume.
 const StructureVersion = 1
 
+// RecipeVersion is the Recipe.Version of a new run.
+const RecipeVersion = 1
+
+// Recipe is what a run keeps of its beginning, so that it resumes as it began.
+type Recipe struct {
+	// Version 0 has a short last batch, evaluates with batch norm's moving averages, stops early at once and during the
+	// warm-up, loads InitFrom by position, and tells the model nothing of its plan.
+	Version int `json:"version"`
+	// FirstEpochs is the length that the run was begun with.
+	FirstEpochs int `json:"first_epochs"`
+}
+
 // Manifest is run.json.
 type Manifest struct {
 	FormatVersion int    `json:"format_version"`
 	Model         string `json:"model"`
 	// Hyperparameters holds the options that the model and its optimizer read.
 	Hyperparameters map[string]string `json:"hyperparameters"`
-	Settings        Settings          `json:"settings"`
-	Length          Length            `json:"length"`
-	Execution       Execution         `json:"execution"`
-	Data            Data              `json:"data"`
-	Structure       Structure         `json:"structure"`
+	// Given names those that did not come from the model's code. A Recipe of version 0 does not say.
+	Given     []string  `json:"given_hyperparameters,omitempty"`
+	Recipe    Recipe    `json:"recipe"`
+	Settings  Settings  `json:"settings"`
+	Length    Length    `json:"length"`
+	Execution Execution `json:"execution"`
+	Data      Data      `json:"data"`
+	Structure Structure `json:"structure"`
 	// Variables lists the tensors in a checkpoint.
 	Variables []Variable `json:"variables"`
 }

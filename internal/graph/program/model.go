@@ -14,15 +14,20 @@ type Setting struct {
 	Classes    int
 	TotalSteps int
 	Seed       uint64
+	// Plan is zero without a training set.
+	Plan Plan
 	// Options overrides the defaults of the model's hyperparameters.
 	Options map[string]string
 	// Freeze lists patterns for variables that training leaves alone.
 	Freeze []string
-	// ClipNorm limits the global norm of the gradients; 0 is no limit.
+	// ClipNorm limits the global norm of the gradients; 0 leaves that to the model, and +Inf is no limit.
 	ClipNorm float64
 	// EMA is the decay of a moving average of the weights, which eval and predict then read; 0 is none.
 	EMA float64
 }
+
+// Plan is a run as it was begun.
+type Plan struct{ Examples, BatchSize, Epochs int }
 
 // Field describes one named tensor of an example. Mean and Std run along its last axis.
 type Field struct {
@@ -41,6 +46,8 @@ type Model struct {
 	Options map[string]string
 	// Layers lists the named scopes of the training graph, in order of entry.
 	Layers []Layer
+	// ClipNorm is the limit in force on the gradients' global norm, or 0.
+	ClipNorm float64
 	// Tags holds the tags that training records.
 	Tags map[string]bool
 	// Structure is a hash of what the model function built for training.

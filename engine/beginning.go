@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+// beginning is what is decided once, when a run begins, and holds however it is resumed.
+type beginning struct {
+	rundir.Recipe
+	// BatchSize is 0 in a new run.
+	BatchSize int
+	// Schema is the data's, with the scaling of the run that gave the first weights. It is nil if that changes nothing.
+	Schema *data.Schema
+}
+
+// agreeOnBeginning has the chief look at the run directory and at InitFrom, which only it need reach.
+func (r *Run) agreeOnBeginning() error {
+	var failure error
+	if r.group.Rank() == 0 {
+		r.beginning, failure = r.findBeginning()
+	}
+	if err := r.fromChief(&r.beginning, failure); err != nil {
+		return err
+	}
+	r.config = r.config.withBeginning(r.beginning)
+	return nil
+}
+
+func (r *Run) findBeginning() (beginning, error) {
+	c := r.config
+	b := beginning{Recipe: rundir.Recipe{Version: rundir.RecipeVersion, FirstEpochs: c.Epochs}}
+	var stored *rundir.Manifest
+	if c.Dir != "" {
+		dir, err := rundir.Inspect(c.Dir)
+		if err != nil {
+			return b, err
+		}
+		stored = dir.Manifest
+	}
+	if stored != nil {
+		b.Recipe, b.BatchSize = stored.Recipe, stored.Settings.BatchSize
+	}
+	switch {
+	case c.InitFrom == "" || c.Schema == nil:
+	case stored != nil:
+		b.Schema = withStoredScaling(*c.Schema, stored.Data.Schema)
+	default:
+		// Whatever is wrong with the source is reported when its weights are read.
+		if source, err := rundir.Open(c.InitFrom); err == nil && source.Manifest.Data.Schema != nil {
+			b.Schema = withScalingOf(*c.Schema, *source.Manifest.Data.Schema)
+		}
+	}
+	return b, nil
+}
+
+func withStoredScaling(schema data.Schema, stored *data.Schema) *data.Schema {
+	if stored == nil {
+		return nil
+	}
+	schema.Fields = slices.Clone(schema.Fields)
+	for i, f := range schema.Fields {
+		if before, ok := stored.Field(f.Name); ok && slices.Equal(before.Shape, f.Shape) {
+			schema.Fields[i].Mean, schema.Fields[i].Std = before.Mean, before.Std
+		}
+	}
+	return &schema
+}
+
+// withBeginning fills in the defaults that follow the data.
+func (c Config) withBeginning(b beginning) Config {
+	c.Schema = cmp.Or(b.Schema, c.Schema)
+	if c.BatchSize == 0 && c.MaxBatchSize > 0 && c.Train != nil {
+		c.BatchSize = cmp.Or(b.BatchSize, fittedBatchSize(c.Train.Len()/c.Accumulate, c.MaxBatchSize))
+	}
+	c.BatchSize = cmp.Or(c.BatchSize, usualBatchSize)
+	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())
+	return c
+}
+
+// fittedBatchSize halves the batch until an epoch has enough steps to learn from.
+func fittedBatchSize(examples, largest int) int {
+	const fewestSteps, smallest = 32, 8 // batch norm needs a few examples
+	size := largest
+	for size/2 >= smallest && examples < fewestSteps*size {
+		size /= 2
+	}
+	return size
+}
+
+// fromChief gives every worker the chief's value, or its failure.
+func (r *Run) fromChief(value any, failure error) error {
+	if r.group.Size() == 1 {
+		return failure
+	}
+	word := struct {
+		Failure string
+		Value   any
+	}{Value: value}
+	if failure != nil {
+		word.Failure = failure.Error()
+	}
+	message, err := json.Marshal(word)
+	if err == nil {
+		message, err = r.group.Broadcast(message)
+	}
+	if err = cmp.Or(failure, err); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(message, &word); err != nil {
+		return fmt.Errorf("the chief runs another version of graphtrain; give all workers the same: %w", err)
+	}
+	if word.Failure != "" {
+		return errors.New("the chief cannot start: " + word.Failure)
+	}
+	return nil
+}
