@@ -91,7 +91,7 @@ random examples instead.`,
 }
 
 func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, err error) {
-	model, config, err := flags.resolve(cmd.Flags())
+	err = flags.check(cmd.Flags())
 	madeUp := flags.madeUp.given(cmd.Flags())
 	switch {
 	case err != nil:
@@ -103,23 +103,28 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 	case flags.eval && (flags.steps > 0 || flags.breakdown):
 		return result, usageErrorf("--steps and --breakdown measure training, so they cannot go with --eval")
 	}
+	var source data.Source
 	if madeUp {
-		config.Train = newRandomSource(flags.madeUp.schema(), fullSetExamples)
+		source = newRandomSource(flags.madeUp.schema(), fullSetExamples)
 	} else {
 		set, err := flags.openData(cmd)
 		if err != nil {
 			return result, err
 		}
 		defer set.Close()
-		if config.Train = set.Train; flags.data.source == "" {
-			config.Train = data.Repeat(set.Train, fullSetExamples)
+		if source = set.Train; flags.data.source == "" {
+			source = data.Repeat(set.Train, fullSetExamples)
 		}
+	}
+	model, config, err := flags.resolve(cmd.Flags(), source.Schema(), a.console.note)
+	if err != nil {
+		return result, err
 	}
 	if config.Dir, err = os.MkdirTemp("", "graphtrain-bench-"); err != nil {
 		return result, fmt.Errorf("%w; set TMPDIR to a directory that can be written to", err)
 	}
 	defer os.RemoveAll(config.Dir)
-	config.Epochs, config.OnNote = 1<<24, a.console.note
+	config.Train, config.Epochs, config.OnNote = source, 1<<24, a.console.note
 	if flags.eval { // it takes no steps, so its batch need not fit in one
 		config.Epochs, config.TotalSteps = 0, config.Epochs
 	}
@@ -137,6 +142,7 @@ func measure(ctx context.Context, model gb.Model, config engine.Config, flags *b
 		return result, err
 	}
 	status := run.Status()
+	config.BatchSize = status.BatchSize
 	result = benchResult{Model: config.Name, Mode: "train", Machine: status.Machine, Parameters: status.Parameters, BatchSize: config.BatchSize}
 	if flags.eval {
 		err = timeEvaluation(ctx, run, config, flags.seconds, &result)

@@ -61,7 +61,7 @@ func TestAPipeGetsALineInALongEpochFromTheChiefAlone(t *testing.T) {
 		assert.Equal(t, want, stderr.String())
 
 		require.NoError(t, report.epoch(nil, engine.EpochResult{Epoch: 1}))
-		report.end(engine.Status{})
+		report.end(t.Context(), engine.Status{})
 		assert.Equal(t, worker == 0, stdout.Len() > 0)
 	}
 }

@@ -32,7 +32,7 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
   train graph --mode predict --format pbtxt --logdir graphs`, a.models[0].Name),
 		Args: refuseArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			model, err := models.chosen()
+			model, err := models.chosenFor(cmd.Flags(), shape.schema(), a.console.note)
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
@@ -153,9 +154,37 @@ func findOption(options []gb.Flag, name string) (defaultValue any, ok bool) {
 	return nil, false
 }
 
-// chosen returns the model, if the options given are its own and of the right types.
+func (f *modelFlags) named(name string) (gb.Definition, bool) {
+	if i := slices.IndexFunc(f.models, func(m gb.Definition) bool { return m.Name == name }); i >= 0 {
+		return f.models[i], true
+	}
+	return gb.Definition{}, false
+}
+
+// chosen returns the model that --model names, or the default one.
 func (f *modelFlags) chosen() (gb.Definition, error) {
-	model := f.models[slices.IndexFunc(f.models, func(m gb.Definition) bool { return m.Name == f.name })]
+	model, _ := f.named(f.name)
+	return model, f.checkOptions(model)
+}
+
+// forTables returns the built-in model that stands in for the default one, which needs images.
+func (f *modelFlags) forTables(flags *pflag.FlagSet) (gb.Definition, bool) {
+	model, offered := f.named("mlp")
+	return model, offered && !flags.Changed("model") && f.name == "resnet"
+}
+
+// chosenFor is chosen, once the data is known.
+func (f *modelFlags) chosenFor(flags *pflag.FlagSet, schema data.Schema, note func(string)) (gb.Definition, error) {
+	_, images := schema.Field("image")
+	if model, ok := f.forTables(flags); ok && !images {
+		note("The data has no images, so the model is " + model.Name + ".")
+		return model, f.checkOptions(model)
+	}
+	return f.chosen()
+}
+
+// checkOptions requires that the options given are the model's own, and of the right types.
+func (f *modelFlags) checkOptions(model gb.Definition) error {
 	for _, name := range slices.Sorted(maps.Keys(f.given)) {
 		var reason string
 		if value, ok := findOption(slices.Concat(model.Options, opt.Options()), name); ok {
@@ -164,10 +193,10 @@ func (f *modelFlags) chosen() (gb.Definition, error) {
 			reason = fmt.Sprintf("it is an option of %s, and the model is %s", orList(f.modelsWith(name)), model.Name)
 		}
 		if reason != "" {
-			return model, &program.OptionError{Name: name, Value: f.given[name], Reason: reason}
+			return &program.OptionError{Name: name, Value: f.given[name], Reason: reason}
 		}
 	}
-	return model, nil
+	return nil
 }
 
 func (f *modelFlags) modelsWith(option string) (names []string) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -17,6 +16,7 @@ func (a *app) newModelsCommand() *cobra.Command {
 		Use:   "models",
 		Short: "List the models and their defaults",
 		Long: `List the models, each with its own flags and their defaults. The first is the default model.
+The batch size and the rate follow the data, and a run prints them.
 The graph command shows a model's layers and counts its parameters.`,
 		Example: "  train models",
 		Args:    refuseArguments,
@@ -33,7 +33,10 @@ The graph command shows a model's layers and counts its parameters.`,
 
 // defaultFlags spells a model's defaults out as flags that would give the same.
 func defaultFlags(model gb.Definition) []string {
-	words := []string{"--batch-size", fmt.Sprint(cmp.Or(model.BatchSize, defaultBatchSize))}
+	var words []string
+	if model.BatchSize > 0 {
+		words = append(words, "--batch-size", fmt.Sprint(model.BatchSize))
+	}
 	if model.Flip {
 		words = append(words, "--flip")
 	}

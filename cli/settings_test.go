@@ -123,17 +123,18 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		cmd := &cobra.Command{}
 		flags.register(cmd, ownModels())
 		require.NoError(t, cmd.ParseFlags(strings.Fields(args)))
-		_, config, err := flags.resolve(cmd.Flags())
+		require.NoError(t, flags.check(cmd.Flags()))
+		_, config, err := flags.resolve(cmd.Flags(), data.Schema{}, nil)
 		require.NoError(t, err)
 		assert.Equal(t, config.Seed, flags.data.options.Seed)
 		return config
 	}
 	assert.Equal(t, engine.Config{
-		Name: "tiny", Options: map[string]string{}, BatchSize: 2, Accumulate: 1, Devices: 1, Precision: "float32",
+		Name: "tiny", Options: map[string]string{}, BatchSize: 2, MaxBatchSize: 128, Accumulate: 1, Devices: 1, Precision: "float32",
 		Augment: data.Augment{Flip: true, Shift: 1},
 	}, resolve(""))
 	assert.Equal(t, engine.Config{
-		Name: "tiny", Options: map[string]string{"bias": "true", "lr": "0.5"}, Seed: 10, BatchSize: 10, Accumulate: 2, Devices: 3,
+		Name: "tiny", Options: map[string]string{"bias": "true", "lr": "0.5"}, Seed: 10, BatchSize: 10, MaxBatchSize: 128, Accumulate: 2, Devices: 3,
 		Precision: "mixed", Device: "gpu:1", XLA: true, Threads: 4, StockKernels: true, ClipNorm: 5, EMA: 0.9, Freeze: []string{"a", "b"},
 	}, resolve(`--bias --lr 0.5 --seed 010 --batch-size 010 --accumulate 2 --devices 3 --precision mixed --device gpu:1 --xla
 		--threads 4 --kernels stock --clip-norm 5 --ema 0.9 --freeze a --freeze b --flip=false --shift 0`))

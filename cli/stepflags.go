@@ -3,7 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"math"
 	"os"
 	"strconv"
 
@@ -35,12 +35,12 @@ func (f *stepFlags) register(cmd *cobra.Command, models []gb.Definition) {
 	c.Accumulate, c.Devices = 1, 1
 	f.model.register(cmd, models)
 	group(cmd, "Step", func(flags *pflag.FlagSet) {
-		flags.Var(whole(&c.BatchSize, 1, maxBatchSize), "batch-size", "examples in a batch, over all devices and workers (default: the model's, usually 128)")
+		flags.Var(whole(&c.BatchSize, 1, maxBatchSize), "batch-size", "examples in a batch, over all devices and workers (default: 8 to 128, by the size of the data)")
 		flags.Var(whole(&c.Accumulate, 1, maxBatchSize), "accumulate", "batches in each step, whose gradients are averaged")
 		flags.Var(seedFlag(&c.Seed), "seed", "keys the weights, the order, augmentation, dropout and the held-out examples (default 0)")
 		flags.BoolVar(&c.Augment.Flip, "flip", false, "mirror half of the images; --flip=false turns it off (default: the model's)")
 		flags.Var(whole(&c.Augment.Shift, 0, 1<<15), "shift", "move images by up to this many pixels (default: the model's)")
-		flags.Var(notNegative(&c.ClipNorm), "clip-norm", "scale the gradients down to this global norm")
+		flags.Var(notNegative(&c.ClipNorm), "clip-norm", "scale the gradients down to this global norm; 0 turns that off (default: the model's)")
 		flags.Var(decimal(&c.EMA, "from 0 to below 1, such as 0.999", func(x float64) bool { return x >= 0 && x < 1 }),
 			"ema", "decay of a moving average of the weights, for evaluation and export")
 		flags.StringArrayVar(&c.Freeze, "freeze", nil, "leave the variables that match this `pattern` alone; may be repeated")
@@ -56,36 +56,39 @@ func (f *stepFlags) register(cmd *cobra.Command, models []gb.Definition) {
 	})
 }
 
-// resolve checks the flags, and fills in the chosen model's recipe. The configuration has no data yet.
-func (f *stepFlags) resolve(flags *pflag.FlagSet) (gb.Model, engine.Config, error) {
+// check finds the mistakes that show without reading the data.
+func (f *stepFlags) check(flags *pflag.FlagSet) error {
+	f.data.options.Seed = f.config.Seed
+	if _, err := f.model.chosen(); err != nil {
+		if forTables, ok := f.model.forTables(flags); !ok || f.model.checkOptions(forTables) != nil {
+			return err
+		}
+	}
+	if err := f.data.options.Check(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+// resolve chooses the model for data of that schema, and fills in its recipe. The configuration has no data yet.
+func (f *stepFlags) resolve(flags *pflag.FlagSet, schema data.Schema, note func(string)) (gb.Model, engine.Config, error) {
 	c := f.config
-	model, err := f.model.chosen()
+	model, err := f.model.chosenFor(flags, schema, note)
 	if err != nil {
 		return nil, c, err
 	}
 	c.Name, c.Options, c.StockKernels = model.Name, f.model.given, f.kernels == "stock"
-	c.BatchSize = cmp.Or(c.BatchSize, model.BatchSize, defaultBatchSize)
+	c.BatchSize, c.MaxBatchSize = cmp.Or(c.BatchSize, model.BatchSize), defaultBatchSize
+	if flags.Changed("clip-norm") && c.ClipNorm == 0 {
+		c.ClipNorm = math.Inf(1)
+	}
 	if !flags.Changed("flip") {
 		c.Augment.Flip = model.Flip
 	}
 	if !flags.Changed("shift") {
 		c.Augment.Shift = model.Shift
 	}
-	f.data.options.Seed = c.Seed
-	if err := f.data.options.Check(); err != nil {
-		return nil, c, usageError{err}
-	}
 	return model.Build, c, nil
-}
-
-// rateAdvice warns that a model's default rate, which suits its default batch size, can wreck much smaller batches.
-func (f *stepFlags) rateAdvice(c engine.Config) string {
-	model, err := f.model.chosen()
-	usual, size := cmp.Or(model.BatchSize, defaultBatchSize), c.BatchSize*c.Accumulate
-	if _, given := c.Options["lr"]; err != nil || given || 4*size > usual {
-		return ""
-	}
-	return fmt.Sprintf("The default learning rate suits batches of %d. If training is unstable with %d, lower it with --lr.", usual, size)
 }
 
 // openData loads libtensorflow meanwhile. If that fails, it does not wait for the data.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,12 +21,13 @@ func (a *app) newTrainCommand() *cobra.Command {
 		Use:   strings.ReplaceAll(a.name, " ", "_"), // cobra takes the first word
 		Short: "Train a model",
 		Long: `Train a model, and record all that it declares for TensorBoard.
-The same command on the same --logdir resumes the run exactly.
+With a --logdir that holds a run, it goes on with that run and its settings, exactly.
 
 A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
 --config file. The command line wins over variables, and they over the file.`,
 		Example: fmt.Sprintf(`  train --model %s --epochs 10
   train --data photos/ --logdir runs/photos --early-stop 3
+  train --logdir runs/photos --epochs 20
   train --config job.yaml --log-format json`, a.models[0].Name),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
 	}
@@ -56,12 +56,14 @@ A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
 }
 
 func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
-	model, config, err := flags.resolve(cmd.Flags())
-	if err != nil {
+	if err := a.applyStoredRun(cmd.Flags(), flags); err != nil {
+		return err
+	}
+	if err := flags.check(cmd.Flags()); err != nil {
 		return err
 	}
 	// An unset shell variable must not quietly train on the sample, or start a run that cannot be found again.
-	for name, value := range map[string]string{"logdir": config.Dir, "data": flags.data.source} {
+	for name, value := range map[string]string{"logdir": flags.config.Dir, "data": flags.data.source} {
 		if value == "" && cmd.Flags().Changed(name) {
 			return usageErrorf("%s is empty; give a path, or leave it out", a.describeFlag(name))
 		}
@@ -75,13 +77,9 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	for _, note := range set.Notes {
 		a.console.note(note)
 	}
-	if _, images := set.Train.Schema().Field("image"); !images && a.chooseTableModel(cmd.Flags()) {
-		if model, config, err = flags.resolve(cmd.Flags()); err != nil {
-			return err
-		}
-	}
-	if advice := flags.rateAdvice(config); advice != "" {
-		a.console.note(advice)
+	model, config, err := flags.resolve(cmd.Flags(), set.Train.Schema(), a.console.note)
+	if err != nil {
+		return err
 	}
 	config.Train, config.Eval = set.Train, set.Eval
 	config.Origin = &engine.Origin{Source: absoluteSource(flags.data.source), Options: flags.data.options}
@@ -89,19 +87,8 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	return a.runTraining(cmd.Context(), model, config)
 }
 
-// chooseTableModel replaces the default model, which needs images, by the built-in one for tables, and reports whether it did.
-func (a *app) chooseTableModel(flags *pflag.FlagSet) bool {
-	const imageModel, tableModel = "resnet", "mlp"
-	offered := slices.ContainsFunc(a.models, func(d gb.Definition) bool { return d.Name == tableModel })
-	if flags.Changed("model") || a.models[0].Name != imageModel || !offered || flags.Set("model", tableModel) != nil {
-		return false
-	}
-	a.console.note("The data has no images, so the model is " + tableModel + ".")
-	return true
-}
-
 func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Config) error {
-	report := &trainingReport{console: a.console, config: config}
+	report := &trainingReport{console: a.console, program: a.name, config: config}
 	config.OnStep, config.OnEpoch, config.OnNote = report.step, report.epoch, a.console.note
 	run, err := engine.OpenWith(ctx, model, config)
 	if err != nil {
@@ -128,7 +115,7 @@ func (a *app) runTraining(ctx context.Context, model gb.Model, config engine.Con
 	if stopped {
 		report.stopped(status, ctx.Err() == nil, a.resumeCommand(config.Dir, status.Dir))
 	} else if err == nil {
-		report.end(status)
+		report.end(ctx, status)
 	}
 	return err
 }

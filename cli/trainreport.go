@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +21,7 @@ const (
 // trainingReport tells a person, or a log, how training goes. Workers other than the chief only say that they start and stop.
 type trainingReport struct {
 	console *console
+	program string
 	config  engine.Config
 	first   engine.Status
 
@@ -51,7 +51,10 @@ func (r *trainingReport) begin(s engine.Status) {
 	if s.Workers > 1 {
 		text += fmt.Sprintf(", as worker %d", s.Worker)
 	}
-	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", counted(c.Epochs, "epoch"), counted(s.StepsPerEpoch, "step"), c.BatchSize, dir)
+	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", counted(c.Epochs, "epoch"), counted(s.StepsPerEpoch, "step"), s.BatchSize, dir)
+	if recipe := describeRecipe(s); recipe != "" {
+		text += "\n" + recipe
+	}
 	switch {
 	case s.Finished:
 		text = fmt.Sprintf("The run in %s is already finished.", dir)
@@ -66,7 +69,25 @@ func (r *trainingReport) begin(s engine.Status) {
 	r.console.progress("start", text, fields{
 		"model": c.Name, "logdir": s.Dir, "parameters": s.Parameters, "machine": s.Machine, "worker": s.Worker, "workers": s.Workers,
 		"step": s.Step, "epochs": c.Epochs, "steps_per_epoch": s.StepsPerEpoch, "finished": s.Finished,
+		"batch_size": s.BatchSize, "hyperparameters": s.Options,
 	})
+}
+
+// describeRecipe gives the values that follow the data as the flags that change them.
+func describeRecipe(s engine.Status) string {
+	if _, ours := s.Options["lr"]; !ours { // the model has an optimizer of its own
+		return ""
+	}
+	text := fmt.Sprintf("Recipe: --batch-size %d", s.BatchSize)
+	for _, name := range []string{"optimizer", "lr", "warmup", "schedule"} {
+		if value, ok := s.Options[name]; ok {
+			text += " " + shellCommand("--"+name, value)
+		}
+	}
+	if s.ClipNorm > 0 {
+		text += fmt.Sprint(" --clip-norm ", s.ClipNorm)
+	}
+	return text
 }
 
 func counted(n int, noun string) string {
@@ -180,47 +201,4 @@ func (r *trainingReport) stopped(s engine.Status, byPeer bool, resume string) {
 		text += ", because another worker got a signal"
 	}
 	r.console.progress("stopped", text+". To resume:\n  "+resume, fields{"step": s.Step, "logdir": s.Dir})
-}
-
-func (r *trainingReport) end(s engine.Status) {
-	if !r.chief() {
-		r.console.note(fmt.Sprintf("Worker %d is done at step %d. The chief has the results.", s.Worker, s.Step))
-		return
-	}
-	if step := r.config.ProfileStep; step > 0 && !r.profiled {
-		r.console.note(fmt.Sprintf("warning: nothing was profiled: --profile is %d, but training went from step %d to step %d", step, r.first.Step, s.Step))
-	}
-	seconds := time.Since(r.began).Seconds()
-	text := fmt.Sprintf("Finished %s (%s)", counted(s.Epoch, "epoch"), counted(s.Step, "step"))
-	if s.StoppedEarly {
-		text = fmt.Sprintf("Stopped early after %s, as %s no longer improved", counted(s.Epoch, "epoch"), pointfmt.Printable(s.Monitor))
-	} else if !s.Finished {
-		text = fmt.Sprintf("Reached --max-steps at step %d of %d", s.Step, r.totalSteps())
-	}
-	if s.Step > r.first.Step {
-		text += ", in " + shortDuration(seconds)
-	}
-	name, values := "Test", s.Eval
-	if values == nil {
-		name, values = "Training", s.Train
-	}
-	if values != nil && (s.Finished || s.Step > r.first.Step) { // else they are an earlier step's
-		text += fmt.Sprintf("\n%s: %s", name, describeValues(values, slices.Sorted(maps.Keys(values)), ", "))
-	}
-	result := fields{
-		"logdir": s.Dir, "step": s.Step, "epoch": s.Epoch, "finished": s.Finished, "stopped_early": s.StoppedEarly,
-		"train": s.Train, "eval": s.Eval, "seconds": seconds,
-	}
-	if s.BestEpoch > 0 {
-		result["monitor"], result["best_epoch"], result["best_value"] = s.Monitor, s.BestEpoch, s.BestValue
-		text += fmt.Sprintf("\nBest: %s %s, in epoch %d", pointfmt.Printable(s.Monitor), shortNumber(s.BestValue), s.BestEpoch)
-	}
-	r.console.result("result", text+"\nTo see the curves:\n  "+tensorBoardCommand(s.Dir), result)
-}
-
-func tensorBoardCommand(dir string) string {
-	if strings.HasPrefix(dir, "-") || strings.HasPrefix(dir, "~") { // TensorBoard would read a flag, or a home
-		dir = "./" + dir
-	}
-	return shellCommand("tensorboard", "--logdir", dir)
 }

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+)
+
+// baseline is what always giving the same answer scores on a data set.
+type baseline struct {
+	// tag is "accuracy" for the commonest class, or "rmse" for the mean.
+	tag    string
+	value  float64
+	answer string
+	labels int
+}
+
+// measureBaseline returns nil unless the scores have one that a constant answer can be compared with.
+func measureBaseline(ctx context.Context, source data.Source, scores map[string]float64) (*baseline, error) {
+	schema := source.Schema()
+	label, labelled := schema.Field("label")
+	b := &baseline{tag: "rmse", answer: "the mean"}
+	if len(schema.Classes) > 0 {
+		b.tag = "accuracy"
+	}
+	if _, scored := scores[b.tag]; !scored || !labelled || label.DType.IsFloat() != (b.tag == "rmse") {
+		return nil, nil
+	}
+	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 32})
+	if err != nil {
+		return nil, err
+	}
+	counts, spread := make([]int, len(schema.Classes)), spread{}
+	for shard, err := range loader.Epoch(ctx, 1, 0) {
+		if err != nil {
+			return nil, err
+		}
+		values := data.Values[float64](shard.Batch["label"].Convert(data.Float64))
+		if b.labels += len(values); b.tag == "rmse" {
+			spread.add(values, len(values)/shard.Count)
+			continue
+		}
+		for _, class := range values {
+			counts[int(class)]++
+		}
+	}
+	if b.value = math.Sqrt(spread.squares / float64(b.labels)); b.tag == "accuracy" {
+		most := slices.Max(counts)
+		b.value, b.answer = float64(most)/float64(b.labels), fmt.Sprintf("%.80q", schema.Classes[slices.Index(counts, most)])
+	}
+	return b, nil
+}
+
+// spread sums the squared distances of each column from its own mean, by Welford's method.
+type spread struct {
+	rows, squares float64
+	means         []float64
+}
+
+func (s *spread) add(values []float64, columns int) {
+	if s.means == nil {
+		s.means = make([]float64, columns)
+	}
+	for row := range slices.Chunk(values, columns) {
+		s.rows++
+		for i, v := range row {
+			offset := v - s.means[i]
+			s.means[i] += offset / s.rows
+			s.squares += offset * (v - s.means[i])
+		}
+	}
+}
+
+// errorOf turns a score into one that is 0 for a perfect model.
+func (b *baseline) errorOf(score float64) float64 {
+	if b.tag == "accuracy" {
+		return 1 - score
+	}
+	return score
+}
+
+// beatenBy asks for more than luck would give: about one guesser in twenty gains 1.64 standard errors.
+func (b *baseline) beatenBy(score float64) bool {
+	margin := 0.03 * b.value
+	if b.tag == "accuracy" {
+		margin = 1.64 * math.Sqrt(b.value*(1-b.value)/float64(b.labels))
+	}
+	return b.errorOf(score) == 0 || b.errorOf(score) < b.errorOf(b.value)-margin
+}
+
+// overfits reports whether the test set loses a good part of what training has gained on the baseline.
+func (b *baseline) overfits(training, test float64) bool {
+	training, test = b.errorOf(training), b.errorOf(test)
+	noise := 0.0
+	if b.tag == "accuracy" {
+		noise = math.Sqrt(test * (1 - test) / float64(b.labels))
+	}
+	return test > 1.5*training && test-noise-training > 0.3*b.errorOf(b.value)
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/graphtrain/graphtrain/models"
+)
+
+// closingEvent is the JSON log's "result".
+type closingEvent struct {
+	Message        string
+	Eval, Baseline map[string]float64
+	Warnings       []string
+}
+
+// trainPlainly runs the command line in the current directory, and returns its result and its notes.
+func trainPlainly(t *testing.T, format string, args ...any) (result closingEvent, notes string) {
+	t.Helper()
+	status, stdout, stderr := executeApp(t, models.All(), strings.Fields(fmt.Sprintf(format, args...)+" --log-format json")...)
+	require.Zero(t, status, stderr)
+	lines := strings.Split(strings.TrimSpace(stdout), "\n")
+	require.NoError(t, json.Unmarshal([]byte(lines[len(lines)-1]), &result))
+	return result, stderr
+}
+
+func writeRows(t *testing.T, name, header string, count int, row func(i int, random *rand.Rand) string) {
+	lines, random := []string{header}, rand.New(rand.NewPCG(1, 2))
+	for i := range count {
+		lines = append(lines, row(i, random))
+	}
+	require.NoError(t, os.WriteFile(name, []byte(strings.Join(lines, "\n")), 0o666))
+}
+
+func TestAStraightLineIsLearntWithEverySeedAndClippingPreventsABlowUp(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeRows(t, "line.csv", "x,y", 600, func(_ int, random *rand.Rand) string {
+		x := random.NormFloat64()
+		return fmt.Sprint(x, ",", 2*x+1)
+	})
+	for seed := range 4 {
+		result, _ := trainPlainly(t, "--data line.csv --seed %d", seed)
+		assert.Less(t, result.Eval["rmse"], 0.1)
+		assert.InDelta(t, 2, result.Baseline["rmse"], 0.3)
+		assert.Empty(t, result.Warnings)
+	}
+	trainPlainly(t, "--data line.csv --epochs 2 --lr 3")
+	status, _, stderr := executeApp(t, models.All(), strings.Fields("--data line.csv --epochs 2 --lr 3 --clip-norm 0")...)
+	assert.Equal(t, exitFailed, status)
+	assert.Contains(t, stderr, "diverged")
+}
+
+func TestManyEpochsWithPatienceAreAsGoodAsTheDefault(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeRows(t, "churn.csv", "plan,age,branch,label", 900, func(i int, random *rand.Rand) string {
+		plan, risk := "basic", 0.15
+		if i%3 == 0 {
+			plan, risk = "plus", 0.8
+		}
+		return fmt.Sprintf("%s,%d,b%d,%v", plan, 18+random.IntN(50), random.IntN(120), random.Float64() < risk)
+	})
+	plain, _ := trainPlainly(t, "--data churn.csv")
+	require.Greater(t, plain.Eval["accuracy"], plain.Baseline["accuracy"]+0.1)
+	for _, control := range []string{"--epochs 100 --early-stop 3", "--epochs 30 --plateau 3"} {
+		result, _ := trainPlainly(t, "--data churn.csv %s", control)
+		assert.Greater(t, result.Eval["accuracy"], plain.Eval["accuracy"]-0.03, control)
+	}
+}
+
+func TestInitFromMatchesColumnsCategoriesAndClassesByName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	label := func(a int, colour string) string {
+		return map[bool]string{true: "x", false: "y"}[a > 50 && colour == "red"]
+	}
+	writeRows(t, "first.csv", "a,b,colour,label", 600, func(i int, random *rand.Rand) string {
+		a, colour := 100*(i%2), []string{"green", "red"}[i/2%2]
+		return fmt.Sprintf("%d,%d,%s,%s", a, random.IntN(9), colour, label(a, colour))
+	})
+	// Another order and another mean, with a new column, a new category and a new class, which all sort first.
+	writeRows(t, "second.csv", "extra,colour,b,a,label", 600, func(i int, random *rand.Rand) string {
+		a, colour := 100*min(i%8, 1), []string{"green", "red"}[i/8%2]
+		if i < 2 {
+			return "5,blue,1,0,a"
+		}
+		return fmt.Sprintf("%d,%s,%d,%d,%s", random.IntN(99), colour, random.IntN(9), a, label(a, colour))
+	})
+	trainPlainly(t, "--data first.csv --logdir first")
+	result, notes := trainPlainly(t, "--data second.csv --init-from first --lr 1e-20 --epochs 1 --logdir second")
+	assert.InDelta(t, 1, result.Eval["accuracy"], 0.02)
+	assert.Contains(t, notes, "matched 4 of 6 features by name; new: extra, colour=blue")
+	assert.Contains(t, notes, "matched 2 of 3 classes by name; new: a")
+
+	require.NoError(t, os.RemoveAll("first"))
+	resumed, _ := trainPlainly(t, "--logdir second --epochs 2")
+	assert.InDelta(t, result.Eval["loss"], resumed.Eval["loss"], 1e-6, "the scaling stays the source's")
+}
+
+func TestAPoorResultIsCalledPoor(t *testing.T) {
+	t.Chdir(t.TempDir())
+	table := func(name string, rows int, label func(i int, first float64, random *rand.Rand) any) {
+		writeRows(t, name, "a,b,c,d,e,f,g,h,i,j,k,l,label", rows, func(i int, random *rand.Rand) string {
+			first := random.NormFloat64()
+			row := fmt.Sprint(first)
+			for range 11 {
+				row += fmt.Sprint(",", random.NormFloat64())
+			}
+			return fmt.Sprint(row, ",", label(i, first, random))
+		})
+	}
+	table("rare.csv", 500, func(i int, _ float64, _ *rand.Rand) any { return i%25 == 0 })
+	table("noise.csv", 400, func(_ int, _ float64, random *rand.Rand) any { return random.NormFloat64() })
+	table("noisy.csv", 300, func(_ int, first float64, random *rand.Rand) any { return first+0.7*random.NormFloat64() > 0 })
+	for args, want := range map[string]string{
+		"rare.csv --epochs 3":                    `no better than the baseline.*of one class.*\n.*never predicts 1 class: true\.`,
+		"noise.csv --epochs 3":                   `^the model is no better than the baseline[^\n]*$`,
+		"noisy.csv --eval-split 0.5 --epochs 40": `^the model is much worse on the test set than in training.*more --dropout`,
+	} {
+		result, _ := trainPlainly(t, "--data %s", args)
+		assert.Regexp(t, want, strings.Join(result.Warnings, "\n"), args)
+		assert.Contains(t, result.Message, "\nwarning: "+result.Warnings[0])
+		if strings.HasPrefix(args, "rare") {
+			assert.InDelta(t, 0.96, result.Baseline["accuracy"], 1e-9)
+		} else if strings.HasPrefix(args, "noisy") {
+			assert.Contains(t, result.Message, "--checkpoint best")
+		}
+	}
+}
+
+// The fixture was written by the first release, whose recipe had batches of 128, a rate of 0.05 and no clipping.
+func TestAReleasedRunGoesOnWithItsOwnRecipe(t *testing.T) {
+	fixture := os.DirFS("../testdata/runs/table-1")
+	for _, args := range []string{"--logdir run", "--data line.csv --hidden 4 --eval-split 0 --epochs 3 --logdir run"} {
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, fixture))
+		t.Run(args, func(t *testing.T) {
+			t.Chdir(dir)
+			text, err := os.ReadFile("result.json")
+			require.NoError(t, err)
+			var want closingEvent
+			require.NoError(t, json.Unmarshal(text, &want))
+			result, notes := trainPlainly(t, "%s", args)
+			assert.Contains(t, notes, "Resuming after step 3")
+			assert.InDeltaMapValues(t, want.Eval, result.Eval, 1e-4)
+		})
+	}
+}
