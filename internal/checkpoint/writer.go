@@ -3,13 +3,13 @@ package checkpoint
 import (
 	"errors"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -41,7 +41,8 @@ func (w *Writer) Write(prefix string, tensors map[string]tensor.Tensor, texts ma
 	types := make([]dtype.DType, len(keys))
 	for i, key := range keys {
 		if i < len(tensors) {
-			types[i], call.Feeds = tensors[key].DType(), append(call.Feeds, machine.Feed{Tensor: valueNode(i), Value: tensors[key]})
+			types[i] = tensors[key].DType()
+			call.Feeds = append(call.Feeds, machine.Feed{Tensor: valueNode(i), Value: tensors[key]})
 		} else {
 			types[i], call.Texts[valueNode(i)] = dtype.String, texts[key]
 		}
@@ -53,7 +54,7 @@ func (w *Writer) Write(prefix string, tensors map[string]tensor.Tensor, texts ma
 		return fileError(err)
 	}
 	for _, name := range Files(prefix) {
-		if err := syncFile(name); err != nil {
+		if err := durable.Sync(name); err != nil {
 			return err
 		}
 	}
@@ -100,13 +101,4 @@ func (w *Writer) Close() error {
 		return nil
 	}
 	return session.Close()
-}
-
-func syncFile(name string) error {
-	f, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	return f.Sync()
 }

@@ -1,7 +1,6 @@
 package events
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,36 +56,4 @@ func nameAfter(last string, seconds int64) string {
 		return last + ".1"
 	}
 	return name
-}
-
-// replaceFile gives path its new contents in one step. The temporary file has a name that TensorBoard ignores,
-// and always the same one, so that crashes leave no pile of them.
-func replaceFile(path string, contents []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	file, err := os.Create(filepath.Join(dir, ".tensorboard.tmp"))
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(contents)
-	if err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
-}
-
-// syncDir makes a new name in dir durable, on the file systems that can do that.
-func syncDir(dir string) {
-	if file, err := os.Open(dir); err == nil {
-		_ = file.Sync()
-		_ = file.Close()
-	}
 }

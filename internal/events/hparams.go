@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/record"
 )
@@ -44,7 +45,7 @@ func WriteHParams(runDir string, values map[string]any) error {
 	}
 	contents := record.Append(nil, appendEvent(nil, 0, fileVersionField, []byte(fileVersion)))
 	contents = record.Append(contents, appendEvent(nil, 0, summaryField, summary))
-	if err := replaceFile(filepath.Join(runDir, hparamsFile), contents); err != nil {
+	if err := durable.WriteFile(filepath.Join(runDir, hparamsFile), contents); err != nil {
 		return fmt.Errorf("write hyperparameters: %w", err)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/pb"
 )
 
@@ -57,11 +58,11 @@ func writeProjector(dir string, embeddings []Embedding) error {
 		return err
 	}
 	for name, contents := range files {
-		if err := replaceFile(filepath.Join(dir, name), contents); err != nil {
+		if err := durable.WriteFile(filepath.Join(dir, name), contents); err != nil {
 			return err
 		}
 	}
-	if err := replaceFile(filepath.Join(dir, "projector_config.pbtxt"), text); err != nil {
+	if err := durable.WriteFile(filepath.Join(dir, "projector_config.pbtxt"), text); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(dir)

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/record"
 )
@@ -66,7 +67,7 @@ func Create(dir string, firstX int64) (*Writer, error) {
 		_ = os.Remove(file.Name())
 		return nil, err
 	}
-	syncDir(dir)
+	_ = durable.Sync(dir) // not every file system can
 	return w, nil
 }
 

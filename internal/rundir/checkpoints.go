@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -87,16 +88,17 @@ func (d *Dir) writeBundle(name string, tensors map[string]tensor.Tensor, loop *L
 		return err
 	}
 	// With a list there from the start, a first checkpoint that is cut short is not taken for a damaged one.
-	if entries, err := os.ReadDir(dir); err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != tempFile }) {
+	entries, err := os.ReadDir(dir)
+	if err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != durable.TempName }) {
 		if err := d.writeList(nil); err != nil {
 			return err
 		}
-		syncDir(d.Path)
+		_ = durable.Sync(d.Path) // not every file system can
 	}
 	if err := d.writer.Write(filepath.Join(dir, name), tensors, map[string]string{loopKey: string(state)}); err != nil {
 		return err
 	}
-	syncDir(dir)
+	_ = durable.Sync(dir)
 	return d.writeList(list)
 }
 
@@ -115,10 +117,10 @@ func (d *Dir) writeList(names []string) error {
 
 // retained returns the list after newest is added. Others at or past its step are superseded, or were damaged.
 func retained(listed []string, newest, best string, keep int) []string {
-	step, _ := position(newest)
+	step, _ := stepAndSerial(newest)
 	var kept []string
 	for _, name := range slices.Backward(listed) {
-		s, _ := position(name)
+		s, _ := stepAndSerial(name)
 		if recent := s < step && len(kept) < keep-1; recent || name == best {
 			kept = append(kept, name)
 		}
@@ -127,7 +129,7 @@ func retained(listed []string, newest, best string, keep int) []string {
 	return append(kept, newest)
 }
 
-func position(name string) (step, serial int) {
+func stepAndSerial(name string) (step, serial int) {
 	match := checkpointName.FindStringSubmatch(name)
 	step, _ = strconv.Atoi(match[1])
 	serial, _ = strconv.Atoi(match[2])
@@ -139,7 +141,8 @@ func (d *Dir) removeUnlisted(listed []string) {
 	dir := filepath.Join(d.Path, checkpointDir)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if match := checkpointFile.FindStringSubmatch(entry.Name()); match != nil && (match[2] != "" || !slices.Contains(listed, match[1])) {
+		match := checkpointFile.FindStringSubmatch(entry.Name())
+		if match != nil && (match[2] != "" || !slices.Contains(listed, match[1])) {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
@@ -156,7 +159,8 @@ func (d *Dir) checkpoints() (names, warnings []string, err error) {
 	if prototext.Unmarshal(text, &list) == nil {
 		names = list.GetAllModelCheckpointPaths()
 	}
-	if string(text) == emptyList || (len(names) > 0 && !slices.ContainsFunc(names, func(n string) bool { return !checkpointName.MatchString(n) })) {
+	isForeign := func(name string) bool { return !checkpointName.MatchString(name) }
+	if string(text) == emptyList || (len(names) > 0 && !slices.ContainsFunc(names, isForeign)) {
 		return names, nil, nil
 	}
 	names = nil
@@ -167,8 +171,8 @@ func (d *Dir) checkpoints() (names, warnings []string, err error) {
 		}
 	}
 	slices.SortFunc(names, func(a, b string) int {
-		stepA, serialA := position(a)
-		stepB, serialB := position(b)
+		stepA, serialA := stepAndSerial(a)
+		stepB, serialB := stepAndSerial(b)
 		return cmp.Or(stepA-stepB, serialA-serialB)
 	})
 	if len(names) > 0 {
@@ -180,8 +184,9 @@ func (d *Dir) checkpoints() (names, warnings []string, err error) {
 // CheckFinite reports a float32 tensor that holds NaN or an infinity.
 func CheckFinite(tensors map[string]tensor.Tensor) error {
 	var bad []string
+	notFinite := func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }
 	for name, t := range tensors {
-		if slices.ContainsFunc(tensor.Values[float32](t), func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+		if slices.ContainsFunc(tensor.Values[float32](t), notFinite) {
 			bad = append(bad, name)
 		}
 	}

@@ -16,13 +16,13 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 const (
 	manifestFile = "run.json"
 	lockFile     = ".lock"
-	tempFile     = ".graphtrain.tmp"
 )
 
 // Dir is a run directory. Reading one takes no lock, so it works while the run trains.
@@ -75,7 +75,7 @@ func Inspect(path string) (*Dir, error) {
 	}
 	for _, entry := range entries {
 		// A start that was cut short, a mounted volume, or a file browser leaves these.
-		if !slices.Contains([]string{lockFile, tempFile, "lost+found", ".DS_Store", "Thumbs.db"}, entry.Name()) {
+		if !slices.Contains([]string{lockFile, durable.TempName, "lost+found", ".DS_Store", "Thumbs.db"}, entry.Name()) {
 			return nil, fmt.Errorf("%s holds files that are not a graphtrain run, such as %q; choose a new or empty directory", path, entry.Name())
 		}
 	}

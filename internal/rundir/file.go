@@ -2,12 +2,13 @@ package rundir
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/graphtrain/graphtrain/internal/durable"
 )
 
 // WriteFile gives a file of the run new contents, in one step and durably. An identical file is left alone.
@@ -16,26 +17,7 @@ func (d *Dir) WriteFile(name string, contents []byte) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, contents) {
 		return nil
 	}
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	f, err := os.Create(filepath.Join(dir, tempFile))
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(contents); err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-		return err
-	}
-	syncDir(dir)
-	return nil
+	return durable.WriteFile(path, contents)
 }
 
 // readText reads a text file of the run, which an editor may have saved with a byte-order mark or as UTF-16.
@@ -46,12 +28,4 @@ func readText(path string) ([]byte, error) {
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	return text, err
-}
-
-// syncDir makes new names in dir durable, on the file systems that can.
-func syncDir(dir string) {
-	if f, err := os.Open(dir); err == nil {
-		_ = f.Sync()
-		_ = f.Close()
-	}
 }

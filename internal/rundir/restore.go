@@ -55,13 +55,13 @@ func (d *Dir) choose(listed []string, which string, wanted []program.Binding) (*
 		which, warnings = last.Loop.Best.Checkpoint, last.Warnings
 	}
 	for _, name := range slices.Backward(listed) {
-		step, _ := position(name)
+		step, _ := stepAndSerial(name)
 		if strings.TrimSuffix(filepath.Base(which), ".index") != name && which != strconv.Itoa(step) {
 			continue
 		}
 		c, err := d.read(name, wanted)
 		if err != nil {
-			return nil, fmt.Errorf("%s; %s", d.damage(name, err), d.offer(listed, name))
+			return nil, fmt.Errorf("%s; %s", d.describeDamage(name, err), d.offer(listed, name))
 		}
 		c.Warnings = warnings
 		return c, nil
@@ -96,7 +96,7 @@ func (d *Dir) newest(listed []string, wanted []program.Binding) (*Checkpoint, er
 			return nil, err
 		}
 		if err != nil {
-			damaged = append(damaged, d.damage(name, err))
+			damaged = append(damaged, d.describeDamage(name, err))
 			continue
 		}
 		for _, problem := range damaged {
@@ -108,7 +108,7 @@ func (d *Dir) newest(listed []string, wanted []program.Binding) (*Checkpoint, er
 		strings.Join(damaged, "\n  "))
 }
 
-func (d *Dir) damage(name string, err error) string {
+func (d *Dir) describeDamage(name string, err error) string {
 	reason, _, _ := strings.Cut(err.Error(), "\n")
 	return fmt.Sprintf("checkpoint %s is damaged (%s)", filepath.Join(d.Path, checkpointDir, name), reason)
 }
