@@ -2,20 +2,18 @@
 package tuning
 
 import (
-	"os"
 	"runtime"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
 )
 
 // Threads returns requested if it is positive. Otherwise it returns the number of cores that the process may use,
-// given its CPU affinity and its container's quota.
+// given its CPU affinity and its container's quota, which Go's runtime rounds up to at least 2.
 func Threads(requested int) int {
 	if requested > 0 {
 		return requested
 	}
-	// GOMAXPROCS follows the quota too, but never below 2, and not if it was set by hand.
-	return min(runtime.GOMAXPROCS(0), runtime.NumCPU(), quotaCores(os.DirFS("/")))
+	return min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 }
 
 // SessionConfig returns the settings of a CPU session. Ops run one at a time, each on all threads.
