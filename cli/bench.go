@@ -149,7 +149,7 @@ func measure(ctx context.Context, model gb.Model, config engine.Config, flags *b
 	} else if err = run.Train(timing); errors.Is(err, context.Canceled) && ctx.Err() == nil && timer.timed.steps > 1 {
 		err = nil
 	}
-	result.PeakMB = peakMemoryMB()
+	_, result.PeakMB = residentMB()
 	if err = errors.Join(err, run.Close()); err == nil && len(timer.traced) > 0 {
 		result.Shares, err = measureShares(ctx, config, timer)
 	}
@@ -206,13 +206,15 @@ func (t *stepTimer) count(now time.Time, examples int) bool {
 	}
 	tenth := t.steps / 10
 	if done == tenth {
-		r.Early = &benchStretch{t.timed.rate(), memoryMB()}
+		memory, _ := residentMB()
+		r.Early = &benchStretch{t.timed.rate(), memory}
 	}
 	if done >= t.steps-tenth {
 		t.late.add(now, examples)
 	}
 	if done == t.steps {
-		r.Late = &benchStretch{t.late.rate(), memoryMB()}
+		memory, _ := residentMB()
+		r.Late = &benchStretch{t.late.rate(), memory}
 	}
 	return done == t.steps
 }

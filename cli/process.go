@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 var initialised = time.Now()
@@ -24,38 +25,33 @@ func sinceProcessStart() float64 {
 
 // processAge is in seconds, to a hundredth, or 0 if it is not known.
 func processAge() float64 {
-	stat, _ := os.ReadFile("/proc/self/stat")
+	const ticksPerSecond = 100
+	// procfs's own StartTime counts from a time of boot in whole seconds.
 	uptime, _ := os.ReadFile("/proc/uptime")
-	const startTimeField, ticksPerSecond = 19, 100 // counted from after the program's name
-	after := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	if len(after) <= startTimeField {
+	self, err := procfs.Self()
+	var now float64
+	if _, unread := fmt.Sscan(string(uptime), &now); err != nil || unread != nil {
 		return 0
 	}
-	var started, now float64
-	if _, err := fmt.Sscan(after[startTimeField]+" "+string(uptime), &started, &now); err != nil {
+	stat, err := self.Stat()
+	if err != nil {
 		return 0
 	}
-	return now - started/ticksPerSecond
+	return now - float64(stat.Starttime)/ticksPerSecond
 }
 
-// memoryMB is the resident memory now or, where the system does not say, at its peak.
-func memoryMB() float64 { return residentMB("VmRSS:") }
-
-func peakMemoryMB() float64 { return residentMB("VmHWM:") }
-
-// residentMB prefers /proc, since getrusage also counts the peak of the process that started this one.
-func residentMB(field string) float64 {
-	const kib = 1024
-	status, _ := os.ReadFile("/proc/self/status")
-	_, rest, _ := strings.Cut(string(status), field)
-	var size float64
-	if _, err := fmt.Sscan(rest, &size); err == nil {
-		return size * kib / 1e6
+// residentMB returns the resident memory now and at its peak. Without /proc, both are the peak by getrusage,
+// which also counts that of the process that started this one.
+func residentMB() (now, peak float64) {
+	if self, err := procfs.Self(); err == nil {
+		if status, err := self.NewStatus(); err == nil {
+			return float64(status.VmRSS) / 1e6, float64(status.VmHWM) / 1e6
+		}
 	}
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on wrong arguments
-	if runtime.GOOS == "darwin" {
-		return float64(usage.Maxrss) / 1e6
+	if peak = float64(usage.Maxrss) / 1e6; runtime.GOOS != "darwin" {
+		peak *= 1024
 	}
-	return float64(usage.Maxrss) * kib / 1e6
+	return peak, peak
 }

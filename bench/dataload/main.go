@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"runtime"
-	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/graphtrain/graphtrain/data"
 )
@@ -58,11 +58,9 @@ func run(source string, options data.Options, batchSize int, duration time.Durat
 	runtime.ReadMemStats(&memory)
 	figures := map[string]float64{"examples_per_sec": rate, "open_s": opening.Seconds(), "index_mb": float64(memory.HeapAlloc) / 1e6}
 	// getrusage would count the parent's memory from before the exec.
-	if status, err := os.ReadFile("/proc/self/status"); err == nil {
-		var kilobytes float64
-		_, rest, _ := strings.Cut(string(status), "VmHWM:")
-		if _, err := fmt.Sscan(rest, &kilobytes); err == nil {
-			figures["peak_mb"] = kilobytes * 1024 / 1e6
+	if self, err := procfs.Self(); err == nil {
+		if status, err := self.NewStatus(); err == nil {
+			figures["peak_mb"] = float64(status.VmHWM) / 1e6
 		}
 	}
 	return json.NewEncoder(os.Stdout).Encode(figures)
