@@ -48,7 +48,8 @@ and the best and last value of what each run monitors. It needs no libtensorflow
 				return err
 			}
 			if slices.Contains(names, scoredOnColumn) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "The runs were scored on different examples; compare those with the same %s.\n", scoredOnColumn)
+				fmt.Fprintf(cmd.ErrOrStderr(),
+					"The runs were scored on different examples; compare those with the same %s.\n", scoredOnColumn)
 			}
 			return unreadable
 		},

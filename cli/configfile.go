@@ -65,7 +65,8 @@ func parseConfig(contents []byte) ([]configEntry, error) {
 		return nil, err
 	}
 	if top.Kind != yaml.MappingNode {
-		return nil, lineError{top.Line, `expected a flag and its value on each line, such as "epochs: 10", with a space after the colon`}
+		return nil, lineError{top.Line,
+			`expected a flag and its value on each line, such as "epochs: 10", with a space after the colon`}
 	}
 	var entries []configEntry
 	seen := map[string]int{}
@@ -103,6 +104,7 @@ func configText(contents []byte) (string, error) {
 
 var (
 	// Text pasted from a web page brings no-break spaces and Markdown's fences, and JSON often has comment lines.
+	// The YAML library alone refuses 3 of the 8 files in TestConfigFilesAsPeopleSaveThem.
 	indentAndKey = regexp.MustCompile(`(?m)^[ \x{a0}]*(?:-|[\w"-]+:)?[ \x{a0}]*`)
 	emptyLine    = regexp.MustCompile("(?m)^[ \t]*(?:// .*|```\\w*)?$")
 	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)

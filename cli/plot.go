@@ -17,6 +17,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/chart"
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
@@ -58,7 +59,7 @@ that is off the scale. It needs no libtensorflow.`,
 			if err := os.WriteFile(out, picture, 0o666); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s\n", pointfmt.Printable(out))
+			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s\n", words.Printable(out))
 			return damage
 		},
 	}

@@ -116,7 +116,8 @@ func (r *runSummary) readCurves(ctx context.Context) {
 		}
 		tag, value, best := strings.TrimPrefix(p.Tag, "epoch/"), rundir.Number(p.Value), r.loop.Best
 		r.lastValues()[tag] = value
-		if tag == r.tag() && !math.IsNaN(float64(value)) && (best == nil || value != best.Value && (value < best.Value) == r.minimises()) {
+		isBetter := best == nil || value != best.Value && (value < best.Value) == r.minimises()
+		if tag == r.tag() && !math.IsNaN(float64(value)) && isBetter {
 			r.loop.Best = &rundir.Best{Value: value, Epoch: int(p.Step)}
 		}
 	}

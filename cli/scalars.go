@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
@@ -44,7 +45,8 @@ Points that a restart superseded are left out, as in TensorBoard, but nothing is
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&query.Runs, "run", nil, "read only this `directory` under DIR; may be repeated, and * stands for any text")
+	flags.StringArrayVar(&query.Runs, "run", nil,
+		"read only this `directory` under DIR; may be repeated, and * stands for any text")
 	flags.StringArrayVar(&query.Tags, "tag", nil, "print only this `tag`; may be repeated, and * stands for any text")
 	flags.StringVar(&format, "format", "table", "table, csv or json")
 	flags.BoolVar(&query.Follow, "follow", false, "keep printing new points until interrupted")
@@ -80,7 +82,7 @@ func printScalars(cmd *cobra.Command, dir string, query summaries.Query, out *po
 		return readErr // with no header or "[]" that a script could take for a result
 	}
 	if points == 0 && readErr == nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "The event files in %s hold no scalars.\n", pointfmt.Printable(dir))
+		fmt.Fprintf(cmd.ErrOrStderr(), "The event files in %s hold no scalars.\n", words.Printable(dir))
 	}
 	return cmp.Or(writeErr, out.Close(), readErr)
 }

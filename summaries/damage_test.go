@@ -69,7 +69,8 @@ func TestLargeRecordsAreStreamed(t *testing.T) {
 	large := make([]byte, 2*largeRecord)
 	image := &pb.Summary_Value{Tag: "image", Value: &pb.Summary_Value_Image{Image: &pb.Summary_Image{EncodedImageString: large}}}
 	graph := encode(t, &pb.Event{What: &pb.Event_GraphDef{GraphDef: large}})
-	contents := slices.Concat(graph, encode(t, valuesEvent(1, events.Scalar("x", 1), image, events.Scalar("y", 2)), scalarEvent("x", 2, 3)))
+	contents := slices.Concat(graph,
+		encode(t, valuesEvent(1, events.Scalar("x", 1), image, events.Scalar("y", 2)), scalarEvent("x", 2, 3)))
 	dir := t.TempDir()
 	file := writeFile(t, dir, "tfevents", slices.Concat(contents, graph[:len(graph)-1]))
 

@@ -62,6 +62,11 @@ func (d *decoder) decode(event []byte) error {
 		return nil
 	}
 	d.block = d.block[:first]
+	return d.decodeFields(event)
+}
+
+func (d *decoder) decodeFields(event []byte) error {
+	first := len(d.block)
 	var step int64
 	var wallTime float64
 	f := fields{message: event}
@@ -72,9 +77,9 @@ func (d *decoder) decode(event []byte) error {
 		case eventStep:
 			step = int64(f.number)
 		case eventSummary:
-			f.malformed = !d.decodeSummary(f.bytes())
+			f.malformed = !d.decodeSummary(f.bytes)
 		case eventSessionLog:
-			if findField(f.bytes(), sessionLogStatus).number == uint64(pb.SessionLog_START) {
+			if findField(f.bytes, sessionLogStatus).number == uint64(pb.SessionLog_START) {
 				if d.seenStart { // as in TensorBoard, the first start restarts nothing
 					d.block = append(d.block, entry{series: d.start})
 				}
@@ -92,7 +97,7 @@ func (d *decoder) decode(event []byte) error {
 	return nil
 }
 
-// decodePlain is a short cut, several times quicker, for the events that fill most logs: a time, a step and
+// decodePlain is a short cut, four times as quick, for the events that fill most logs: a time, a step and
 // simple values of known tags, in that order. For anything else it returns false, perhaps after some entries.
 func (d *decoder) decodePlain(event []byte) bool {
 	if len(event) < 10 || event[0] != eventWallTime || event[9] != eventStep {
@@ -132,7 +137,7 @@ func (d *decoder) decodePlain(event []byte) bool {
 func (d *decoder) decodeSummary(summary []byte) (ok bool) {
 	f := fields{message: summary}
 	for f.next() {
-		if f.key == summaryValue && !d.decodeValue(f.bytes()) {
+		if f.key == summaryValue && !d.decodeValue(f.bytes) {
 			return false
 		}
 	}
@@ -147,15 +152,15 @@ func (d *decoder) decodeValue(message []byte) (ok bool) {
 	for f.next() {
 		switch f.key {
 		case valueTag:
-			tag = f.bytes()
+			tag = f.bytes
 		case valueSimple:
 			value, isSimple = math.Float32frombits(uint32(f.number)), true
 		case valueNodeName:
-			nodeName = f.bytes()
+			nodeName = f.bytes
 		case valueTensor:
-			tensor = f.bytes()
+			tensor = f.bytes
 		case valueMetadata:
-			metadata = f.bytes()
+			metadata = f.bytes
 		}
 	}
 	if f.malformed {
@@ -216,6 +221,6 @@ func (d *decoder) add(tag string) *series {
 
 func namesScalarsPlugin(metadata []byte) bool {
 	pluginData := findField(metadata, metadataPluginData)
-	name := findField(pluginData.bytes(), pluginDataName)
-	return string(name.bytes()) == "scalars"
+	name := findField(pluginData.bytes, pluginDataName)
+	return string(name.bytes) == "scalars"
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const mostNamesListed = 200
@@ -28,7 +30,8 @@ func newFilter(kind string, texts []string) *filter {
 	f := &filter{kind: kind, seen: map[string]bool{}}
 	for _, text := range texts {
 		quoted := regexp.QuoteMeta(strings.ToValidUTF8(text, "*")) // a regexp must be UTF-8
-		f.patterns = append(f.patterns, pattern{text: text, regexp: regexp.MustCompile(`(?s)^` + strings.ReplaceAll(quoted, `\*`, `.*`) + `$`)})
+		whole := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(quoted, `\*`, `.*`) + `$`)
+		f.patterns = append(f.patterns, pattern{text: text, regexp: whole})
 	}
 	return f
 }
@@ -59,7 +62,7 @@ func (f *filter) unmatched(path string) error {
 	if len(f.seen) > 0 {
 		present = "it has " + quoteAll(slices.Sorted(maps.Keys(f.seen)), ", ")
 	}
-	return fmt.Errorf("%w for the %s %s in %s; %s", ErrNoMatch, f.kind, quoteAll(missing, " or "), printable(path), present)
+	return fmt.Errorf("%w for the %s %s in %s; %s", ErrNoMatch, f.kind, quoteAll(missing, " or "), words.Printable(path), present)
 }
 
 func quoteAll(names []string, separator string) string {
@@ -71,12 +74,4 @@ func quoteAll(names []string, separator string) string {
 		quoted = append(quoted, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(quoted, separator)
-}
-
-// printable quotes a path only if a terminal would act on part of it.
-func printable(path string) string {
-	if strings.ContainsFunc(path, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(path)
-	}
-	return path
 }

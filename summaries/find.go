@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // runDir is a directory that holds event files.
@@ -32,7 +34,7 @@ func findRuns(root string) (runs []runDir, faults []error, err error) {
 	case info.Mode().IsRegular():
 		return []runDir{{".", []eventFile{{root, info}}}}, nil, nil
 	case !info.IsDir():
-		return nil, nil, fmt.Errorf("read scalars: %s is neither a directory nor a regular file", printable(root))
+		return nil, nil, fmt.Errorf("read scalars: %s is neither a directory nor a regular file", words.Printable(root))
 	}
 	var w walker
 	w.walk(root, ".", []fs.FileInfo{info})

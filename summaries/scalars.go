@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"iter"
 	"time"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Point is one value of a scalar series.
@@ -53,7 +55,7 @@ type CorruptError struct {
 
 // Error names the file, the offset and what is wrong there.
 func (e *CorruptError) Error() string {
-	return fmt.Sprintf("%s: offset %d: %s", printable(e.File), e.Offset, e.reason)
+	return fmt.Sprintf("%s: offset %d: %s", words.Printable(e.File), e.Offset, e.reason)
 }
 
 const pollInterval = 250 * time.Millisecond
@@ -162,7 +164,7 @@ func (r *reading) readRun(ctx context.Context, dir runDir) (faults []error, err 
 
 func (r *reading) notFound() error {
 	if len(r.runFilter.seen) == 0 {
-		return fmt.Errorf(`no event files in %s: their names contain "tfevents"`, printable(r.path))
+		return fmt.Errorf(`no event files in %s: their names contain "tfevents"`, words.Printable(r.path))
 	}
 	if err := r.runFilter.unmatched(r.path); err != nil {
 		return err

@@ -69,10 +69,12 @@ func mustRead(t require.TestingT, path string, query Query) []string {
 
 func TestReadsOtherFrameworks(t *testing.T) {
 	for run, want := range map[string][]string{
-		"tf1":              {". loss 1 0.25", ". loss 2 0.5", ". loss 3 10.75", ". loss 4 11"},
-		"keras/train":      {". epoch_loss 0 4", ". epoch_learning_rate 0 0", ". epoch_loss 1 4", ". epoch_learning_rate 1 0"},
-		"keras/validation": {". evaluation_loss_vs_iterations 1 9", ". epoch_loss 0 9", ". evaluation_loss_vs_iterations 2 9", ". epoch_loss 1 9"},
-		"pytorch":          {". loss 0 0", ". loss 1 1", ". loss 2 4", ". loss 3 5", ". loss 4 6", ". new_style 0 0.5", ". new_style 1 0.5"},
+		"tf1":         {". loss 1 0.25", ". loss 2 0.5", ". loss 3 10.75", ". loss 4 11"},
+		"keras/train": {". epoch_loss 0 4", ". epoch_learning_rate 0 0", ". epoch_loss 1 4", ". epoch_learning_rate 1 0"},
+		"keras/validation": {". evaluation_loss_vs_iterations 1 9", ". epoch_loss 0 9",
+			". evaluation_loss_vs_iterations 2 9", ". epoch_loss 1 9"},
+		"pytorch": {". loss 0 0", ". loss 1 1", ". loss 2 4", ". loss 3 5", ". loss 4 6", ". new_style 0 0.5",
+			". new_style 1 0.5"},
 		"tf2": {
 			". loss 0 0", ". loss 1 0.1", ". loss 2 NaN", ". loss 3 +Inf", ". loss 4 -Inf",
 			". types 0 -3", ". types 1 -4", ". types 2 -5", ". types 3 -6", ". types 4 -7", ". types 5 -8",
@@ -126,7 +128,8 @@ func TestFindsRunsAsPeopleKeepThem(t *testing.T) {
 	file := writeFile(t, elsewhere, "renamed.log", contents)
 	writeFile(t, elsewhere, "a.tfevents", contents)
 	writeFile(t, dir, "tfevents [1]/events.out.tfevents.1", contents)
-	for _, companion := range []string{"._events.out.tfevents.1", ".events.out.tfevents.1.crc", "events.out.tfevents.1:Zone.Identifier"} {
+	for _, companion := range []string{"._events.out.tfevents.1", ".events.out.tfevents.1.crc",
+		"events.out.tfevents.1:Zone.Identifier"} {
 		writeFile(t, dir, companion, []byte("not an event file at all"))
 	}
 	for name, target := range map[string]string{"linked": elsewhere, "loop": dir, "dangling.tfevents": "absent"} {

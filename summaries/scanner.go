@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/graphtrain/graphtrain/internal/record"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // blockSize is the number of entries, 32 bytes each, that are held and settled together. Tests shrink it.
@@ -146,7 +147,7 @@ func (s *scanner) scanFile(ctx context.Context, d *decoder, span *span, full cha
 	if fault := diagnose(contents, span.path, offset, err); fault != nil {
 		span.fault = fault
 	} else if span.scanned && offset < span.end {
-		span.fault = fmt.Errorf("%s was overwritten while it was being read; try again", printable(span.path))
+		span.fault = fmt.Errorf("%s was overwritten while it was being read; try again", words.Printable(span.path))
 	}
 	span.end, span.scanned = offset, true
 }

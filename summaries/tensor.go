@@ -29,16 +29,17 @@ func scalarOf(tensor []byte) (value float32, ok bool) {
 		case f.key == tensorType:
 			dtype = pb.DataType(f.number)
 		case f.key == tensorShape:
-			if !holdsOneElement(f.bytes()) {
+			if !holdsOneElement(f.bytes) {
 				return 0, false
 			}
 		case f.key == tensorContent, f.key == floatList<<3|wireBytes, f.key == doubleList<<3|wireBytes:
 			var padded [8]byte
-			copy(padded[:], f.bytes())
+			copy(padded[:], f.bytes)
 			bits = binary.LittleEndian.Uint64(padded[:])
-		case list >= floatList && list <= intList, list == int64List, list == boolList, list == halfList, list == uint32List, list == uint64List:
+		case list >= floatList && list <= intList, list == int64List, list == boolList, list == halfList,
+			list == uint32List, list == uint64List:
 			if bits = f.number; f.key&7 == wireBytes { // packed
-				bits, _ = binary.Uvarint(f.bytes())
+				bits, _ = binary.Uvarint(f.bytes)
 			}
 		}
 	}
@@ -49,7 +50,7 @@ func scalarOf(tensor []byte) (value float32, ok bool) {
 func holdsOneElement(shape []byte) bool {
 	const shapeDim, dimSize = 2<<3 | wireBytes, 1<<3 | wireVarint
 	for f := (fields{message: shape}); f.next(); {
-		if f.key == shapeDim && findField(f.bytes(), dimSize).number != 1 {
+		if f.key == shapeDim && findField(f.bytes, dimSize).number != 1 {
 			return false
 		}
 	}

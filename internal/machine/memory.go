@@ -35,7 +35,8 @@ func (p plan) checkMemory(setup Setup, variables []program.Variable, train *prog
 		}
 	}
 	if copies*size > limit {
-		return fmt.Errorf("the model needs at least %s of memory, and %s %s: its %s take %s, %s; use a smaller model, or more memory",
+		return fmt.Errorf("the model needs at least %s of memory, and %s %s: its %s take %s, %s; "+
+			"use a smaller model, or more memory",
 			byteSize(copies*size), source, byteSize(limit), words.Count(weights, "parameter"), byteSize(size), why)
 	}
 	if train.Step == nil || p.devices.kind != cpu || p.xla { // a GPU reports its own lack of memory; XLA may keep less
@@ -44,7 +45,8 @@ func (p plan) checkMemory(setup Setup, variables []program.Variable, train *prog
 	rows := float64(setup.StepExamples / (p.accumulate * p.workers * p.devices.count))
 	if needed := size + rows*bytesPerExample(train.Graph, (limit-size)/rows); needed > limit {
 		return fmt.Errorf("a batch of %s needs at least %s of memory, and %s %s; lower --batch-size, "+
-			"and raise --accumulate to keep the size of a step", words.Count(int(rows), "example"), byteSize(needed), source, byteSize(limit))
+			"and raise --accumulate to keep the size of a step",
+			words.Count(int(rows), "example"), byteSize(needed), source, byteSize(limit))
 	}
 	return nil
 }

@@ -29,7 +29,8 @@ func TestLongCurvesKeepTheirSpikes(t *testing.T) {
 }
 
 func TestNonFiniteValuesLeaveGaps(t *testing.T) {
-	assert.Equal(t, []plotter.XYs{{{X: 0, Y: 5}, {X: 1, Y: 4}}, {{X: 3, Y: 2}}}, curveOf(5, 4, math.NaN(), 2, math.Inf(1)).stretches())
+	assert.Equal(t, []plotter.XYs{{{X: 0, Y: 5}, {X: 1, Y: 4}}, {{X: 3, Y: 2}}},
+		curveOf(5, 4, math.NaN(), 2, math.Inf(1)).stretches())
 }
 
 func TestDegenerateCurvesDraw(t *testing.T) {
@@ -100,7 +101,9 @@ func TestNameCurves(t *testing.T) {
 		}
 		return looks
 	}
-	assert.Equal(t, []Look{{"train", 0, true}, {"train", 0, true}, {"eval", 1, false}}, looks("/r/a/epochs/eval", "/r/a/epochs/train", "/r/a/train"))
-	assert.Equal(t, []Look{{"a train", 0, true}, {"a eval", 0, false}, {"ab/c", 1, false}}, looks("/r/ab/c", "/r/a/eval", "/r/a/train"))
+	assert.Equal(t, []Look{{"train", 0, true}, {"train", 0, true}, {"eval", 1, false}},
+		looks("/r/a/epochs/eval", "/r/a/epochs/train", "/r/a/train"))
+	assert.Equal(t, []Look{{"a train", 0, true}, {"a eval", 0, false}, {"ab/c", 1, false}},
+		looks("/r/ab/c", "/r/a/eval", "/r/a/train"))
 	assert.Equal(t, []Look{{"a", 0, false}, {"eval", 1, false}}, looks("/r/a", "/r/a/eval"))
 }

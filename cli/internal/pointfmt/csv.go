@@ -28,15 +28,15 @@ func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []b
 
 func (*csvFormat) end(dst []byte) []byte { return dst }
 
-func csvSeries(run, tag string) string { return csvField(run) + "," + csvField(tag) + "," }
+func csvSeries(run, tag string) string { return CSVField(run) + "," + CSVField(tag) + "," }
 
 func (f *csvFormat) appendMoment(dst []byte, m moment) []byte {
 	dst = append(appendInt(dst, m.step), ',')
 	return append(f.wallTime.append(dst, math.Float64frombits(m.wallTime)), ',')
 }
 
-// csvField keeps text from acting in a terminal or a spreadsheet, where an apostrophe marks a cell as text.
-func csvField(text string) string {
+// CSVField quotes text, and keeps it from acting in a terminal or a spreadsheet, where an apostrophe marks a cell as text.
+func CSVField(text string) string {
 	text = Printable(text)
 	if trimmed := []rune(strings.TrimSpace(text)); len(trimmed) > 0 && strings.ContainsRune("=+-@＝＋－＠", trimmed[0]) {
 		text = "'" + text

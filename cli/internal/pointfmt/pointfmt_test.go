@@ -39,8 +39,10 @@ func TestNumbersRoundTrip(t *testing.T) {
 	var points []summaries.Point
 	for i := range 3 * batchSize {
 		seconds := 5e9 * random.Float64()
-		seconds = []float64{seconds, math.Round(seconds*1e6) / 1e6, math.Floor(seconds), math.Nextafter(math.Floor(seconds), 0)}[i%4]
-		points = append(points, summaries.Point{Step: int64(i/2 - 5), WallTime: seconds, Value: math.Float32frombits(random.Uint32() &^ (1 << 23))})
+		seconds = []float64{seconds, math.Round(seconds*1e6) / 1e6, math.Floor(seconds),
+			math.Nextafter(math.Floor(seconds), 0)}[i%4]
+		points = append(points, summaries.Point{Step: int64(i/2 - 5), WallTime: seconds,
+			Value: math.Float32frombits(random.Uint32() &^ (1 << 23))})
 	}
 	rows := csvRows(t, points...)
 	require.Len(t, rows, len(points))
@@ -78,7 +80,8 @@ func TestEachFormat(t *testing.T) {
 train  損失      100000  2023-11-14T22:13:20Z  NaN
 .      rate\xff       2  1970-01-01T00:00:00Z  +Inf
 `, render(t, "table", points...))
-	assert.Equal(t, "run,tag,step,wall_time,value\ntrain,損失,100000,1700000000.25,NaN\n.,rate\\xff,2,0,+Inf\n", render(t, "csv", points...))
+	assert.Equal(t, "run,tag,step,wall_time,value\ntrain,損失,100000,1700000000.25,NaN\n.,rate\\xff,2,0,+Inf\n",
+		render(t, "csv", points...))
 	assert.JSONEq(t, `[{"run":"train","tag":"損失","step":100000,"wall_time":1700000000.25,"value":"NaN"},
 		{"run":".","tag":"rate\ufffd","step":2,"wall_time":0,"value":"+Inf"}]`, render(t, "json", points...))
 	assert.Equal(t, "[]\n", render(t, "json"))

@@ -50,7 +50,8 @@ func (f *tableFormat) points(dst []byte, points []summaries.Point, first bool) [
 	}
 	f.stepWidth = max(f.stepWidth, len(strconv.FormatInt(lowest, 10)), len(strconv.FormatInt(highest, 10)))
 	if first {
-		f.runWidth, f.tagWidth, f.stepWidth = max(f.runWidth, len("run")), max(f.tagWidth, len("tag")), max(f.stepWidth, len("step"))
+		f.runWidth, f.tagWidth = max(f.runWidth, len("run")), max(f.tagWidth, len("tag"))
+		f.stepWidth = max(f.stepWidth, len("step"))
 		dst = f.appendStart(dst, newTableSeries("run", "tag"), []byte("step"))
 		dst = append(appendCell(dst, newCell("wall_time"), len(tableTime)), "value\n"...)
 	}

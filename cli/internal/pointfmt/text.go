@@ -2,9 +2,6 @@ package pointfmt
 
 // These give the other commands' results the same text as points have.
 
-// CSVField quotes text, and keeps it from acting in a terminal or a spreadsheet.
-func CSVField(text string) string { return csvField(text) }
-
 // JSONString quotes text, and keeps it from acting in a terminal.
 func JSONString(text string) string { return string(appendJSONString(nil, text)) }
 

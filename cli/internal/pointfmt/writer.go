@@ -40,7 +40,8 @@ func NewWriter(out io.Writer, name string) (*Writer, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown format %q; use table, csv or json", name)
 	}
-	return &Writer{out: out, format: f, batch: make([]summaries.Point, 0, batchSize), spare: make([]summaries.Point, batchSize)}, nil
+	batch, spare := make([]summaries.Point, 0, batchSize), make([]summaries.Point, batchSize)
+	return &Writer{out: out, format: f, batch: batch, spare: spare}, nil
 }
 
 // Write adds a point. An error may be that of an earlier batch.
