@@ -57,9 +57,7 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if err := r.load(); err != nil {
 		return nil, err
 	}
-	if err := r.prepareStatistics(); err != nil {
-		return nil, err
-	}
+	r.statistics.measurable = r.canMeasureStatistics()
 	if err := r.checkWorkersAgree(); err != nil {
 		return nil, err
 	}

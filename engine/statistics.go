@@ -13,57 +13,48 @@ import (
 
 // Batch norm's moving averages trail weights that are still changing, which can cost half of the accuracy.
 // So the statistics are measured afresh, on a fixed sample of the training set, wherever the weights are used or saved.
-//
-// A forward pass costs about a third of a step, so a tenth of the examples cost under 4% of an epoch.
-const (
-	measuredShare  = 10
-	fewestMeasured = 32
-	mostMeasured   = 1024
-)
 
 // normStatistics tracks whether batch norm's states belong to the current weights.
 type normStatistics struct {
-	// sample is nil if there is nothing to measure, or nothing to measure on.
-	sample  *data.Loader
-	batches int
-	stale   bool
+	// measurable is false if there is nothing to measure, or nothing to measure on.
+	measurable, stale bool
+	sample            *data.Loader
 	// measured holds values for stale states, once they are known.
 	measured map[string]data.Tensor
 }
 
-func (s *normStatistics) invalidate() { s.stale, s.measured = s.sample != nil, nil }
+func (s *normStatistics) invalidate() { s.stale, s.measured = s.measurable, nil }
 
-// prepareStatistics picks the sample. Every worker measures all of it, so that a checkpoint needs no other worker.
-func (r *Run) prepareStatistics() (err error) {
-	c := r.config
-	if r.machine.Statistics == nil || c.Train == nil || r.beginning.Version == 0 {
-		return nil
+func (r *Run) canMeasureStatistics() bool {
+	if r.machine.Statistics == nil || r.config.Train == nil || r.beginning.Version == 0 {
+		return false
 	}
-	if _, err := machine.Rows(r.machine.Statistics.Program.Inputs, zeroExample(c.Train.Schema())); err != nil {
-		return nil // a hand-written loop makes inputs of its own
+	_, err := machine.Rows(r.machine.Statistics.Program.Inputs, zeroExample(r.config.Train.Schema()))
+	return err == nil // else a hand-written loop makes inputs of its own
+}
+
+// statisticsSample is measured whole by every worker, so that a checkpoint needs no other worker.
+func (r *Run) statisticsSample() (*data.Loader, error) {
+	// A forward pass costs about a third of a step, so a tenth of the examples cost under 4% of an epoch.
+	const share, fewest, most = 10, 32, 1024
+	c, workers := r.config, r.group.Size()
+	examples := min(max(c.Train.Len()/share/workers, fewest), most, c.Train.Len())
+	batches := max(examples/max(c.BatchSize/workers/max(c.Devices, 1), fewest), 1)
+	sample, err := typicalSample(c.Train, batches, examples/batches, c.Seed)
+	if err != nil {
+		return nil, err
 	}
-	examples := min(max(c.Train.Len()/measuredShare/r.group.Size(), fewestMeasured), mostMeasured)
-	size := max(c.BatchSize/r.group.Size()/max(c.Devices, 1), fewestMeasured)
-	r.statistics.batches = max(examples/size, 1)
-	r.statistics.sample, err = data.NewLoader(c.Train, data.LoaderConfig{
-		BatchSize: examples / r.statistics.batches, Shuffle: true, Seed: c.Seed, Workers: c.Threads,
-	})
-	return err
+	return data.NewLoader(sample, data.LoaderConfig{BatchSize: examples / batches, Workers: c.Threads})
 }
 
 func (r *Run) measureStatistics() (err error) {
 	s := &r.statistics
-	if s.measured != nil {
-		return nil
+	if s.sample == nil {
+		s.sample, err = r.statisticsSample()
 	}
-	s.measured, err = r.machine.Statistics.Average(func(yield func(data.Shard, error) bool) {
-		left := s.batches
-		for shard, err := range s.sample.Epoch(context.Background(), 0, 0) {
-			if left--; !yield(shard, err) || left == 0 {
-				return
-			}
-		}
-	})
+	if s.measured == nil && err == nil {
+		s.measured, err = r.machine.Statistics.Average(s.sample.Epoch(context.Background(), 1, 0))
+	}
 	if err != nil {
 		return fmt.Errorf("measuring batch norm's statistics: %w", err)
 	}

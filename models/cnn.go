@@ -1,6 +1,8 @@
 package models
 
 import (
+	"math"
+
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 )
@@ -19,7 +21,7 @@ func CNN() gb.Definition {
 			x = convAndPool("block1", x, filters)
 			x = convAndPool("block2", x, 2*filters)
 			x = hiddenLayer("hidden", x, 1024, fraction(g, dropout))
-			return Head{Optimizer: fittedRecipe(g, 0.05), Smoothing: fraction(g, smoothingOption)}.Apply(x)
+			return Head{Optimizer: fittedRecipe(g, 0.05, math.Sqrt), Smoothing: fraction(g, smoothingOption)}.Apply(x)
 		},
 	}
 }

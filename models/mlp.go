@@ -2,6 +2,7 @@ package models
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +36,7 @@ func MLP() gb.Definition {
 				}
 				x = hiddenLayer(fmt.Sprintf("hidden%d", i+1), x, units, fraction(g, dropoutOption))
 			}
-			return Head{Optimizer: fittedRecipe(g, 0.05), Smoothing: fraction(g, smoothingOption)}.Apply(x)
+			return Head{Optimizer: fittedRecipe(g, 0.05, math.Sqrt), Smoothing: fraction(g, smoothingOption)}.Apply(x)
 		},
 	}
 }

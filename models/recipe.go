@@ -22,9 +22,16 @@ const (
 	usualBatch = 128
 )
 
+// A scaling turns the ratio of two batch sizes into that of their rates.
+type scaling func(ratio float64) float64
+
+// withBatchNorm lowers the rate in proportion, since the statistics of a small batch add noise of their own.
+// Other networks, and Adam, take the square root.
+func withBatchNorm(ratio float64) float64 { return min(ratio, math.Sqrt(ratio)) }
+
 // fittedRecipe is Recipe with the rate and the warm-up that suit the run's data and batches.
-func fittedRecipe(g *gb.Graph, peak float64) opt.SGD {
-	recipe := Recipe(fittedRate(g, peak))
+func fittedRecipe(g *gb.Graph, peak float64, scale scaling) opt.SGD {
+	recipe := Recipe(fittedRate(g, peak, scale))
 	if plan := g.Plan(); plan.Epochs > usualEpochs {
 		stepsPerEpoch := math.Ceil(float64(plan.Examples) / float64(plan.BatchSize))
 		recipe.Rate = recipe.Rate.Warmup(math.Ceil(warmupShare * usualEpochs * stepsPerEpoch))
@@ -32,12 +39,12 @@ func fittedRecipe(g *gb.Graph, peak float64) opt.SGD {
 	return recipe
 }
 
-func fittedRate(g *gb.Graph, peak float64) float64 {
+func fittedRate(g *gb.Graph, peak float64, scale scaling) float64 {
 	plan := g.Plan()
 	if plan == (gb.Plan{}) {
 		return peak
 	}
-	peak *= math.Sqrt(float64(plan.BatchSize) / usualBatch)
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(peak, 'g', 2, 64), 64) // so that --lr can repeat what is printed
-	return rounded
+	rate := peak * scale(float64(plan.BatchSize)/usualBatch)
+	rate, _ = strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 2, 64), 64) // two digits are easy to read and to repeat
+	return rate
 }

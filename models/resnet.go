@@ -39,5 +39,5 @@ func ResNet() gb.Definition {
 func pooledHead(g *gb.Graph, x gb.Tensor, peakRate float64) gb.Spec {
 	x = nn.GlobalAvgPool{}.Apply("pool", x)
 	x = nn.Dropout{Rate: fraction(g, dropoutOption)}.Apply("dropout", x)
-	return Head{Optimizer: fittedRecipe(g, peakRate), Smoothing: fraction(g, smoothingOption)}.Apply(x)
+	return Head{Optimizer: fittedRecipe(g, peakRate, withBatchNorm), Smoothing: fraction(g, smoothingOption)}.Apply(x)
 }

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/graphtrain/graphtrain/data"
+)
+
+// subset is some examples of a source.
+type subset struct {
+	data.Source
+	indices []int
+}
+
+func (s subset) Len() int                              { return len(s.indices) }
+func (s subset) Read(index int, into data.Batch) error { return s.Source.Read(s.indices[index], into) }
+
+// typicalSample picks batches that stand for the whole source. A few random examples would not: their labels are off
+// centre, and statistics measured on them shift every prediction. So of a small source, each batch spans the labels evenly.
+func typicalSample(source data.Source, batches, size int, seed uint64) (data.Source, error) {
+	const small = 10_000
+	random, count := rand.New(rand.NewPCG(seed, 0)), batches*size
+	sample := subset{source, make([]int, count)}
+	if source.Len() > small {
+		for i := range sample.indices {
+			sample.indices[i] = random.IntN(source.Len())
+		}
+		return sample, nil
+	}
+	order := random.Perm(source.Len())
+	if _, labelled := source.Schema().Field("label"); labelled {
+		labels, err := firstLabels(source)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(labels[a], labels[b]) })
+	}
+	for i := range count {
+		sample.indices[i%batches*size+i/batches] = order[(2*i+1)*len(order)/(2*count)]
+	}
+	return sample, nil
+}
+
+// firstLabels returns the first value of each example's label.
+func firstLabels(source data.Source) (labels []float64, err error) {
+	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 32})
+	if err != nil {
+		return nil, err
+	}
+	for shard, err := range loader.Epoch(context.Background(), 1, 0) {
+		if err != nil {
+			return nil, err
+		}
+		values := data.Values[float64](shard.Batch["label"].Convert(data.Float64))
+		for label := range slices.Chunk(values, len(values)/shard.Count) {
+			labels = append(labels, label[0])
+		}
+	}
+	return labels, nil
+}
