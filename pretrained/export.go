@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/hub"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
 
 // The variables of models.Head.

@@ -12,8 +12,8 @@ import (
 	"io/fs"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/internal/hub"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
 
 const preprocessorFile = "preprocessor_config.json"

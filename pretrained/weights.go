@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/hub"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
 
 // Weights returns the value of every variable of [Model.Features], by its name. It downloads them if need be.

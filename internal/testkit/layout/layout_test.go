@@ -25,7 +25,7 @@ var mayImport = map[string][]string{
 	"cmd/...":         {"cli", "models"},
 	"cli/...":         {"cli/internal/...", "engine", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"graphbuild/..."},
-	"pretrained":      {"models", "graphbuild", "data", "internal/hub", "internal/safetensors", "internal/tensor"},
+	"pretrained/...":  {"pretrained/internal/...", "models", "graphbuild", "data", "internal/..."},
 	"engine/...":      {"engine/internal/...", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
@@ -45,7 +45,7 @@ var mayImport = map[string][]string{
 var internalOrder = [][]string{
 	{"words", "durable", "pb", "record", "tensor/dtype", "tensor/rawmem"},
 	{"tensor", "download", "events", "machine/tuning"},
-	{"hub", "safetensors", "store", "tf/libtf"},
+	{"safetensors", "store", "tf/libtf"},
 	{"array", "tf"},
 	{"graph/ir", "kernels"},
 	{"graph/program", "graph/fuse", "cluster"},
