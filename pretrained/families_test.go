@@ -29,7 +29,7 @@ func TestEachFamilyComputesAndLearnsAsItsLibraryDoes(t *testing.T) {
 	for _, config := range configs {
 		dir := filepath.Dir(config)
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			c := trunkcheck.Open(t, open(t, dir), dir, engine.Config{})
+			c := trunkcheck.Open(t, open(t, dir), dir+"/reference", engine.Config{})
 			tested[c.Model.Family()] = true
 			c.CheckOutputs(t)
 			c.Step(t)
@@ -53,7 +53,7 @@ func TestEachFamilyComputesAndLearnsAsItsLibraryDoes(t *testing.T) {
 
 func TestAFrozenTrunkStaysAsItIs(t *testing.T) {
 	for _, dir := range []string{"testdata/resnet-basic", "testdata/dinov2"} {
-		c := trunkcheck.Open(t, open(t, dir), dir, engine.Config{Freeze: []string{models.TrunkScope}})
+		c := trunkcheck.Open(t, open(t, dir), dir+"/reference", engine.Config{Freeze: []string{models.TrunkScope}})
 		c.Step(t)
 		outputs := c.Predict(t)
 		assert.Less(t, trunkcheck.Error(t, c.Reference["features"], outputs["features"]), trunkcheck.Tolerance, dir)

@@ -206,9 +206,9 @@ def make_tiny(root: Path) -> None:
     for name, make in makers.items():
         torch.manual_seed(1)
         shutil.rmtree(root / name, ignore_errors=True)
-        (root / name).mkdir()
+        (root / name / "reference").mkdir(parents=True)
         make(root / name)
-        record(str(root / name), root / name, count=3, rate=0.1)
+        record(str(root / name), root / name / "reference", count=3, rate=0.1)
 
 
 def main(command: str, *arguments: str) -> None:
