@@ -38,3 +38,20 @@ func TestCompareReadsALiveRunWithOnlyItsCurves(t *testing.T) {
 	assert.Equal(t, header+"live,unfinished,4,train,min:loss,0.5,2,2\n", compared())
 	assert.NoFileExists(t, filepath.Join("live", ".lock"), "comparing writes nothing")
 }
+
+func TestCurvesBreakATieAsTheRunsRecipeDoes(t *testing.T) {
+	for version, want := range []int{1, 2} {
+		dir := &rundir.Dir{Path: t.TempDir()}
+		require.NoError(t, dir.WriteManifest(&rundir.Manifest{
+			FormatVersion: 1, Recipe: rundir.Recipe{Version: version}, Settings: rundir.Settings{Monitor: "max:accuracy"},
+		}))
+		curves, err := summaries.Create(filepath.Join(dir.Path, "epochs", "eval"), 1)
+		require.NoError(t, err)
+		for i, loss := range []float32{3, 1, 2} {
+			require.NoError(t, curves.Scalar("epoch/accuracy", int64(i+1), 0.5))
+			require.NoError(t, curves.Scalar("epoch/loss", int64(i+1), loss))
+		}
+		require.NoError(t, curves.Close())
+		assert.Equal(t, want, bestEpoch(t.Context(), filepath.Join(dir.Path, "epochs", "eval")))
+	}
+}

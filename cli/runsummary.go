@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/rundir"
@@ -100,25 +102,31 @@ func summarizeRun(ctx context.Context, path string) (runSummary, error) {
 
 // readCurves fills in what the curves by epoch tell of the loop's state.
 func (r *runSummary) readCurves(ctx context.Context) {
-	r.loop.Train, r.loop.Eval = map[string]rundir.Number{}, map[string]rundir.Number{}
 	_, err := os.Stat(filepath.Join(r.path, "epochs", "eval"))
 	r.loop.JudgedByEval = err == nil
+	byEpoch := map[int]map[string]rundir.Number{}
 	for p, err := range summaries.Scalars(ctx, filepath.Join(r.path, "epochs"), summaries.Query{}) {
-		if err != nil {
-			if !errors.Is(err, fs.ErrNotExist) {
-				r.warnings = append(r.warnings, err.Error())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			r.warnings = append(r.warnings, err.Error())
+		}
+		epoch := int(p.Step)
+		if r.loop.Epoch = max(r.loop.Epoch, epoch); err == nil && (p.Run == "eval") == r.hasTestSet() {
+			if byEpoch[epoch] == nil {
+				byEpoch[epoch] = map[string]rundir.Number{}
 			}
-			return
+			byEpoch[epoch][strings.TrimPrefix(p.Tag, "epoch/")] = rundir.Number(p.Value)
 		}
-		r.loop.Epoch = max(r.loop.Epoch, int(p.Step))
-		if (p.Run == "eval") != r.hasTestSet() {
-			continue
-		}
-		tag, value, best := strings.TrimPrefix(p.Tag, "epoch/"), rundir.Number(p.Value), r.loop.Best
-		r.lastValues()[tag] = value
-		isBetter := best == nil || value != best.Value && (value < best.Value) == r.minimises()
-		if tag == r.tag() && !math.IsNaN(float64(value)) && isBetter {
-			r.loop.Best = &rundir.Best{Value: value, Epoch: int(p.Step)}
+	}
+	for _, epoch := range slices.Sorted(maps.Keys(byEpoch)) {
+		r.loop.Train, r.loop.Eval = byEpoch[epoch], byEpoch[epoch] // only the one that lastValues picks is read
+		value, known := r.last(r.tag())
+		next, best := &rundir.Best{Value: value, Epoch: epoch, Loss: byEpoch[epoch]["loss"]}, r.loop.Best
+		switch {
+		case !known || math.IsNaN(float64(value)):
+		case best == nil, value != best.Value && (value < best.Value) == r.minimises():
+			r.loop.Best = next
+		case value == best.Value && next.Loss < best.Loss && r.manifest.Recipe.Version > 0: // as training breaks a tie
+			r.loop.Best = next
 		}
 	}
 }
