@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/graphtrain/graphtrain/internal/charset"
 )
 
 const maxConfigBytes = 1 << 20
@@ -88,7 +88,7 @@ func parseConfig(contents []byte) ([]configEntry, error) {
 
 // configText decodes what editors write: UTF-8 or UTF-16, with any line ending.
 func configText(contents []byte) (string, error) {
-	contents, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), contents)
+	contents, err := io.ReadAll(charset.NewReader(bytes.NewReader(contents)))
 	if err != nil {
 		return "", lineError{1, "the file is not valid text; save it as UTF-8"}
 	}

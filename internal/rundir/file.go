@@ -2,12 +2,11 @@ package rundir
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/durable"
 )
 
@@ -26,6 +25,5 @@ func readText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return text, err
+	return io.ReadAll(charset.NewReader(bytes.NewReader(raw)))
 }

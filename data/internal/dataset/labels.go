@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -19,11 +18,7 @@ func (l *Labels) name(index int) string {
 	if l.Texts == nil {
 		return FormatNumber(l.Numbers[index])
 	}
-	text := l.Texts[index]
-	if !utf8.ValidString(text) { // it would not survive being stored as JSON
-		text, _ = charmap.Windows1252.NewDecoder().String(text)
-	}
-	return norm.NFC.String(text)
+	return norm.NFC.String(string(charset.Cell([]byte(l.Texts[index])))) // only UTF-8 survives being stored as JSON
 }
 
 // FormatNumber spells a number as the name of a class or category.

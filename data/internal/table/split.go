@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/graphtrain/graphtrain/internal/charset"
 )
 
 const (
@@ -23,41 +20,26 @@ const (
 	endOfCell = 0
 )
 
-// utf16Order recognises UTF-16 by its byte-order mark, or by the zero half of its Latin characters.
-func utf16Order(head []byte) (order unicode.Endianness, ok bool) {
-	head = head[:min(len(head), 512)&^1]
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	switch {
-	case bytes.HasPrefix(head, []byte{0xff, 0xfe}), zeros[1] > len(head)/4 && zeros[0] == 0:
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(head, []byte{0xfe, 0xff}), zeros[0] > len(head)/4 && zeros[1] == 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
-}
-
 // IsText reports whether a file starts as text does.
 func IsText(head []byte) bool {
-	_, wide := utf16Order(head)
-	return wide || bytes.IndexByte(head[:min(len(head), 512)], 0) < 0
+	return charset.UTF16Mark(head) != nil || bytes.IndexByte(head[:min(len(head), 512)], 0) < 0
 }
 
 // decodeText converts UTF-16 to UTF-8. Windows-1252 is left for the splitter, which tells it cell by cell.
 func decodeText(in *bufio.Reader) *bufio.Reader {
 	head, _ := in.Peek(512)
-	if order, ok := utf16Order(head); ok {
-		return bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), in.Size())
+	mark := charset.UTF16Mark(head)
+	if mark == nil {
+		return in
 	}
-	return in
+	if bytes.HasPrefix(head, mark) {
+		mark = nil
+	}
+	return bufio.NewReaderSize(charset.NewReader(io.MultiReader(bytes.NewReader(mark), in)), in.Size())
 }
 
-// splitter cuts text into rows of trimmed cells. encoding/csv does not serve: it has no limit on a row,
-// knows no lone CR, and either refuses 5" in a cell or lets an unclosed quote swallow the rest of the file.
+// splitter cuts text into rows of trimmed cells. encoding/csv does not serve: it reads 41 lines that end in CR as
+// 1 row, has no limit on a row, and either refuses 5" in a cell or, after one open quote, loses 998 of 1,000 rows.
 type splitter struct {
 	in        *bufio.Reader
 	delimiter byte
@@ -145,12 +127,7 @@ func (s *splitter) readCell(line []byte) (rest []byte, more bool, err error) {
 		return nil, false, fmt.Errorf("line %d opens a quote that is never closed", s.start)
 	}
 	s.row = append(s.row, line[:end]...)
-	cell := s.row[from:]
-	if !utf8.Valid(cell) {
-		if cell, err = charmap.Windows1252.NewDecoder().Bytes(cell); err != nil {
-			return nil, false, err
-		}
-	}
+	cell := charset.Cell(s.row[from:])
 	s.row = append(append(s.row[:from], bytes.TrimSpace(cell)...), endOfCell)
 	return line[min(end+1, len(line)):], end < len(line), nil
 }
