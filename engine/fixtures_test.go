@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 
@@ -170,9 +171,24 @@ func filesIn(t *testing.T, dir string) map[string]string {
 	return files
 }
 
+// finishedStripes holds the files of one whole run of stripesModel, which is trained only once.
+var finishedStripes fstest.MapFS
+
+// trainedStripes returns a copy of that run.
 func trainedStripes(t *testing.T) string {
 	dir := t.TempDir()
+	if finishedStripes != nil {
+		require.NoError(t, os.CopyFS(dir, finishedStripes))
+		return dir
+	}
 	require.NoError(t, engine.Train(t.Context(), stripesModel, stripesConfig(dir)))
+	files := fstest.MapFS{}
+	for path := range filesIn(t, dir) {
+		contents, err := os.ReadFile(path)
+		require.NoError(t, err)
+		files[path[len(dir)+1:]] = &fstest.MapFile{Data: contents}
+	}
+	finishedStripes = files
 	return dir
 }
 
