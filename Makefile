@@ -36,9 +36,10 @@ asan: setup ## test the CPU kernels under AddressSanitizer
 lint: ## check the Go, Python and shell code
 	scripts/lint.sh
 
-interop: setup ## check our output against Python TensorFlow and TensorBoard
-	scripts/tools.sh tensorflow
-	GRAPHTRAIN_PYTHON="$$(scripts/tools.sh)/tensorflow/bin/python" $(GO) test -tags interop $(TESTFLAGS) ./interop/...
+interop: setup ## check our output against Python TensorFlow, TensorBoard, timm and transformers
+	scripts/tools.sh tensorflow pytorch
+	tools=$$(scripts/tools.sh) && GRAPHTRAIN_PYTHON="$$tools/tensorflow/bin/python" GRAPHTRAIN_PYTORCH="$$tools/pytorch/bin/python" \
+		$(GO) test -tags interop $(TESTFLAGS) ./interop/...
 
 bench: setup ## time training beside Keras, PyTorch and JAX; ARGS adds flags
 	scripts/tools.sh tensorflow pytorch jax

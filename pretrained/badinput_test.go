@@ -56,7 +56,8 @@ func TestSettingsThatWeCannotFollowAreRefused(t *testing.T) {
 		changes     object
 		want        string
 	}{
-		{"timm-resnet-basic", config, object{"architecture": "resnet18d"}, `unsupported architecture "resnet18d": no family has it; choose a model like timm/`},
+		{"timm-resnet-basic", config, object{"architecture": "resnet18d"},
+			`unsupported architecture "resnet18d": no family has it; choose a model like timm/`},
 		{"timm-vit", config, object{"architecture": "vit_base_patch16_clip_224"}, "unsupported architecture"},
 		{"vit", config, object{"model_type": "swin"}, `unsupported architecture "swin"`},
 		{"vit", config, object{"model_type": nil}, "give a model that one of them saved"},

@@ -144,7 +144,8 @@ func (m *Model) settings(classes []string, outputs int) (map[string]any, error) 
 			config[key] = value
 		}
 	}
-	config["architectures"], config["torch_dtype"], config["problem_type"] = []string{m.trunk.Class}, "float32", "single_label_classification"
+	config["architectures"], config["torch_dtype"] = []string{m.trunk.Class}, "float32"
+	config["problem_type"] = "single_label_classification"
 	if len(classes) == 0 {
 		config["problem_type"] = "regression"
 		for i := range outputs {

@@ -187,7 +187,9 @@ func readProcessor(text []byte, family string) (processorSettings, error) {
 		kind = strings.TrimSuffix(kind, suffix)
 	}
 	half := channels{0.5, 0.5, 0.5}
-	s := processorSettings{Resizes: true, Filter: pillowBicubic, Rescales: true, Factor: 1.0 / 255, Normalises: true, Mean: half, Std: half}
+	s := processorSettings{
+		Resizes: true, Filter: pillowBicubic, Rescales: true, Factor: 1.0 / 255, Normalises: true, Mean: half, Std: half,
+	}
 	switch kind {
 	case "ViT":
 		s.Size.bare, s.Filter = 224, pillowBilinear

@@ -43,7 +43,8 @@ func newFakeHub(t *testing.T) *fakeHub {
 		commits: map[string]map[string]string{
 			firstCommit: {ConfigFile: `{"version": 1}`, weightsFile: weights},
 			secondCommit: {
-				ConfigFile: `{"version": 2}`, indexFile: `{"weight_map": {"x": "a.safetensors", "y": "sub/b c.safetensors", "z": "a.safetensors"}}`,
+				ConfigFile:      `{"version": 2}`,
+				indexFile:       `{"weight_map": {"x": "a.safetensors", "y": "sub/b c.safetensors", "z": "a.safetensors"}}`,
 				"a.safetensors": "first shard", "sub/b c.safetensors": "second shard",
 			},
 		},
