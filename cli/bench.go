@@ -16,6 +16,8 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 type benchFlags struct {
@@ -79,8 +81,8 @@ random examples instead.`,
 		},
 	}
 	group(cmd, "Benchmark", func(f *pflag.FlagSet) {
-		f.Var(decimal(&flags.seconds, "above 0, and at most 86400", func(x float64) bool { return x > 0 && x <= 86400 }), "seconds", "how long to measure")
-		f.Var(atLeast(&flags.steps, 10), "steps", "measure this many steps instead, and compare the first tenth with the last")
+		f.Var(setting.Decimal(&flags.seconds, "above 0, and at most 86400", func(x float64) bool { return x > 0 && x <= 86400 }), "seconds", "how long to measure")
+		f.Var(setting.AtLeast(&flags.steps, 10), "steps", "measure this many steps instead, and compare the first tenth with the last")
 		f.BoolVar(&flags.eval, "eval", false, "time evaluation instead of training")
 		f.BoolVar(&flags.breakdown, "breakdown", false, "also measure the input pipeline and the summaries, as shares of a step")
 		f.BoolVar(&flags.json, "json", false, "print one JSON object")
@@ -243,14 +245,14 @@ func timeEvaluation(ctx context.Context, run *engine.Run, config engine.Config, 
 
 func (r benchResult) print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "model\t%s, %s parameters, batch size %d\n", r.Model, withCommas(r.Parameters), r.BatchSize)
+	fmt.Fprintf(table, "model\t%s, %s parameters, batch size %d\n", r.Model, words.Thousands(r.Parameters), r.BatchSize)
 	fmt.Fprintf(table, "machine\t%s\n", r.Machine)
-	fmt.Fprintf(table, "%s\t%s examples/s, %.2f ms a step, over %s\n", r.Mode, withCommas(int(r.ExamplesPerSec)), 1000*r.Seconds/float64(r.Steps), counted(r.Steps, "step"))
+	fmt.Fprintf(table, "%s\t%s examples/s, %.2f ms a step, over %s\n", r.Mode, words.Thousands(int(r.ExamplesPerSec)), 1000*r.Seconds/float64(r.Steps), words.Count(r.Steps, "step"))
 	fmt.Fprintf(table, "first step\t%.2f s after the process started\n", r.FirstStep)
 	fmt.Fprintf(table, "peak memory\t%.0f MB\n", r.PeakMB)
 	if r.Late != nil {
-		fmt.Fprintf(table, "first tenth\t%s examples/s, %.1f MB\n", withCommas(int(r.Early.ExamplesPerSec)), r.Early.MemoryMB)
-		fmt.Fprintf(table, "last tenth\t%s examples/s, %.1f MB\n", withCommas(int(r.Late.ExamplesPerSec)), r.Late.MemoryMB)
+		fmt.Fprintf(table, "first tenth\t%s examples/s, %.1f MB\n", words.Thousands(int(r.Early.ExamplesPerSec)), r.Early.MemoryMB)
+		fmt.Fprintf(table, "last tenth\t%s examples/s, %.1f MB\n", words.Thousands(int(r.Late.ExamplesPerSec)), r.Late.MemoryMB)
 		fmt.Fprintf(table, "late / early\t%.3f of the time per example, %.3f of the memory\n", r.Early.ExamplesPerSec/r.Late.ExamplesPerSec, r.Late.MemoryMB/r.Early.MemoryMB)
 	}
 	if r.Shares != nil {

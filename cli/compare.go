@@ -15,6 +15,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 func newCompareCommand() *cobra.Command {
@@ -54,7 +55,7 @@ and the best and last value of what each run monitors. It needs no libtensorflow
 			return unreadable
 		},
 	}
-	cmd.Flags().Var(choice(&format, "table", "csv", "json"), "format", "table, csv or json")
+	cmd.Flags().Var(setting.Choice(&format, "table", "csv", "json"), "format", "table, csv or json")
 	return cmd
 }
 
@@ -73,7 +74,7 @@ func betterRun(a, b runSummary) int {
 		byScore = -byScore
 	}
 	return cmp.Or(
-		cmp.Compare(a.split(), b.split()), cmp.Compare(a.manifest.Settings.Monitor, b.manifest.Settings.Monitor),
+		cmp.Compare(a.split(), b.split()), cmp.Compare(a.manifest.Settings.Monitor(), b.manifest.Settings.Monitor()),
 		byScore, cmp.Compare(a.lastValues()["loss"], b.lastValues()["loss"]),
 	)
 }
@@ -136,7 +137,7 @@ func comparison(runs []runSummary, rounded bool) (names []string, records [][]po
 	if len(examples) > 1 {
 		add(scoredOnColumn, func(r runSummary) pointfmt.Field { return text(fmt.Sprintf("%.8s", r.scoredOn())) })
 	}
-	add("monitor", func(r runSummary) pointfmt.Field { return text(r.manifest.Settings.Monitor) })
+	add("monitor", func(r runSummary) pointfmt.Field { return text(r.manifest.Settings.Monitor()) })
 	add("best", ifBest(func(b *rundir.Best) pointfmt.Field { return score(b.Value, true) }))
 	add("best_epoch", ifBest(func(b *rundir.Best) pointfmt.Field { return count(b.Epoch) }))
 	add("last", func(r runSummary) pointfmt.Field { return score(r.last(r.tag())) })

@@ -17,7 +17,7 @@ func TestCompareReadsALiveRunWithOnlyItsCurves(t *testing.T) {
 	dir := &rundir.Dir{Path: "live"}
 	require.NoError(t, dir.Lock())
 	require.NoError(t, dir.WriteManifest(&rundir.Manifest{
-		FormatVersion: 1, Settings: rundir.Settings{Monitor: "min:loss"}, Length: rundir.Length{Epochs: 9},
+		FormatVersion: 1, Settings: rundir.Settings{"monitor": []byte(`"min:loss"`)}, Length: rundir.Length{Epochs: 9},
 	}))
 	const header = "run,status,epoch,split,monitor,best,best_epoch,last\n"
 	compared := func() string {
@@ -43,7 +43,7 @@ func TestCurvesBreakATieAsTheRunsRecipeDoes(t *testing.T) {
 	for version, want := range []int{1, 2} {
 		dir := &rundir.Dir{Path: t.TempDir()}
 		require.NoError(t, dir.WriteManifest(&rundir.Manifest{
-			FormatVersion: 1, Recipe: rundir.Recipe{Version: version}, Settings: rundir.Settings{Monitor: "max:accuracy"},
+			FormatVersion: 1, Recipe: rundir.Recipe{Version: version}, Settings: rundir.Settings{"monitor": []byte(`"max:accuracy"`)},
 		}))
 		curves, err := summaries.Create(filepath.Join(dir.Path, "epochs", "eval"), 1)
 		require.NoError(t, err)

@@ -171,14 +171,6 @@ func shellCommand(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// withCommas writes 269434 as 269,434.
-func withCommas(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", withCommas(n/1000), n%1000)
-}
-
 // shortDuration has about the precision that a person waiting cares for.
 func shortDuration(seconds float64) string {
 	whole := int(math.Round(seconds))

@@ -9,11 +9,12 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 func newExportCommand() *cobra.Command {
 	var (
-		load = loadFlags{config: engine.LoadConfig{Device: "cpu"}, kernels: "stock"} // nothing is computed
+		load = loadFlags{config: engine.LoadConfig{Device: "cpu", StockKernels: true}} // nothing is computed
 		out  string
 	)
 	cmd := &cobra.Command{
@@ -61,8 +62,7 @@ func oneRunDirectory(cmd *cobra.Command, args []string) error {
 
 // loadFlags are the flags of the commands that use a trained model.
 type loadFlags struct {
-	config  engine.LoadConfig
-	kernels string
+	config engine.LoadConfig
 }
 
 func (f *loadFlags) registerCheckpoint(flags *pflag.FlagSet) {
@@ -71,14 +71,13 @@ func (f *loadFlags) registerCheckpoint(flags *pflag.FlagSet) {
 
 func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerCheckpoint(flags)
-	flags.Var(deviceFlag(&f.config.Device), "device", "auto, cpu, gpu or gpu:N")
-	flags.Var(whole(&f.config.Threads, 0, 1024), "threads", "CPU threads (default: all that the process may use)")
-	flags.Var(choice(&f.kernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
+	flags.Var(setting.Device(&f.config.Device), "device", "auto, cpu, gpu or gpu:N")
+	flags.Var(setting.Whole(&f.config.Threads, 0, 1024), "threads", "CPU threads (default: all that the process may use)")
+	flags.Var(setting.Either(&f.config.StockKernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
 }
 
 // open loads a model, and prints its warnings. The caller closes it.
 func (f *loadFlags) open(cmd *cobra.Command, path string) (*engine.Trained, error) {
-	f.config.StockKernels = f.kernels == "stock"
 	model, err := engine.LoadWith(path, f.config)
 	if err != nil {
 		return nil, err

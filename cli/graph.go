@@ -13,6 +13,8 @@ import (
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 func (a *app) newGraphCommand() *cobra.Command {
@@ -60,8 +62,8 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 	}
 	group(cmd, "Graph", func(flags *pflag.FlagSet) {
 		flags.StringVar(&config.Dir, "logdir", "", "write the graph into this `directory`")
-		flags.Var(choice(&mode, "train", "eval", "predict"), "mode", "the graph to write: train, eval or predict")
-		flags.Var(choice(&config.Format, "events", "pb", "pbtxt"), "format", "events for TensorBoard, or pb or pbtxt for a GraphDef")
+		flags.Var(setting.Choice(&mode, "train", "eval", "predict"), "mode", "the graph to write: train, eval or predict")
+		flags.Var(setting.Choice(&config.Format, "events", "pb", "pbtxt"), "format", "events for TensorBoard, or pb or pbtxt for a GraphDef")
 		shape.register(flags)
 	})
 	models.register(cmd, a.models)
@@ -70,7 +72,7 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 
 func printLayers(out io.Writer, d *engine.Description) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	width := max(len("parameters"), len(withCommas(d.Parameters)))
+	width := max(len("parameters"), len(words.Thousands(d.Parameters)))
 	row := func(name, shape, parameters string) {
 		fmt.Fprintf(table, "%s\t%s\t%*s\n", name, shape, width, parameters)
 	}
@@ -78,9 +80,9 @@ func printLayers(out io.Writer, d *engine.Description) error {
 	for _, layer := range d.Layers {
 		// Indentation shows that a scope's count includes those inside it. The full path is what --freeze takes.
 		indent := strings.Repeat("  ", strings.Count(layer.Name, "/"))
-		row(indent+pointfmt.Printable(layer.Name), describeLayerShape(layer.Shape), withCommas(layer.Parameters))
+		row(indent+pointfmt.Printable(layer.Name), describeLayerShape(layer.Shape), words.Thousands(layer.Parameters))
 	}
-	row("total", "", withCommas(d.Parameters))
+	row("total", "", words.Thousands(d.Parameters))
 	return table.Flush()
 }
 

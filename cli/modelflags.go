@@ -17,6 +17,8 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 var optionName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
@@ -78,7 +80,7 @@ func (f *modelFlags) register(cmd *cobra.Command, models []gb.Definition) {
 		names = append(names, model.Name)
 	}
 	group(cmd, "Model", func(flags *pflag.FlagSet) {
-		flags.Var(choice(&f.name, names...), "model", orList(names))
+		flags.Var(setting.Choice(&f.name, names...), "model", words.Or(names))
 		for _, model := range models {
 			f.addOptions(flags, model.Options)
 		}
@@ -91,12 +93,12 @@ func (f *modelFlags) addOptions(flags *pflag.FlagSet, options []gb.Flag) {
 		name, value, usage := option.Flag()
 		kind := optionKind(value)
 		if flag := flags.Lookup(name); flag != nil {
-			if shared, ok := flag.Value.(*checkedFlag); ok && shared.kind != kind {
-				shared.kind, flag.NoOptDefVal = "VALUE", ""
+			if shared, ok := flag.Value.(*setting.Value); ok && shared.Kind != kind {
+				shared.Kind, flag.NoOptDefVal = "VALUE", ""
 			}
 			continue
 		}
-		flag := flags.VarPF(&checkedFlag{kind: kind, parse: func(text string) error {
+		flag := flags.VarPF(&setting.Value{Kind: kind, Format: func() string { return f.given[name] }, Parse: func(text string) error {
 			f.given[name] = text
 			return nil
 		}}, name, "", strings.TrimSpace(usage+f.describeDefaults(name)))
@@ -190,7 +192,7 @@ func (f *modelFlags) checkOptions(model gb.Definition) error {
 		if value, ok := findOption(slices.Concat(model.Options, opt.Options()), name); ok {
 			reason = typeProblem(value, f.given[name])
 		} else {
-			reason = fmt.Sprintf("it is an option of %s, and the model is %s", orList(f.modelsWith(name)), model.Name)
+			reason = fmt.Sprintf("it is an option of %s, and the model is %s", words.Or(f.modelsWith(name)), model.Name)
 		}
 		if reason != "" {
 			return &program.OptionError{Name: name, Value: f.given[name], Reason: reason}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/chart"
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
@@ -65,7 +66,7 @@ that is off the scale. It needs no libtensorflow.`,
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `file` to write, ending in .png or .svg")
 	cmd.Flags().StringArrayVar(&options.tags, "tag", nil, "draw only this `tag`; may be repeated, and * stands for any text")
-	cmd.Flags().Var(decimal(&options.smoothing, "from 0 to below 1", func(x float64) bool { return x >= 0 && x < 1 }),
+	cmd.Flags().Var(setting.Fraction(&options.smoothing, "0.9"),
 		"smooth", "draw a moving average that keeps this share at each point, as TensorBoard does")
 	cmd.Flags().BoolVar(&options.logY, "log-y", false, "give the values a logarithmic axis")
 	return cmd

@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 func newPredictCommand() *cobra.Command {
@@ -63,9 +64,9 @@ CSV and JSON have the probability of every class, and JSON has the model's other
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(choice(&format, "table", "csv", "json"), "format", "table, csv or json")
-	flags.Var(atLeast(&top, 1), "top", "show this many of the likeliest classes")
-	flags.Var(whole(&batchSize, 1, maxBatchSize), "batch-size", "examples computed at once")
+	flags.Var(setting.Choice(&format, "table", "csv", "json"), "format", "table, csv or json")
+	flags.Var(setting.AtLeast(&top, 1), "top", "show this many of the likeliest classes")
+	flags.Var(setting.Whole(&batchSize, 1, maxBatchSize), "batch-size", "examples computed at once")
 	load.register(flags)
 	files.registerReading(flags)
 	return cmd

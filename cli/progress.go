@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // pace measures from the end of its first step, which may have waited for a checkpoint or for TensorFlow to start.
@@ -76,7 +78,7 @@ func (p position) parts() [5]string {
 		"loss " + shortNumber(p.loss),
 	}
 	if p.rate > 0 {
-		parts[3] = withCommas(int(p.rate)) + " examples/s"
+		parts[3] = words.Thousands(int(p.rate)) + " examples/s"
 	}
 	if p.evaluating {
 		parts[4] = "evaluating"

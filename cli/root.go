@@ -17,6 +17,7 @@ import (
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
@@ -116,7 +117,7 @@ func (a *app) newRootCommand() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.SortFlags = false
 	flags.StringVar(&config, "config", "", "read flags from this YAML or JSON `file`")
-	flags.Var(choice(&logFormat, "text", "json"), "log-format", "text, or json for one object per line")
+	flags.Var(setting.Choice(&logFormat, "text", "json"), "log-format", "text, or json for one object per line")
 	flags.BoolVar(&verbose, "verbose", false, "also show TensorFlow's own log")
 	flags.BoolP("help", "h", false, "print this help")
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {

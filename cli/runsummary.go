@@ -131,11 +131,11 @@ func (r *runSummary) readCurves(ctx context.Context) {
 	}
 }
 
-func (r runSummary) minimises() bool { return strings.HasPrefix(r.manifest.Settings.Monitor, "min:") }
+func (r runSummary) minimises() bool { return strings.HasPrefix(r.manifest.Settings.Monitor(), "min:") }
 
 // tag names the monitored value.
 func (r runSummary) tag() string {
-	_, tag, _ := strings.Cut(r.manifest.Settings.Monitor, ":")
+	_, tag, _ := strings.Cut(r.manifest.Settings.Monitor(), ":")
 	return tag
 }
 

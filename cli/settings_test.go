@@ -14,6 +14,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/models"
 )
 
@@ -131,10 +132,12 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 	}
 	assert.Equal(t, engine.Config{
 		Name: "tiny", Options: map[string]string{}, BatchSize: 2, MaxBatchSize: 128, Accumulate: 1, Devices: 1, Precision: "float32",
+		Device: "auto", EvalEvery: 1, Keep: 3, PlateauFactor: 0.1,
 		Augment: data.Augment{Flip: true, Shift: 1},
 	}, resolve(""))
 	assert.Equal(t, engine.Config{
 		Name: "tiny", Options: map[string]string{"bias": "true", "lr": "0.5"}, Seed: 10, BatchSize: 10, MaxBatchSize: 128, Accumulate: 2, Devices: 3,
+		EvalEvery: 1, Keep: 3, PlateauFactor: 0.1,
 		Precision: "mixed", Device: "gpu:1", XLA: true, Threads: 4, StockKernels: true, ClipNorm: 5, EMA: 0.9, Freeze: []string{"a", "b"},
 	}, resolve(`--bias --lr 0.5 --seed 010 --batch-size 010 --accumulate 2 --devices 3 --precision mixed --device gpu:1 --xla
 		--threads 4 --kernels stock --clip-norm 5 --ema 0.9 --freeze a --freeze b --flip=false --shift 0`))
@@ -143,7 +146,7 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 
 func TestCheckpointEveryTakesStepsOrADuration(t *testing.T) {
 	var c engine.Config
-	flag := stepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval)
+	flag := setting.StepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval)
 	require.NoError(t, flag.Set("500"))
 	assert.Equal(t, engine.Config{CheckpointSteps: 500}, c)
 	require.NoError(t, flag.Set("10m"))

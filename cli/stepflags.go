@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"math"
 	"os"
 	"strconv"
 
@@ -24,36 +23,17 @@ const (
 
 // stepFlags are the flags that decide what one step does. Training and bench share them.
 type stepFlags struct {
-	model   modelFlags
-	data    dataFlags
-	config  engine.Config
-	kernels string
+	model  modelFlags
+	data   dataFlags
+	config engine.Config
 }
 
 func (f *stepFlags) register(cmd *cobra.Command, models []gb.Definition) {
-	c := &f.config
-	c.Accumulate, c.Devices = 1, 1
+	settings := f.config.Flags()
 	f.model.register(cmd, models)
-	group(cmd, "Step", func(flags *pflag.FlagSet) {
-		flags.Var(whole(&c.BatchSize, 1, maxBatchSize), "batch-size", "examples in a batch, over all devices and workers (default: 8 to 128, by the size of the data)")
-		flags.Var(whole(&c.Accumulate, 1, maxBatchSize), "accumulate", "batches in each step, whose gradients are averaged")
-		flags.Var(seedFlag(&c.Seed), "seed", "keys the weights, the order, augmentation, dropout and the held-out examples (default 0)")
-		flags.BoolVar(&c.Augment.Flip, "flip", false, "mirror half of the images; --flip=false turns it off (default: the model's)")
-		flags.Var(whole(&c.Augment.Shift, 0, 1<<15), "shift", "move images by up to this many pixels (default: the model's)")
-		flags.Var(notNegative(&c.ClipNorm), "clip-norm", "scale the gradients down to this global norm; 0 turns that off (default: the model's)")
-		flags.Var(decimal(&c.EMA, "from 0 to below 1, such as 0.999", func(x float64) bool { return x >= 0 && x < 1 }),
-			"ema", "decay of a moving average of the weights, for evaluation and export")
-		flags.StringArrayVar(&c.Freeze, "freeze", nil, "leave the variables that match this `pattern` alone; may be repeated")
-	})
+	group(cmd, "Step", settings["Step"].Register)
 	group(cmd, "Data", f.data.register)
-	group(cmd, "Hardware", func(flags *pflag.FlagSet) {
-		flags.Var(deviceFlag(&c.Device), "device", "auto, cpu, gpu or gpu:N")
-		flags.Var(atLeast(&c.Devices, 1), "devices", "devices that share each batch")
-		flags.Var(choice(&c.Precision, "float32", "mixed", "float16", "bfloat16"), "precision", "float32, mixed, float16 or bfloat16")
-		flags.BoolVar(&c.XLA, "xla", false, "turn on TensorFlow's just-in-time compiler")
-		flags.Var(whole(&c.Threads, 0, 1024), "threads", "CPU threads (default: all that the process may use)")
-		flags.Var(choice(&f.kernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
-	})
+	group(cmd, "Hardware", settings["Hardware"].Register)
 }
 
 // check finds the mistakes that show without reading the data.
@@ -77,11 +57,8 @@ func (f *stepFlags) resolve(flags *pflag.FlagSet, schema data.Schema, note func(
 	if err != nil {
 		return nil, c, err
 	}
-	c.Name, c.Options, c.StockKernels = model.Name, f.model.given, f.kernels == "stock"
+	c.Name, c.Options = model.Name, f.model.given
 	c.BatchSize, c.MaxBatchSize = cmp.Or(c.BatchSize, model.BatchSize), defaultBatchSize
-	if flags.Changed("clip-norm") && c.ClipNorm == 0 {
-		c.ClipNorm = math.Inf(1)
-	}
 	if !flags.Changed("flip") {
 		c.Augment.Flip = model.Flip
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -31,27 +30,12 @@ A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
   train --config job.yaml --log-format json`, a.models[0].Name),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
 	}
-	c := &flags.config
-	c.Epochs, c.EvalEvery, c.Keep, c.PlateauFactor = 10, 1, 3, 0.1
-	group(cmd, "Run", func(f *pflag.FlagSet) {
-		f.Var(whole(&c.Epochs, 1, 1<<30), "epochs", "length of the run")
-		f.StringVar(&c.Dir, "logdir", "", "the run's `directory` (default: a new runs/MODEL-TIME)")
-		f.Var(atLeast(&c.MaxSteps, 1), "max-steps", "stop at this step, and leave the schedule as it is")
-		f.Var(atLeast(&c.EvalEvery, 1), "eval-every", "epochs between evaluations; the last is always evaluated")
-		f.Var(stepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval), "checkpoint-every", "steps, or a duration such as 10m, between checkpoints; one also ends each epoch")
-		f.Var(atLeast(&c.Keep, 1), "keep", "recent checkpoints to keep, besides the best")
-		f.StringVar(&c.InitFrom, "init-from", "", "start from the weights in this `path`: a run, or an .npz file")
-		f.Var(atLeast(&c.ProfileStep, 1), "profile", "trace this step, and print its costliest ops")
-	})
+	flags.config.Epochs = 10
+	settings := flags.config.Flags()
+	group(cmd, "Run", settings["Run"].Register)
 	flags.register(cmd, a.models)
-	group(cmd, "Best checkpoint, early stopping and plateaus", func(f *pflag.FlagSet) {
-		f.StringVar(&c.Monitor, "monitor", "", "the `tag` to judge by; min:TAG or max:TAG says which way is better (default: accuracy, else loss)")
-		f.Var(notNegative(&c.MinDelta), "min-delta", "the least change that counts as an improvement")
-		f.Var(atLeast(&c.EarlyStop, 0), "early-stop", "end the run after this many evaluations without an improvement")
-		f.Var(atLeast(&c.Plateau, 0), "plateau", "lower the learning rate after this many evaluations without an improvement")
-		f.Var(decimal(&c.PlateauFactor, "above 0 and below 1", func(x float64) bool { return x > 0 && x < 1 }),
-			"plateau-factor", "what --plateau multiplies the learning rate by")
-	})
+	const judging = "Best checkpoint, early stopping and plateaus"
+	group(cmd, judging, settings[judging].Register)
 	return cmd
 }
 

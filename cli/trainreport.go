@@ -8,6 +8,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -47,11 +48,11 @@ func (r *trainingReport) begin(s engine.Status) {
 	now, c := time.Now(), r.config
 	r.first, r.began, r.epochBegan, r.shown = s, now, now, now
 	dir := pointfmt.Printable(s.Dir)
-	text := fmt.Sprintf("Training %s (%s parameters) on %s", c.Name, withCommas(s.Parameters), s.Machine)
+	text := fmt.Sprintf("Training %s (%s parameters) on %s", c.Name, words.Thousands(s.Parameters), s.Machine)
 	if s.Workers > 1 {
 		text += fmt.Sprintf(", as worker %d", s.Worker)
 	}
-	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", counted(c.Epochs, "epoch"), counted(s.StepsPerEpoch, "step"), s.BatchSize, dir)
+	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", words.Count(c.Epochs, "epoch"), words.Count(s.StepsPerEpoch, "step"), s.BatchSize, dir)
 	if recipe := describeRecipe(s); recipe != "" {
 		text += "\n" + recipe
 	}
@@ -88,13 +89,6 @@ func describeRecipe(s engine.Status) string {
 		text += fmt.Sprint(" --clip-norm ", s.ClipNorm)
 	}
 	return text
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return withCommas(n) + " " + noun
 }
 
 func (r *trainingReport) step(_ *engine.Run, s engine.StepResult) error {
@@ -144,7 +138,7 @@ func (r *trainingReport) epoch(_ *engine.Run, e engine.EpochResult) error {
 		parts = append(parts, "test "+r.headline(e.Eval))
 	}
 	if rate > 0 {
-		parts = append(parts, withCommas(int(rate))+"/s")
+		parts = append(parts, words.Thousands(int(rate))+"/s")
 	}
 	line := strings.Join(append(parts, shortDuration(seconds)), "  ")
 	if r.console.hasBar() && r.console.columns() < epochLineWidth {

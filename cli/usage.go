@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // usageError marks a mistake in the command line, which exits with status 2.
@@ -34,7 +36,7 @@ func refuseArguments(cmd *cobra.Command, args []string) error {
 		return usageErrorf("unexpected %q: %s takes only flags", word, cmd.Name())
 	}
 	if near := cmd.SuggestionsFor(word); len(near) > 0 {
-		return usageErrorf("unknown command %q; did you mean %s?", word, orList(near))
+		return usageErrorf("unknown command %q; did you mean %s?", word, words.Or(near))
 	}
 	return usageErrorf("unknown command %q", word)
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 const (
@@ -56,6 +57,35 @@ type Options struct {
 	// Progress, if set, is told about slow work such as a download, from one goroutine at a time.
 	// total is 0 or less where it is not known.
 	Progress func(what string, done, total int64) `json:"-"`
+}
+
+// Flags declares the options' flags: those that make a schema and a split, and those that matter to any reading.
+// Check judges the values. A run stores them all in its Origin, and compares the data that they give. It is for package cli.
+func (o *Options) Flags() setting.Groups {
+	flag := func(name string, value *setting.Value, help string) setting.Setting {
+		return setting.New(name, value, setting.MayDiffer, help)
+	}
+	text, names := setting.Text, setting.Names
+	return setting.Groups{
+		"training": {
+			flag("eval-data", text(&o.EvalData), "`path` of the test examples (default: the data's own split)"),
+			flag("eval-split", setting.NotNegative(&o.EvalSplit).ZeroAs(-1),
+				"`share` to hold out as the test set if the data has none; 0 trains on everything (default 0.1)"),
+			flag("task", text(&o.Task), "classification or regression (default: guessed from the labels)"),
+			flag("class-names", names(&o.Classes), "`names` for the labels 0, 1, 2 and so on"),
+			flag("image-size", setting.Size(&o.ImageHeight, &o.ImageWidth), "resize images to N, or HEIGHTxWIDTH"),
+			flag("channels", setting.AtLeast(&o.Channels, 0), "1 for grey or 3 for colour (default: 3 if any image is stored in colour)"),
+			flag("categorical", names(&o.Categorical), "`columns` that hold categories, even if they look like numbers"),
+		},
+		"reading": {
+			flag("label", text(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels"),
+			flag("input", text(&o.Input), "`name` of the TFRecord feature or array that holds the images or features"),
+			flag("ignore", names(&o.Ignore), "`columns` to leave out"),
+			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
+			flag("skip-bad", setting.Switch(&o.SkipBad), "leave out damaged examples and count them, instead of stopping"),
+			flag("cache-mb", setting.AtLeast(&o.CacheMB, math.MinInt), "`MiB` of memory for examples; -1 for none (default 1024)"),
+		},
+	}
 }
 
 // Check reports a value that is wrong whatever the files hold.

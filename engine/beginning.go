@@ -45,7 +45,7 @@ func (r *Run) findBeginning() (beginning, error) {
 		stored = dir.Manifest
 	}
 	if stored != nil {
-		b.Recipe, b.BatchSize = stored.Recipe, stored.Settings.BatchSize
+		b.Recipe, b.BatchSize = stored.Recipe, stored.Settings.BatchSize()
 	}
 	switch {
 	case c.InitFrom == "" || c.Schema == nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 const usualBatchSize = 128
@@ -112,6 +113,60 @@ type Config struct {
 	OnNote func(note string)
 }
 
+// Flags fills in the defaults, and declares each field's flag: its check, its help, and whether it may differ on resume.
+// It is for package cli.
+func (c *Config) Flags() setting.Groups {
+	c.Accumulate, c.Devices, c.EvalEvery = cmp.Or(c.Accumulate, 1), cmp.Or(c.Devices, 1), cmp.Or(c.EvalEvery, 1)
+	c.Keep, c.PlateauFactor = cmp.Or(c.Keep, 3), cmp.Or(c.PlateauFactor, 0.1)
+	const fixed, mayDiffer, forgotten = setting.Fixed, setting.MayDiffer, setting.Forgotten
+	flag, whole, atLeast := setting.New, setting.Whole, setting.AtLeast
+	return setting.Groups{
+		"Run": {
+			flag("epochs", whole(&c.Epochs, 1, maxEpochs), mayDiffer, "length of the run"),
+			flag("logdir", setting.Text(&c.Dir), forgotten, "the run's `directory` (default: a new runs/MODEL-TIME)"),
+			flag("max-steps", atLeast(&c.MaxSteps, 1), forgotten, "stop at this step, and leave the schedule as it is"),
+			flag("eval-every", atLeast(&c.EvalEvery, 1), mayDiffer, "epochs between evaluations; the last is always evaluated"),
+			flag("checkpoint-every", setting.StepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval), mayDiffer,
+				"steps, or a duration such as 10m, between checkpoints; one also ends each epoch"),
+			flag("keep", atLeast(&c.Keep, 1), mayDiffer, "recent checkpoints to keep, besides the best"),
+			flag("init-from", setting.Text(&c.InitFrom), fixed, "start from the weights in this `path`: a run, or an .npz file"),
+			flag("profile", atLeast(&c.ProfileStep, 1), forgotten, "trace this step, and print its costliest ops"),
+		},
+		"Step": {
+			flag("batch-size", whole(&c.BatchSize, 1, maxBatch), fixed,
+				"examples in a batch, over all devices and workers (default: 8 to 128, by the size of the data)"),
+			flag("accumulate", whole(&c.Accumulate, 1, maxBatch), fixed, "batches in each step, whose gradients are averaged"),
+			flag("seed", setting.Seed(&c.Seed), fixed,
+				"keys the weights, the order, augmentation, dropout and the examples held out for testing (default 0)"),
+			flag("flip", setting.Switch(&c.Augment.Flip), fixed,
+				"mirror half of the images; --flip=false turns it off (default: the model's)"),
+			flag("shift", whole(&c.Augment.Shift, 0, 1<<15), fixed, "move images by up to this many pixels (default: the model's)"),
+			flag("clip-norm", setting.NotNegative(&c.ClipNorm).ZeroAs(math.Inf(1)), fixed,
+				"scale the gradients down to this global norm; 0 turns that off (default: the model's)"),
+			flag("ema", setting.Fraction(&c.EMA, "0.999"), fixed, "decay of a moving average of the weights, for evaluation and export"),
+			flag("freeze", setting.Repeated(&c.Freeze), fixed, "leave the variables that match this `pattern` alone; may be repeated"),
+		},
+		"Hardware": {
+			flag("device", setting.Device(&c.Device), forgotten, "auto, cpu, gpu or gpu:N"),
+			flag("devices", atLeast(&c.Devices, 1), forgotten, "devices that share each batch"),
+			flag("precision", setting.Choice(&c.Precision, "float32", "mixed", "float16", "bfloat16"), fixed,
+				"float32, mixed, float16 or bfloat16"),
+			flag("xla", setting.Switch(&c.XLA), forgotten, "turn on TensorFlow's just-in-time compiler"),
+			flag("threads", whole(&c.Threads, 0, 1024), forgotten, "CPU threads (default: all that the process may use)"),
+			flag("kernels", setting.Either(&c.StockKernels, "auto", "stock"), forgotten, "auto, or stock for TensorFlow's CPU kernels alone"),
+		},
+		"Best checkpoint, early stopping and plateaus": {
+			flag("monitor", setting.Text(&c.Monitor), fixed,
+				"the `tag` to judge by; min:TAG or max:TAG says which way is better (default: accuracy, else loss)"),
+			flag("min-delta", setting.NotNegative(&c.MinDelta), fixed, "the least change that counts as an improvement"),
+			flag("early-stop", atLeast(&c.EarlyStop, 0), fixed, "end the run after this many evaluations without an improvement"),
+			flag("plateau", atLeast(&c.Plateau, 0), fixed, "lower the learning rate after this many evaluations without an improvement"),
+			flag("plateau-factor", setting.Decimal(&c.PlateauFactor, "above 0 and below 1", func(x float64) bool { return x > 0 && x < 1 }),
+				fixed, "what --plateau multiplies the learning rate by"),
+		},
+	}
+}
+
 // Origin holds the arguments of [data.Open] that gave a run its data.
 type Origin struct {
 	Source  string
@@ -133,11 +188,14 @@ func (o *Origin) stored() (*rundir.Origin, error) {
 // resolved returns the configuration with the defaults that do not depend on the run filled in, or the first thing wrong with it.
 func (c Config) resolved() (Config, error) {
 	c.Name = cmp.Or(c.Name, "model")
-	c.Accumulate = cmp.Or(c.Accumulate, 1)
-	c.EvalEvery, c.Keep = cmp.Or(c.EvalEvery, 1), cmp.Or(c.Keep, 3)
-	c.PlateauFactor, c.Precision = cmp.Or(c.PlateauFactor, 0.1), cmp.Or(c.Precision, "float32")
-	if err := c.checkRanges(); err != nil {
+	if err := c.Flags().All().Check(); err != nil {
 		return c, err
+	}
+	if c.TotalSteps < 0 {
+		return c, &setting.Error{Name: "total-steps", Value: fmt.Sprint(c.TotalSteps), Reason: "it must be 0 or more"}
+	}
+	if c.Accumulate > maxBatch/max(cmp.Or(c.BatchSize, c.MaxBatchSize, usualBatchSize), 1) {
+		return c, &setting.Error{Name: "accumulate", Value: fmt.Sprint(c.Accumulate), Reason: "a step must have at most 2^20 examples"}
 	}
 	for name, source := range map[string]data.Source{"training": c.Train, "test": c.Eval} {
 		if source != nil && source.Len() == 0 {
@@ -152,36 +210,6 @@ func (c Config) resolved() (Config, error) {
 		return c, checkAlike(*c.Schema, c.Eval.Schema())
 	}
 	return c, nil
-}
-
-func (c Config) checkRanges() error {
-	const unlimited = math.MaxFloat32
-	for _, r := range []struct {
-		name       string
-		value, max float64
-		want       string
-	}{
-		{"epochs", float64(c.Epochs), maxEpochs, "from 1 to 2^30"},
-		{"batch-size", float64(c.BatchSize), maxBatch, "from 1 to 2^20"},
-		{"accumulate", float64(c.Accumulate), maxBatch / float64(cmp.Or(c.BatchSize, c.MaxBatchSize, usualBatchSize)), "at least 1, with at most 2^20 examples in a step"},
-		{"max-steps", float64(c.MaxSteps), unlimited, "0 or more"},
-		{"total-steps", float64(c.TotalSteps), unlimited, "0 or more"},
-		{"eval-every", float64(c.EvalEvery), unlimited, "at least 1"},
-		{"checkpoint-every", float64(min(time.Duration(c.CheckpointSteps), c.CheckpointInterval)), unlimited, "0 or more"},
-		{"keep", float64(c.Keep), unlimited, "at least 1"},
-		{"profile", float64(c.ProfileStep), unlimited, "a step, counted from 1"},
-		{"min-delta", c.MinDelta, unlimited, "0 or more"},
-		{"early-stop", float64(c.EarlyStop), unlimited, "0 or more"},
-		{"plateau", float64(c.Plateau), unlimited, "0 or more"},
-		{"plateau-factor", c.PlateauFactor, math.Nextafter(1, 0), "above 0 and below 1"},
-		{"clip-norm", c.ClipNorm, math.Inf(1), "0 or more"},
-		{"ema", c.EMA, math.Nextafter(1, 0), "from 0 to below 1, such as 0.999"},
-	} {
-		if !(r.value >= 0 && r.value <= r.max) {
-			return &program.OptionError{Name: r.name, Value: fmt.Sprint(r.value), Reason: "it must be " + r.want}
-		}
-	}
-	return nil
 }
 
 // stepsPerEpoch is 0 without a training set.
@@ -211,7 +239,7 @@ func checkAlike(train, eval data.Schema) error {
 	return nil
 }
 
-func (r *Run) setting() program.Setting {
+func (r *Run) modelSetting() program.Setting {
 	c := r.config
 	s := settingFor(c.Schema)
 	if c.Train != nil && r.beginning.Version > 0 {

@@ -26,7 +26,7 @@ type EpochResult struct {
 // by epoch, applies early stopping and reduce-on-plateau, and writes a checkpoint. If
 // [Run.Evaluate] has recorded an evaluation since the last step, that one is the epoch's.
 func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
-	if err := r.movable("EndEpoch"); err != nil {
+	if err := r.mayAdvance("EndEpoch"); err != nil {
 		return EpochResult{}, err
 	}
 	if r.loop.Batch == 0 {

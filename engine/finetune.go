@@ -6,12 +6,12 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // pretrained reads InitFrom, and returns the weights in it that the model takes over.
@@ -54,7 +54,7 @@ func (r *Run) pretrained(ctx context.Context) (map[string]data.Tensor, error) {
 	unused := slices.Sorted(maps.Keys(offered))
 	if len(loaded) == 0 {
 		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike",
-			source, listed(unused), listed(append(missing, head...)))
+			source, words.ListAtMost(6, unused), words.ListAtMost(6, append(missing, head...)))
 	}
 	r.notef("loaded %d of %d variables from %s", len(loaded), len(loaded)+len(head)+len(missing), source)
 	for _, group := range []struct {
@@ -67,7 +67,7 @@ func (r *Run) pretrained(ctx context.Context) (map[string]data.Tensor, error) {
 		{"warning: frozen at their initial values", frozen},
 	} {
 		if len(group.names) > 0 {
-			r.notef("%s: %s", group.what, listed(group.names))
+			r.notef("%s: %s", group.what, words.ListAtMost(6, group.names))
 		}
 	}
 	return loaded, nil
@@ -116,13 +116,4 @@ func (r *Run) readWeights(ctx context.Context, source string) (map[string]data.T
 		err = r.alignByName(saved.Tensors, *theirs)
 	}
 	return saved.Tensors, err
-}
-
-func listed(names []string) string {
-	const most = 6
-	text := strings.Join(names[:min(most, len(names))], ", ")
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
 }

@@ -109,7 +109,7 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 			Inputs: publicPorts(model.Predict.Inputs), Outputs: publicPorts(model.Predict.Outputs), Warnings: saved.Warnings,
 		},
 		predict: loaded.Predict.Predict, release: loaded.Close,
-		machine: loaded, batchSize: dir.Manifest.Settings.BatchSize,
+		machine: loaded, batchSize: dir.Manifest.Settings.BatchSize(),
 	}, nil
 }
 

@@ -116,7 +116,7 @@ func positionsIn(theirs, ours []string) []int {
 func (r *Run) alignByName(weights map[string]data.Tensor, source data.Schema) error {
 	schema := *r.config.Schema
 	if from := matchFeatures(schema, source); from != nil {
-		wider := r.setting()
+		wider := r.modelSetting()
 		for i, f := range wider.Fields {
 			if f.Name == "features" {
 				wider.Fields[i] = program.Field{Name: f.Name, DType: f.DType, Shape: []int{len(from) + 1}}
@@ -141,7 +141,7 @@ func (r *Run) alignByName(weights map[string]data.Tensor, source data.Schema) er
 			return nil
 		}
 	}
-	wider := r.setting()
+	wider := r.modelSetting()
 	wider.Classes++
 	return r.align(wider, weights, "classes", source.Classes, schema.Classes)
 }

@@ -45,7 +45,7 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if err := r.agreeOnBeginning(); err != nil {
 		return nil, err
 	}
-	if r.model, err = model.Compile(r.setting()); err != nil {
+	if r.model, err = model.Compile(r.modelSetting()); err != nil {
 		return nil, err
 	}
 	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
@@ -101,21 +101,23 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 	if err != nil {
 		return nil, err
 	}
+	c.ClipNorm, c.Monitor = r.model.ClipNorm, r.monitor.String() // as they are in force
+	if c.InitFrom != "" {
+		c.InitFrom = filepath.Clean(c.InitFrom)
+	}
+	flags := c.Flags().All()
+	settings, err := flags.Fixed()
+	if err != nil {
+		return nil, err
+	}
 	m = &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
 		Given: slices.Sorted(maps.Keys(c.Options)), Recipe: r.beginning.Recipe,
-		Settings: rundir.Settings{
-			BatchSize: c.BatchSize, Accumulate: c.Accumulate, Seed: c.Seed, Flip: c.Augment.Flip, Shift: c.Augment.Shift,
-			ClipNorm: r.model.ClipNorm, EMA: c.EMA, Monitor: r.monitor.String(), MinDelta: c.MinDelta, EarlyStop: c.EarlyStop,
-			Plateau: c.Plateau, PlateauFactor: c.PlateauFactor, Freeze: c.Freeze, Precision: c.Precision,
-		},
+		Settings: settings, Remembered: flags.MayDiffer(),
 		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
 		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
 		Data:      rundir.Data{Origin: origin, Schema: c.Schema},
 		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: r.model.Structure},
-	}
-	if c.InitFrom != "" {
-		m.Settings.InitFrom = filepath.Clean(c.InitFrom)
 	}
 	for _, v := range r.machine.Variables {
 		m.Variables = append(m.Variables, rundir.Variable{Name: v.Name, Kind: v.Kind, DType: v.DType, Shape: append([]int{}, v.Shape...), Frozen: v.Frozen})
@@ -233,7 +235,7 @@ func (r *Run) noteHigherRate(earlierTotal int) {
 	if earlierTotal >= r.config.TotalSteps || r.finished() {
 		return
 	}
-	setting := r.setting()
+	setting := r.modelSetting()
 	setting.TotalSteps = earlierTotal
 	earlier, err := r.definition.Compile(setting)
 	if err != nil { // such a model never had a schedule to compare with

@@ -142,8 +142,8 @@ func (r *Run) usable() error {
 	return r.model.Late()
 }
 
-// movable is usable for the methods that advance the loop, which would lose its place if a callback did that.
-func (r *Run) movable(method string) error {
+// mayAdvance is usable for the methods that advance the loop, which would lose its place if a callback did that.
+func (r *Run) mayAdvance(method string) error {
 	if r.inCallback {
 		return fmt.Errorf("a callback cannot call %s; for that much control, write the loop with Open and Step", method)
 	}

@@ -37,7 +37,7 @@ type StepResult struct {
 // If ctx has ended, Step returns its error. Several workers first finish this step together, so that all stop at the same one.
 // A batch that is refused changes nothing, and the run can go on.
 func (r *Run) Step(ctx context.Context, batch data.Batch) (StepResult, error) {
-	if err := r.movable("Step"); err != nil {
+	if err := r.mayAdvance("Step"); err != nil {
 		return StepResult{}, err
 	}
 	if err := r.stoppedAlone(ctx); err != nil {
@@ -80,7 +80,7 @@ func (r *Run) step(ctx context.Context, shard data.Shard) (result StepResult, st
 	})
 	if err != nil {
 		err = fmt.Errorf("step %d: %w", step, err)
-		if !r.untouched() {
+		if !r.stepWroteNothing() {
 			r.broken = err
 		}
 		return result, false, err
@@ -97,7 +97,7 @@ func (r *Run) step(ctx context.Context, shard data.Shard) (result StepResult, st
 	if math.IsNaN(result.Loss) || math.IsInf(result.Loss, 0) {
 		return result, false, r.diverged(step, fmt.Sprintf("the loss is %v", result.Loss))
 	}
-	r.remember(result, out.Statistics)
+	r.countStep(result, out.Statistics)
 	if out.Trace != nil {
 		r.profileNext = false
 		result.Profile, err = r.writeProfile(step, out.Trace)
@@ -113,8 +113,8 @@ func (r *Run) detailsDue() bool {
 	return r.loop.Batch == 0
 }
 
-// untouched reports whether a failed step stopped before its writes, which all start together with the count of steps.
-func (r *Run) untouched() bool {
+// stepWroteNothing reports whether a failed step stopped before its writes, which all start together with the count of steps.
+func (r *Run) stepWroteNothing() bool {
 	if r.group.Size() > 1 {
 		return false
 	}
@@ -153,8 +153,8 @@ func (r *Run) metricSums() [][]float64 {
 	return sums
 }
 
-// remember adds a step to the loop's state.
-func (r *Run) remember(result StepResult, statistics []data.Tensor) {
+// countStep adds a step to the loop's state.
+func (r *Run) countStep(result StepResult, statistics []data.Tensor) {
 	loop := &r.loop
 	loop.Step, loop.Batch, loop.Examples = result.Step, loop.Batch+1, loop.Examples+result.Examples
 	for i, m := range r.model.Train.Metrics {

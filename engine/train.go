@@ -40,7 +40,7 @@ func (r *Run) Train(ctx context.Context) error {
 	if r.config.Train == nil || r.config.Epochs == 0 {
 		return errNoTrainingSet
 	}
-	if err := r.movable("Train"); err != nil {
+	if err := r.mayAdvance("Train"); err != nil {
 		return err
 	}
 	err := r.trainEpochs(ctx)

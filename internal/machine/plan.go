@@ -13,6 +13,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // maxThreads stops a slip of the finger: TensorFlow aborts if it cannot start a thread.
@@ -162,28 +163,21 @@ func (p plan) reducePrecision(train *program.Program) ([]program.Variable, error
 }
 
 func (p plan) String() string {
-	words := []string{p.devices.String()}
+	parts := []string{p.devices.String()}
 	if p.devices.kind == cpu {
-		words = append(words, counted(p.threads, "thread"))
+		parts = append(parts, words.Count(p.threads, "thread"))
 		if !p.ownKernels {
-			words = append(words, "stock kernels")
+			parts = append(parts, "stock kernels")
 		}
 	}
 	if p.precision != dtype.Float32 {
-		words = append(words, p.precision.String())
+		parts = append(parts, p.precision.String())
 	}
 	if p.xla {
-		words = append(words, "XLA")
+		parts = append(parts, "XLA")
 	}
 	if p.workers > 1 {
-		words = append(words, counted(p.workers, "worker"))
+		parts = append(parts, words.Count(p.workers, "worker"))
 	}
-	return strings.Join(words, ", ")
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return strings.Join(parts, ", ")
 }

@@ -27,7 +27,12 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 		}
 		return found
 	}
-	found := compare("", m.fixed(), other.fixed())
+	ours, theirs := m.fixed(), other.fixed()
+	maps.DeleteFunc(theirs, func(flag, value string) bool { // one that is newer than the run, and is not in use
+		_, stored := ours[flag]
+		return !stored && (value == "0" || value == "false")
+	})
+	found := compare("", ours, theirs)
 	found = append(found, compare("", m.Hyperparameters, other.Hyperparameters)...)
 	found = append(found, compare("data ", m.Data.fixed(), other.Data.fixed())...)
 	if len(found) > 0 {
@@ -56,15 +61,16 @@ func (m *Manifest) Describe() map[string]string {
 // A hyperparameter that came from the model's code is left to it, so that a change there is noticed.
 func (m *Manifest) Flags() map[string][]string {
 	all := map[string][]string{}
-	for name, value := range m.Describe() {
+	texts := m.Describe()
+	maps.Copy(texts, m.Remembered)
+	for name, text := range texts {
 		_, isOption := m.Hyperparameters[name]
-		var list []string
-		switch {
+		switch list := decoded[[]string](m.Settings[strings.ReplaceAll(name, "-", "_")]); {
 		case isOption && m.Recipe.Version > 0 && !slices.Contains(m.Given, name):
-		case !isOption && json.Unmarshal([]byte(value), &list) == nil && list != nil && name == "freeze":
+		case list != nil:
 			all[name] = list
-		case isOption || value != "":
-			all[name] = []string{value}
+		case isOption || text != "":
+			all[name] = []string{text}
 		}
 	}
 	return all
@@ -73,7 +79,7 @@ func (m *Manifest) Flags() map[string][]string {
 func (m *Manifest) fixed() map[string]string {
 	all := fields(m.Settings)
 	all["model"] = m.Model
-	if m.Settings.EarlyStop > 0 || m.Settings.Plateau > 0 { // then evaluations steer the training
+	if decoded[int](m.Settings["early_stop"]) > 0 || decoded[int](m.Settings["plateau"]) > 0 { // then evaluations steer the training
 		all["eval-every"] = fmt.Sprint(m.Length.EvalEvery)
 	}
 	return all

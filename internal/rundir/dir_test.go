@@ -31,7 +31,7 @@ func lockedDir(t *testing.T) *rundir.Dir {
 func usualManifest() *rundir.Manifest {
 	return &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: "café", Hyperparameters: map[string]string{"depth": "20"},
-		Settings:  rundir.Settings{BatchSize: 8},
+		Settings:  rundir.Settings{"batch_size": []byte("8")},
 		Length:    rundir.Length{Epochs: 2, TotalSteps: 20, EvalEvery: 1},
 		Data:      rundir.Data{Origin: &rundir.Origin{Source: "here", Options: json.RawMessage("{}")}, TrainFingerprint: "abc"},
 		Structure: rundir.Structure{Version: 1, Hash: "old"},
@@ -119,7 +119,7 @@ func TestDifferencesAreWhatKeepsARunFromResuming(t *testing.T) {
 		"another machine": {func(_, m manifest) { m.Execution.Workers = 3 }, ""},
 		"moved data":      {func(_, m manifest) { m.Data.Origin.Source = "there" }, ""},
 		"other data":      {func(_, m manifest) { m.Data.TrainFingerprint = "x" }, "data train-fingerprint: abc before, x now"},
-		"a setting":       {func(_, m manifest) { m.Settings.BatchSize = 4 }, "batch-size: 8 before, 4 now"},
+		"a setting":       {func(_, m manifest) { m.Settings["batch_size"] = []byte("4") }, "batch-size: 8 before, 4 now"},
 		"an option":       {func(_, m manifest) { m.Hyperparameters = nil }, "depth: 20 before, none now"},
 		"a variable":      {func(_, m manifest) { m.Variables[0].Frozen = true }, "variable w: param [2] before, param [2] frozen now"},
 		"the code":        {func(_, m manifest) { m.Structure.Hash = "new" }, "the model's code computes a different loss"},
@@ -127,9 +127,13 @@ func TestDifferencesAreWhatKeepsARunFromResuming(t *testing.T) {
 		"a length that may be built into the graph": {
 			func(_, m manifest) { m.Structure.Hash, m.Length.TotalSteps = "new", 90 }, ""},
 		"evaluations that an early stop counts": {
-			func(b, m manifest) { b.Settings.EarlyStop, m.Settings.EarlyStop, m.Length.EvalEvery = 3, 3, 2 }, evalEvery},
+			func(b, m manifest) {
+				b.Settings["early_stop"], m.Settings["early_stop"], m.Length.EvalEvery = []byte("3"), []byte("3"), 2
+			}, evalEvery},
 		"evaluations that a plateau counts": {
-			func(b, m manifest) { b.Settings.Plateau, m.Settings.Plateau, m.Length.EvalEvery = 3, 3, 2 }, evalEvery},
+			func(b, m manifest) {
+				b.Settings["plateau"], m.Settings["plateau"], m.Length.EvalEvery = []byte("3"), []byte("3"), 2
+			}, evalEvery},
 	} {
 		before, now := usualManifest(), usualManifest()
 		c.change(before, now)

@@ -35,34 +35,32 @@ type Manifest struct {
 	// Hyperparameters holds the options that the model and its optimizer read.
 	Hyperparameters map[string]string `json:"hyperparameters"`
 	// Given names those that did not come from the model's code. A Recipe of version 0 does not say.
-	Given     []string  `json:"given_hyperparameters,omitempty"`
-	Recipe    Recipe    `json:"recipe"`
-	Settings  Settings  `json:"settings"`
-	Length    Length    `json:"length"`
-	Execution Execution `json:"execution"`
-	Data      Data      `json:"data"`
-	Structure Structure `json:"structure"`
+	Given    []string `json:"given_hyperparameters,omitempty"`
+	Recipe   Recipe   `json:"recipe"`
+	Settings Settings `json:"settings"`
+	// Remembered holds, by flag, the settings that a later command may change.
+	Remembered map[string]string `json:"remembered,omitempty"`
+	Length     Length            `json:"length"`
+	Execution  Execution         `json:"execution"`
+	Data       Data              `json:"data"`
+	Structure  Structure         `json:"structure"`
 	// Variables lists the tensors in a checkpoint.
 	Variables []Variable `json:"variables"`
 }
 
-// Settings are fixed for the life of a run.
-type Settings struct {
-	BatchSize     int      `json:"batch_size"`
-	Accumulate    int      `json:"accumulate"`
-	Seed          uint64   `json:"seed"`
-	Flip          bool     `json:"flip"`
-	Shift         int      `json:"shift"`
-	ClipNorm      float64  `json:"clip_norm"`
-	EMA           float64  `json:"ema"`
-	Monitor       string   `json:"monitor"`
-	MinDelta      float64  `json:"min_delta"`
-	EarlyStop     int      `json:"early_stop"`
-	Plateau       int      `json:"plateau"`
-	PlateauFactor float64  `json:"plateau_factor"`
-	InitFrom      string   `json:"init_from"`
-	Freeze        []string `json:"freeze"`
-	Precision     string   `json:"precision"`
+// Settings are fixed for the life of a run. A key is a flag's name with underscores; one that a run lacks is zero.
+type Settings map[string]json.RawMessage
+
+// BatchSize is the number of examples that are computed at once.
+func (s Settings) BatchSize() int { return decoded[int](s["batch_size"]) }
+
+// Monitor is the tag that picks the best epoch, after "min:" or "max:".
+func (s Settings) Monitor() string { return decoded[string](s["monitor"]) }
+
+// decoded is zero for a value that is missing or of another type.
+func decoded[T any](text json.RawMessage) (value T) {
+	_ = json.Unmarshal(text, &value)
+	return value
 }
 
 // Length may change when a run resumes.

@@ -2,8 +2,8 @@ package program
 
 import (
 	"errors"
-	"fmt"
 
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
@@ -116,8 +116,4 @@ func (m *Model) Parameters() int {
 }
 
 // OptionError reports a setting that the person who started the run must change.
-type OptionError struct{ Name, Value, Reason string }
-
-func (e *OptionError) Error() string {
-	return fmt.Sprintf("%s cannot be %q: %s", e.Name, e.Value, e.Reason)
-}
+type OptionError = setting.Error
