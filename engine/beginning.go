@@ -86,7 +86,7 @@ func (c Config) withBeginning(b beginning) Config {
 
 // fittedBatchSize halves the batch until an epoch has enough steps to learn from.
 func fittedBatchSize(examples, largest int) int {
-	const fewestSteps, smallest = 32, 8 // batch norm needs a few examples
+	const fewestSteps, smallest = 64, 8 // batch norm needs a few examples
 	size := largest
 	for size/2 >= smallest && examples < fewestSteps*size {
 		size /= 2
