@@ -12,6 +12,11 @@ type Augment struct {
 	Flip bool `json:"flip"`
 	// Shift moves an image by up to this many pixels along each axis, and fills the gap with zeros.
 	Shift int `json:"shift"`
+	// Crop cuts out a rectangle with from this share of the area up to all of it, and an aspect of 3/4 to 4/3, and
+	// resizes it to fit. With a Preprocessing it is cut from the whole picture, not from the centre. 0 is off.
+	Crop float64 `json:"crop,omitempty"`
+	// Jitter changes brightness, contrast and saturation, in a random order, each by up to this share. 0 is off.
+	Jitter float64 `json:"jitter,omitempty"`
 }
 
 // apply writes a variation of src, an image of the given height and width, to dst, which is zero.

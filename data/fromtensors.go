@@ -78,6 +78,11 @@ func (s *tensorSource) ReadInto(index int, memory [][]byte) error {
 	return nil
 }
 
+func (s *tensorSource) ReadLabel(index int, f Field, dst []byte) {
+	field := slices.IndexFunc(s.schema.Fields, func(g Field) bool { return g.Name == f.Name })
+	copy(dst, s.memory[field][index*len(dst):])
+}
+
 func (s *tensorSource) Digest() ([]byte, error) {
 	var digest store.Digest
 	digest.Add(s.memory...)

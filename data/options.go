@@ -37,6 +37,8 @@ type Options struct {
 	ImageWidth  int `json:"image_width,omitempty"`
 	// Channels is 1 for grey or 3 for colour. 0 means 3 if any image is stored in colour.
 	Channels int `json:"channels,omitempty"`
+	// Preprocessing prepares images as a pretrained model expects them, and gives "image" its size, mean and deviation.
+	Preprocessing *Preprocessing `json:"preprocessing,omitempty"`
 
 	// Ignore lists columns of a table to leave out.
 	Ignore []string `json:"ignore,omitempty"`

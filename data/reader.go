@@ -12,6 +12,8 @@ type builtin interface {
 	Source
 	// ReadInto fills memory, which has an entry of the right size for each field.
 	ReadInto(index int, memory [][]byte) error
+	// ReadLabel fills dst with the field f, which is the label, and decodes nothing.
+	ReadLabel(index int, f Field, dst []byte)
 	Digest() ([]byte, error)
 	// InMemory reports whether reading an example is no more than a copy.
 	InMemory() bool

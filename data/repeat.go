@@ -40,5 +40,9 @@ func (r repeatedBuiltin) ReadInto(index int, memory [][]byte) error {
 	return r.inner.ReadInto(index%r.period, memory)
 }
 
+func (r repeatedBuiltin) ReadLabel(index int, f Field, dst []byte) {
+	r.inner.ReadLabel(index%r.period, f, dst)
+}
+
 func (r repeatedBuiltin) Digest() ([]byte, error) { return r.inner.Digest() }
 func (r repeatedBuiltin) InMemory() bool          { return r.inner.InMemory() }

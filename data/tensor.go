@@ -48,7 +48,7 @@ type Batch = tensor.Batch
 type Shard = tensor.Shard
 
 // Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×
-// columnWidth × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
+// width × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
 // float32 for regression).
 //
 //	Name  string
@@ -68,6 +68,8 @@ type Field = tensor.Field
 //	LabelName string   // likewise for the label
 //	Columns   []Column // how the columns of a table become "features", in order
 //
+//	Preprocessing *Preprocessing // how pictures become "image"; nil stretches them to fit
+//
 //	Field(name string) (Field, bool) // finds a field by name
 type Schema = tensor.Schema
 
@@ -78,6 +80,18 @@ type Schema = tensor.Schema
 //	Fill       float32  // stands in for an empty cell of a number
 //	MarkEmpty  bool     // adds a feature after the number, which is 1 where the cell was empty
 type Column = tensor.Column
+
+// Preprocessing turns a picture into a pretrained model's input: resize it, cut out the centre, and normalise.
+//
+//	Resize      int        // the new length of the shorter side; the longer keeps its proportion, rounded down
+//	Squash      bool       // gives both sides that length
+//	Filter      string     // "bilinear" or "bicubic", antialiased as in Pillow
+//	Size        int        // the height and width of the centre, at most Resize
+//	RoundToEven bool       // rounds an offset of half a pixel to the even number, as timm does, instead of down
+//	Mean, Std   [3]float64 // each channel, from 0 to 255, becomes (value - Mean) / Std
+//
+//	WithSize(size int) Preprocessing // for another input size, keeping the same share of each picture
+type Preprocessing = tensor.Preprocessing
 
 // Of makes a tensor of values, without copying them. With no shape it has one dimension.
 func Of[T Element](values []T, shape ...int) Tensor { return tensor.Of(values, shape...) }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
 	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
@@ -31,7 +32,7 @@ func (m *Model) Export(dir string, weights map[string]data.Tensor, classes []str
 }
 
 func (m *Model) export(dir string, weights map[string]data.Tensor, classes []string) error {
-	if err := m.Preprocessing.check(); err != nil {
+	if err := tensor.CheckPreprocessing(m.Preprocessing); err != nil {
 		return err
 	}
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -157,7 +158,7 @@ func (m *Model) settings(classes []string, outputs int) (map[string]any, error) 
 		names[strconv.Itoa(i)], indices[name] = name, i
 	}
 	config["id2label"], config["label2id"] = names, indices
-	return map[string]any{hub.ConfigFile: config, preprocessorFile: m.Preprocessing.forTransformers()}, nil
+	return map[string]any{hub.ConfigFile: config, preprocessorFile: forTransformers(m.Preprocessing)}, nil
 }
 
 // timmConfig starts afresh, since the rest of the source's file describes its old classes and its test size.
@@ -169,7 +170,7 @@ func (m *Model) timmConfig(source map[string]json.RawMessage, classes []string, 
 			Classes    int    `json:"num_classes"`
 			Classifier string `json:"classifier"`
 			FixedSize  bool   `json:"fixed_input_size"`
-		}{m.Preprocessing.forTimm(), outputs, m.trunk.Classifier, m.trunk.Size != 0},
+		}{forTimm(m.Preprocessing), outputs, m.trunk.Classifier, m.trunk.Size != 0},
 	}
 	if len(classes) > 0 {
 		config["label_names"] = classes

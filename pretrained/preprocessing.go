@@ -7,47 +7,9 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/graphtrain/graphtrain/data"
 )
-
-const maxImageSize = 1 << 14
-
-// Preprocessing turns an RGB image into a model's input: resize it, cut out the centre, and normalise.
-type Preprocessing struct {
-	// Resize is the new length of the shorter side. The longer keeps its proportion, rounded down.
-	Resize int `json:"resize"`
-	// Squash gives both sides that length.
-	Squash bool `json:"squash,omitempty"`
-	// Filter is "bilinear" or "bicubic", antialiased as in Pillow.
-	Filter string `json:"filter"`
-	// Size is the height and width of the centre, at most Resize.
-	Size int `json:"size"`
-	// RoundToEven rounds an offset of half a pixel to the even number, as timm does. Without it, it is rounded down.
-	RoundToEven bool `json:"round_to_even,omitempty"`
-	// Each channel, from 0 to 255, becomes (value - Mean) / Std.
-	Mean [3]float64 `json:"mean"`
-	Std  [3]float64 `json:"std"`
-}
-
-// WithSize returns the preprocessing for another input size, which keeps the same share of each image.
-func (p Preprocessing) WithSize(size int) Preprocessing {
-	p.Resize, p.Size = p.Resize*size/p.Size, size
-	return p
-}
-
-func (p Preprocessing) check() error {
-	if p.Size < 1 || p.Resize < p.Size || p.Resize > maxImageSize {
-		return fmt.Errorf("images cannot be resized to %d pixels and cropped to %d", p.Resize, p.Size)
-	}
-	if p.Filter != "bilinear" && p.Filter != "bicubic" {
-		return fmt.Errorf("the filter is %.40q, not bilinear or bicubic", p.Filter)
-	}
-	for c, std := range p.Std {
-		if !(std > 0) || math.IsInf(std, 0) || math.IsInf(p.Mean[c], 0) || math.IsNaN(p.Mean[c]) {
-			return fmt.Errorf("images cannot be normalised with the mean %v and the deviation %v", p.Mean, p.Std)
-		}
-	}
-	return nil
-}
 
 // channels is a value for each colour, which a file may give as one number.
 type channels [3]float64
@@ -89,27 +51,27 @@ type timmSettings struct {
 	Std       channels `json:"std"`
 }
 
-func timmPreprocessing(config []byte) (Preprocessing, error) {
+func timmPreprocessing(config []byte) (data.Preprocessing, error) {
 	s := timmSettings{[]int{3, 224, 224}, "bicubic", 0.875, "center", channels{0.485, 0.456, 0.406}, channels{0.229, 0.224, 0.225}}
 	var file struct {
 		Settings json.RawMessage `json:"pretrained_cfg"`
 	}
 	if err := json.Unmarshal(config, &file); err != nil {
-		return Preprocessing{}, err
+		return data.Preprocessing{}, err
 	}
 	if file.Settings == nil { // older files have them at the top
 		file.Settings = config
 	}
 	if err := json.Unmarshal(file.Settings, &s); err != nil {
-		return Preprocessing{}, err
+		return data.Preprocessing{}, err
 	}
 	if len(s.Input) != 3 || s.Input[0] != 3 || s.Input[1] != s.Input[2] {
-		return Preprocessing{}, errors.New("input_size is not a square of 3 colours")
+		return data.Preprocessing{}, errors.New("input_size is not a square of 3 colours")
 	}
 	if s.CropMode != "center" && s.CropMode != "squash" {
-		return Preprocessing{}, fmt.Errorf("crop_mode is %.40q, not center or squash", s.CropMode)
+		return data.Preprocessing{}, fmt.Errorf("crop_mode is %.40q, not center or squash", s.CropMode)
 	}
-	return Preprocessing{
+	return data.Preprocessing{
 		Resize: beforeCrop(s.Input[1], s.CropShare), Squash: s.CropMode == "squash", Filter: s.Filter, Size: s.Input[1],
 		RoundToEven: true, Mean: s.Mean.times(255), Std: s.Std.times(255),
 	}, nil
@@ -119,7 +81,7 @@ func beforeCrop(size int, share float64) int {
 	return int(min(max(float64(size)/share, 0), math.MaxInt32))
 }
 
-func (p Preprocessing) forTimm() timmSettings {
+func forTimm(p data.Preprocessing) timmSettings {
 	s := timmSettings{[]int{3, p.Size, p.Size}, p.Filter, float64(p.Size) / float64(p.Resize), "center",
 		channels(p.Mean).inUnits(), channels(p.Std).inUnits()}
 	if beforeCrop(p.Size, s.CropShare) != p.Resize { // the quotient fell just short
@@ -206,12 +168,12 @@ func readProcessor(text []byte, family string) (processorSettings, error) {
 	return s, err
 }
 
-func transformersPreprocessing(text []byte, family string) (Preprocessing, error) {
+func transformersPreprocessing(text []byte, family string) (data.Preprocessing, error) {
 	s, err := readProcessor(text, family)
 	if err != nil {
-		return Preprocessing{}, err
+		return data.Preprocessing{}, err
 	}
-	p := Preprocessing{
+	p := data.Preprocessing{
 		Resize: cmp.Or(s.Size.bare, s.Size.Shorter, s.Size.Height),
 		Squash: s.Size.Height != 0 || s.Size.bare != 0 && s.Type == "ViT",
 		Filter: cmp.Or(map[int]string{pillowBilinear: "bilinear", pillowBicubic: "bicubic"}[s.Filter], fmt.Sprint("number ", s.Filter)),
@@ -241,7 +203,7 @@ func transformersPreprocessing(text []byte, family string) (Preprocessing, error
 }
 
 // forTransformers names Bit's processor where there is a crop, as that one can state any.
-func (p Preprocessing) forTransformers() processorSettings {
+func forTransformers(p data.Preprocessing) processorSettings {
 	s := processorSettings{
 		Type: "BitImageProcessor", Resizes: true, Size: extent{Shorter: p.Resize}, Filter: pillowBicubic,
 		Crops: true, Crop: extent{Height: p.Size, Width: p.Size}, Rescales: true, Factor: 1.0 / 255,

@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
 	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
@@ -41,7 +43,7 @@ func (s Source) String() string {
 type Model struct {
 	Source Source
 	// Preprocessing is how the model's images were prepared. [Model.Export] writes it as it then stands.
-	Preprocessing Preprocessing
+	Preprocessing data.Preprocessing
 	// Progress, if set, is told how much of a file [Model.Weights] has downloaded.
 	Progress func(file string, done, total int64)
 
@@ -89,7 +91,7 @@ func New(source Source) (*Model, error) {
 		m.Preprocessing, err = timmPreprocessing(source.Config)
 	}
 	if err == nil {
-		err = m.Preprocessing.check()
+		err = tensor.CheckPreprocessing(m.Preprocessing)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot prepare images as %s says: %w; correct the file, or choose another model", source.Name, file, err)
@@ -102,7 +104,7 @@ func isTransformers(trunk *models.Trunk) bool { return trunk.Class != "" }
 // Family returns the name of the model's family, such as "ResNet".
 func (m *Model) Family() string { return m.trunk.Family }
 
-// Features maps images of shape [Batch, height, width, 3], normalised as in [Preprocessing], to the features
+// Features maps images of shape [Batch, height, width, 3], normalised as in [data.Preprocessing], to the features
 // [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],
 // and start at random until they are given [Model.Weights].
 func (m *Model) Features(images gb.Tensor) gb.Tensor { return m.trunk.Features(images) }

@@ -43,6 +43,8 @@ type Schema struct {
 	LabelName string `json:"label_name,omitempty"`
 	// Columns says how the columns of a table become "features", in order.
 	Columns []Column `json:"columns,omitempty"`
+	// Preprocessing says how pictures become "image" for a pretrained model. Without it they are stretched to fit.
+	Preprocessing *Preprocessing `json:"preprocessing,omitempty"`
 }
 
 // Column says how one column of a table becomes features.

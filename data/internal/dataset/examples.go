@@ -61,6 +61,11 @@ func (e *Examples) ReadInto(index int, memory [][]byte) error {
 	return nil
 }
 
+// ReadLabel is ReadInto for the label alone.
+func (e *Examples) ReadLabel(index int, f tensor.Field, dst []byte) {
+	putLabel(dst, f.DType, e.entries[index].label)
+}
+
 // putLabel writes any type, as the schema may come from a run that was fed from Go.
 func putLabel(dst []byte, dt dtype.DType, label float32) {
 	switch dt {

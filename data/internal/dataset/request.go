@@ -43,6 +43,7 @@ type Options struct {
 	Label, Input, Task                string
 	Classes                           []string
 	ImageHeight, ImageWidth, Channels int
+	Preprocessing                     *tensor.Preprocessing
 	Ignore, Categorical               []string
 	Decimal                           string
 	SkipBad, CheckAll                 bool
