@@ -225,7 +225,7 @@ func TestConcurrentCallersShareOneTransfer(t *testing.T) {
 func TestFailuresSayWhatToDo(t *testing.T) {
 	h := newFakeHub(t)
 	for source, want := range map[string]string{
-		"owner/modle":           "shows no such model; check the spelling of owner/name, and if the model is private, set HF_TOKEN",
+		"owner/unknown":         "shows no such model; check the spelling of owner/name, and if the model is private, set HF_TOKEN",
 		model + "@v9":           "owner/model@v9: the model has no such revision",
 		model + "@":             `"" is not a revision`,
 		model + "@../../x":      "is not a revision",
