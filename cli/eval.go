@@ -3,12 +3,22 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphtrain/graphtrain/cli/internal/contactsheet"
+	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 func newEvalCommand() *cobra.Command {
@@ -16,6 +26,8 @@ func newEvalCommand() *cobra.Command {
 		load   loadFlags
 		files  dataFlags
 		asJSON bool
+		worst  worstMistakes
+		sheet  string
 	)
 	cmd := &cobra.Command{
 		Use:   "eval RUN",
@@ -26,9 +38,16 @@ Without --data, the examples are the run's own test set. With it, they are that 
 if it has none, read with the run's classes and preprocessing. The run may still be training.`,
 		Example: `  train eval runs/resnet
   train eval runs/resnet --checkpoint best --json
-  train eval runs/photos --data more-photos/`,
+  train eval runs/photos --data more-photos/
+  train eval runs/photos --mistakes 24 --contact-sheet mistakes.png`,
 		Args: oneRunDirectory,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if sheet != "" {
+				worst.limit, worst.keepImages = cmp.Or(worst.limit, defaultMistakesOnSheet), true
+				if err := checkSheetOfMistakes(sheet, worst.limit); err != nil {
+					return err
+				}
+			}
 			options, err := files.readOptions(cmd.ErrOrStderr())
 			if err != nil {
 				return err
@@ -50,25 +69,76 @@ if it has none, read with the run's classes and preprocessing. The run may still
 				return err
 			}
 			defer set.Close()
-			result, err := model.Evaluate(cmd.Context(), set.Eval)
+			worst.source = set.Eval
+			report, err := evaluate(cmd.Context(), model, &worst)
 			if err != nil {
 				return err
 			}
 			out := bufio.NewWriter(cmd.OutOrStdout())
-			if report := newEvalReport(model.Info(), result); asJSON {
+			if asJSON {
 				report.writeJSON(out)
 			} else {
 				report.writeText(out)
 			}
-			return out.Flush()
+			if err := out.Flush(); err != nil || sheet == "" {
+				return err
+			}
+			return writeSheetOfMistakes(cmd.ErrOrStderr(), sheet, &worst)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&files.source, "data", "", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
+	flags.Var(setting.AtLeast(&worst.limit, 1), "mistakes", "also list this many of the examples that the model gets most wrong")
+	flags.StringVar(&sheet, "contact-sheet", "", fmt.Sprintf("draw those (default: %d) in this PNG `file`", defaultMistakesOnSheet))
 	load.register(flags)
 	files.registerReading(flags)
 	return cmd
+}
+
+// evaluate goes through worst.source once, and keeps its mistakes if any are wanted.
+func evaluate(ctx context.Context, model *engine.Trained, worst *worstMistakes) (*evalReport, error) {
+	if _, ok := worst.source.Schema().Field("image"); !ok && worst.keepImages {
+		return nil, errors.New("--contact-sheet needs images, and this run has none; --mistakes lists its rows")
+	}
+	var each func(batch, outputs data.Batch) error
+	if worst.limit > 0 {
+		each = worst.add
+	}
+	result, err := model.EvaluateEach(ctx, worst.source, each)
+	if err != nil {
+		return nil, err
+	}
+	report := newEvalReport(model.Info(), result)
+	if each != nil {
+		report.worst = worst
+	}
+	return report, nil
+}
+
+func checkSheetOfMistakes(path string, count int) error {
+	if !strings.EqualFold(filepath.Ext(path), ".png") {
+		return usageErrorf("--contact-sheet writes a PNG: give a name that ends in .png")
+	}
+	if count > mostMistakesOnSheet {
+		return usageErrorf("a contact sheet holds at most %d images; ask for fewer --mistakes", mostMistakesOnSheet)
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil { // known before a long evaluation
+		return fmt.Errorf("--contact-sheet: %w; make that folder, or choose another", err)
+	}
+	return nil
+}
+
+func writeSheetOfMistakes(log io.Writer, path string, worst *worstMistakes) error {
+	if worst.wrong == 0 {
+		warnOfUse(log, "there is no mistake to draw, so %s was not written", path)
+		return nil
+	}
+	if err := contactsheet.Write(path, worst.cells()); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(log, "wrote", pointfmt.Printable(path))
+	return err
 }
 
 func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, options data.Options) (*data.Set, error) {

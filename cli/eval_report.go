@@ -18,7 +18,7 @@ const (
 	mostClassesInTextMatrix = 20
 	mostClassesInJSONMatrix = 2000
 	mostClassesListed       = 100
-	// worstListed is the length of a list of the weakest classes, or of the commonest mistakes.
+	// worstListed is the length of a list of the weakest classes, or of the commonest confusions.
 	worstListed = 20
 )
 
@@ -28,8 +28,10 @@ type evalReport struct {
 	model  engine.ModelInfo
 	names  []string
 	scores []classScore
-	// mistakes holds the pairs of different classes that occur, commonest first.
-	mistakes [][2]int
+	// confusions holds the pairs of different classes that occur, commonest first.
+	confusions [][2]int
+	// worst is nil without --mistakes.
+	worst *worstMistakes
 }
 
 type classScore struct{ index, support, predicted, right int }
@@ -53,10 +55,10 @@ func newEvalReport(model engine.ModelInfo, e *engine.Evaluation) *evalReport {
 		if all += count; pair[0] == pair[1] {
 			r.scores[pair[0]].right, right = count, right+count
 		} else {
-			r.mistakes = append(r.mistakes, pair)
+			r.confusions = append(r.confusions, pair)
 		}
 	}
-	slices.SortFunc(r.mistakes, func(a, b [2]int) int { return cmp.Or(e.Confusion[b]-e.Confusion[a], a[0]-b[0], a[1]-b[1]) })
+	slices.SortFunc(r.confusions, func(a, b [2]int) int { return cmp.Or(e.Confusion[b]-e.Confusion[a], a[0]-b[0], a[1]-b[1]) })
 	if _, recorded := e.Values["accuracy"]; !recorded && all > 0 {
 		e.Values["accuracy"] = float64(right) / float64(all)
 	}
@@ -87,14 +89,15 @@ func (r *evalReport) writeText(out *bufio.Writer) {
 		rows = append(rows, []string{tag, strconv.FormatFloat(r.Values[tag], 'g', 6, 64)})
 	}
 	(&textColumns{}).write(out, rows)
-	if len(r.scores) == 0 {
-		return
-	}
-	r.writeScores(out)
-	if len(r.scores) <= mostClassesInTextMatrix {
+	if len(r.scores) > mostClassesInTextMatrix {
+		r.writeScores(out)
+		r.writeConfusions(out)
+	} else if len(r.scores) > 0 {
+		r.writeScores(out)
 		r.writeMatrix(out)
-	} else {
-		r.writeMistakes(out)
+	}
+	if r.worst != nil {
+		r.worst.writeText(out)
 	}
 }
 
@@ -146,16 +149,16 @@ func (r *evalReport) writeMatrix(out *bufio.Writer) {
 	(&textColumns{right: func(column int) bool { return column != 1 }}).write(out, rows)
 }
 
-func (r *evalReport) writeMistakes(out *bufio.Writer) {
-	if len(r.mistakes) == 0 {
+func (r *evalReport) writeConfusions(out *bufio.Writer) {
+	if len(r.confusions) == 0 {
 		fmt.Fprintln(out, "\nNo class was taken for another.")
 		return
 	}
 	rows := [][]string{{"true", "predicted", "count"}}
-	for _, pair := range r.mistakes[:min(len(r.mistakes), worstListed)] {
+	for _, pair := range r.confusions[:min(len(r.confusions), worstListed)] {
 		rows = append(rows, []string{shortened(r.names[pair[0]]), shortened(r.names[pair[1]]), strconv.Itoa(r.Confusion[pair])})
 	}
-	fmt.Fprintf(out, "\nThe %d commonest of %d confusions (--json has all):\n", len(rows)-1, len(r.mistakes))
+	fmt.Fprintf(out, "\nThe %d commonest of %d confusions (--json has all):\n", len(rows)-1, len(r.confusions))
 	(&textColumns{right: func(column int) bool { return column == 2 }}).write(out, rows)
 }
 
@@ -173,34 +176,39 @@ func (r *evalReport) writeJSON(out *bufio.Writer) {
 	if len(r.scores) > 0 {
 		r.writeClassesJSON(out)
 	}
+	if r.worst != nil {
+		r.worst.writeJSON(out)
+	}
 	fmt.Fprint(out, "\n}\n")
+}
+
+// writeJSONList adds a member to the report, with a line for each element.
+func writeJSONList(out *bufio.Writer, name string, length int, element func(i int) string) {
+	fmt.Fprintf(out, ",\n  %q: [", name)
+	for i := range length {
+		fmt.Fprint(out, ","[:min(i, 1)], "\n    ", element(i))
+	}
+	fmt.Fprint(out, "\n  ]")
 }
 
 func (r *evalReport) writeClassesJSON(out *bufio.Writer) {
 	figures := func(precision, recall, f1 float64) string {
 		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, pointfmt.JSONNumber(precision, 64), pointfmt.JSONNumber(recall, 64), pointfmt.JSONNumber(f1, 64))
 	}
-	list := func(name string, length int, element func(i int) string) {
-		fmt.Fprintf(out, ",\n  %q: [", name)
-		for i := range length {
-			fmt.Fprint(out, ","[:min(i, 1)], "\n    ", element(i))
-		}
-		fmt.Fprint(out, "\n  ]")
-	}
 	fmt.Fprintf(out, ",\n  \"macro_average\": {%s}", figures(r.macro(classScore.precision), r.macro(classScore.recall), r.macro(classScore.f1)))
-	list("classes", len(r.scores), func(i int) string {
+	writeJSONList(out, "classes", len(r.scores), func(i int) string {
 		s := r.scores[i]
 		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, pointfmt.JSONString(r.Classes[i]), figures(s.precision(), s.recall(), s.f1()), s.support)
 	})
-	list("confusions", len(r.mistakes), func(i int) string {
-		pair := r.mistakes[i]
+	writeJSONList(out, "confusions", len(r.confusions), func(i int) string {
+		pair := r.confusions[i]
 		return fmt.Sprintf(`{"true": %d, "predicted": %d, "count": %d}`, pair[0], pair[1], r.Confusion[pair])
 	})
 	if len(r.scores) > mostClassesInJSONMatrix {
 		return
 	}
 	counts := make([]string, len(r.scores))
-	list("confusion_matrix", len(r.scores), func(truth int) string {
+	writeJSONList(out, "confusion_matrix", len(r.scores), func(truth int) string {
 		for predicted := range counts {
 			counts[predicted] = strconv.Itoa(r.Confusion[[2]int{truth, predicted}])
 		}

@@ -26,6 +26,12 @@ type Evaluation struct {
 // Evaluate runs a run's model over every example of source once, in batches of the size that it was trained with.
 // On the run's test set, it gives the values that training recorded for the checkpoint. It writes nothing.
 func (m *Trained) Evaluate(ctx context.Context, source data.Source) (*Evaluation, error) {
+	return m.EvaluateEach(ctx, source, nil)
+}
+
+// EvaluateEach is Evaluate, and shows each batch to each, in the source's order, with the model's outputs for it.
+// The batch lasts until each returns. An error from each ends the evaluation.
+func (m *Trained) EvaluateEach(ctx context.Context, source data.Source, each func(batch, outputs data.Batch) error) (*Evaluation, error) {
 	if err := m.usableRun(ctx, "evaluate"); err != nil {
 		return nil, err
 	}
@@ -44,7 +50,12 @@ func (m *Trained) Evaluate(ctx context.Context, source data.Source) (*Evaluation
 		return nil, err
 	}
 	tally := confusionTally{classes: len(classes), counts: map[[2]int]int{}}
-	e, err := m.machine.Eval.Evaluate(ctx, loader.Epoch(ctx, 1, 0), machine.EvalOptions{Each: tally.add})
+	e, err := m.machine.Eval.Evaluate(ctx, loader.Epoch(ctx, 1, 0), machine.EvalOptions{Each: func(batch, outputs data.Batch) error {
+		if err := tally.add(batch, outputs); err != nil || each == nil {
+			return err
+		}
+		return each(batch, outputs)
+	}})
 	if err != nil {
 		return nil, m.unlessClosed(err)
 	}

@@ -2,8 +2,11 @@
 package contactsheet
 
 import (
+	"bytes"
 	"image"
 	"image/draw"
+	"image/png"
+	"os"
 	"strings"
 	"unicode"
 
@@ -19,12 +22,30 @@ const (
 	cellSide      = 112
 	gap           = 8
 	captionHeight = 18
+	noteHeight    = 15
+	// notedWidth leaves room for notes under a small image.
+	notedWidth = 152
 )
 
 // Cell is one image and the words under it.
 type Cell struct {
 	Image   image.Image
 	Caption string
+	// Notes are further lines. Every cell of a sheet has as many.
+	Notes []string
+}
+
+// Write draws the cells in a PNG file.
+func Write(path string, cells []Cell) error {
+	sheet, err := Draw(cells)
+	if err != nil {
+		return err
+	}
+	var file bytes.Buffer
+	if err := png.Encode(&file, sheet); err != nil {
+		return err
+	}
+	return os.WriteFile(path, file.Bytes(), 0o644)
 }
 
 // Draw lays out the cells, which are all of one size, eight to a row.
@@ -45,14 +66,20 @@ func Draw(cells []Cell) (*image.RGBA, error) {
 		size, scaler = size.Mul(2*cellSide).Div(max(longer, 2*cellSide)), xdraw.BiLinear
 	}
 	pitch := image.Pt(max(size.X, cellSide)+gap, size.Y+captionHeight+gap)
+	if notes := len(cells[0].Notes); notes > 0 {
+		pitch = image.Pt(max(pitch.X, notedWidth+gap), pitch.Y+notes*noteHeight)
+	}
 	rows := (len(cells) + columns - 1) / columns
 	sheet := image.NewRGBA(image.Rect(0, 0, min(len(cells), columns)*pitch.X+gap, rows*pitch.Y+gap))
 	draw.Draw(sheet, sheet.Rect, image.White, image.Point{}, draw.Src)
 	for i, cell := range cells {
 		corner := image.Pt(gap+i%columns*pitch.X, gap+i/columns*pitch.Y)
 		scaler.Scale(sheet, image.Rectangle{Min: corner, Max: corner.Add(size)}, cell.Image, cell.Image.Bounds(), draw.Src, nil)
-		pen := font.Drawer{Dst: sheet, Src: image.Black, Face: face, Dot: fixed.P(corner.X, corner.Y+size.Y+captionHeight-4)}
-		pen.DrawString(shorten(face, cell.Caption, pitch.X-gap))
+		for line, text := range append([]string{cell.Caption}, cell.Notes...) {
+			baseline := corner.Y + size.Y + captionHeight - 4 + line*noteHeight
+			pen := font.Drawer{Dst: sheet, Src: image.Black, Face: face, Dot: fixed.P(corner.X, baseline)}
+			pen.DrawString(shorten(face, text, pitch.X-gap))
+		}
 	}
 	return sheet, face.Close()
 }
