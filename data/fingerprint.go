@@ -30,6 +30,9 @@ func Fingerprint(source Source) (string, error) {
 	for _, f := range schema.Fields {
 		sum.Write(fmt.Appendf(nil, " %q %v %v", f.Name, f.DType, f.Shape))
 	}
+	if p := schema.Preprocessing; p != nil {
+		sum.Write(fmt.Appendf(nil, " %d %t %q %d %t %v %v", p.Resize, p.Squash, p.Filter, p.Size, p.RoundToEven, p.Mean, p.Std))
+	}
 	if own, ok := source.(interface{ Fingerprint() string }); ok {
 		sum.Write([]byte(own.Fingerprint()))
 	} else if b := asBuiltin(source); b != nil {

@@ -2,10 +2,14 @@ package data
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/format"
+	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -55,3 +59,29 @@ func (in *Inputs) Name(index int) string {
 
 // Close frees the files and memory. Reading afterwards is an error.
 func (in *Inputs) Close() error { return in.pool.Close() }
+
+// DecodeImages prepares encoded image files, such as JPEGs and PNGs, for a run with the schema like, exactly as
+// [OpenInputs] would from disk. The batch has an "image" with a row for each file. Errors count the files from 1.
+func DecodeImages(like Schema, files ...[]byte) (Batch, error) {
+	if err := checkReadable(like); err != nil {
+		return nil, err
+	}
+	f := tensor.Input(like)
+	if f.Name != tensor.ImageField {
+		return nil, fmt.Errorf("this run takes %q of shape %v, not images", f.Name, f.Shape)
+	}
+	if len(files) == 0 {
+		return nil, errors.New("there are no images")
+	}
+	images, size := Zeros(f.DType, append([]int{len(files)}, f.Shape...)...), tensor.Size(f)
+	if err := images.Err(); err != nil {
+		return nil, err
+	}
+	for i, file := range files {
+		name := fmt.Sprintf("image %d", i+1)
+		if err := input.DecodeFile(name, file, like, images.Bytes()[i*size:][:size]); err != nil {
+			return nil, err
+		}
+	}
+	return Batch{f.Name: images}, nil
+}

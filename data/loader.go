@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/data/internal/random"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
@@ -66,6 +67,10 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 		return nil, fmt.Errorf("the number of workers is %d; it must not be negative", config.Workers)
 	case config.Augment.Shift < 0 || config.Augment.Shift > math.MaxInt16:
 		return nil, fmt.Errorf("the shift is %d; it must be 0 to %d", config.Augment.Shift, math.MaxInt16)
+	case !(config.Augment.Crop >= 0 && config.Augment.Crop <= 1):
+		return nil, fmt.Errorf("the crop is %v; it must be a share of the area, from 0 to 1", config.Augment.Crop)
+	case !(config.Augment.Jitter >= 0 && config.Augment.Jitter <= 1):
+		return nil, fmt.Errorf("the jitter is %v; it must be from 0 to 1", config.Augment.Jitter)
 	}
 	if err := tensor.CheckSchema(l.schema); err != nil {
 		return nil, err
@@ -84,7 +89,7 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 	if config.Workers == 0 {
 		l.config.Workers = runtime.GOMAXPROCS(0)
 		// Waking a second goroutine costs more than copying a small batch.
-		if s := asBuiltin(source); s != nil && s.InMemory() {
+		if s := asBuiltin(source); s != nil && s.InMemory() && config.Augment.Crop+config.Augment.Jitter == 0 {
 			l.config.Workers = min(l.config.Workers, 1+l.config.BatchSize*tensor.Size(l.schema.Fields[0])>>20)
 		}
 	}
@@ -255,14 +260,31 @@ func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
 	if p.image < 0 {
 		return r.read(index)
 	}
-	varied := r.memory[p.image]
-	r.memory[p.image] = original
-	if err := r.read(index); err != nil {
+	return p.readVaried(r, index, original, func(purpose uint64) random.Stream {
+		return random.New(purpose, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
+	})
+}
+
+// readVaried reads an example and augments its image. Each kind of change draws from a stream of its own.
+func (l *Loader) readVaried(r *reader, index int, original []byte, draws func(purpose uint64) random.Stream) error {
+	a, f, varied := l.config.Augment, l.schema.Fields[l.image], r.memory[l.image]
+	var frame picture.Framing
+	switch {
+	case a.Crop == 0:
+		r.memory[l.image] = original
+	case r.viewer != nil:
+		r.memory[l.image], frame = original, randomFraming(l.schema.Preprocessing, a.Crop, draws(random.ForCrop))
+	}
+	if err := r.readView(index, frame); err != nil {
 		return err
 	}
+	if a.Crop > 0 && frame == nil { // it was read into varied
+		crop(original, varied, f, randomBox(f.Shape[0], f.Shape[1], a.Crop, draws(random.ForCrop)))
+	}
+	if a.Jitter > 0 {
+		jitter(original, f, l.schema.White, a.Jitter, draws(random.ForJitter))
+	}
 	clear(varied)
-	shape := p.schema.Fields[p.image].Shape
-	stream := random.New(random.ForAugment, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
-	p.config.Augment.apply(varied, original, shape[0], shape[1], stream)
+	a.apply(varied, original, f.Shape[0], f.Shape[1], draws(random.ForAugment))
 	return nil
 }

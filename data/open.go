@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/format"
@@ -95,6 +97,13 @@ func checkReadable(s Schema) error {
 	if len(s.Fields) > 2 || len(s.Fields) == 2 && !labelled || !isImage && input.DType != Float32 {
 		return errors.New(`files give an "image" (uint8 or float32, height × width × channels) or float32 "features", ` +
 			`and a "label", but this run takes other fields: feed it from Go`)
+	}
+	if p := s.Preprocessing; p != nil {
+		if !isImage || input.DType != Uint8 || !slices.Equal(input.Shape, []int{p.Size, p.Size, 3}) {
+			return fmt.Errorf(`the run's preprocessing gives a uint8 "image" of %d×%[1]d×3, but it takes %v %q of shape %v`,
+				p.Size, input.DType, input.Name, input.Shape)
+		}
+		return tensor.CheckPreprocessing(*p)
 	}
 	return nil
 }

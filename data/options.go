@@ -7,6 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 const (
@@ -109,6 +110,9 @@ func (o Options) Check() error {
 	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
 		return fmt.Errorf("--decimal is %q; it must be a point or a comma", o.Decimal)
 	}
+	if err := o.checkPreprocessing(); err != nil {
+		return err
+	}
 	seen := map[string]bool{}
 	for _, name := range o.Classes {
 		if name == "" || seen[name] {
@@ -117,4 +121,19 @@ func (o Options) Check() error {
 		seen[name] = true
 	}
 	return nil
+}
+
+func (o Options) checkPreprocessing() error {
+	p := o.Preprocessing
+	switch {
+	case p == nil:
+		return nil
+	case p.Size > maxImageSide:
+		return fmt.Errorf("the pretrained model takes images of %d×%[1]d; the limit is %d a side", p.Size, maxImageSide)
+	case o.Channels == 1:
+		return errors.New("--channels 1 does not go with a pretrained model, which takes RGB; grey images are converted")
+	case o.ImageHeight != 0 && (o.ImageHeight != p.Size || o.ImageWidth != p.Size):
+		return fmt.Errorf("--image-size is %dx%d, but the pretrained model takes %dx%[3]d", o.ImageHeight, o.ImageWidth, p.Size)
+	}
+	return tensor.CheckPreprocessing(*p)
 }

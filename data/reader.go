@@ -3,6 +3,7 @@ package data
 import (
 	"fmt"
 
+	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
@@ -19,10 +20,32 @@ type builtin interface {
 	InMemory() bool
 }
 
+// viewer is a source that has the whole pictures behind its images.
+type viewer interface {
+	// ReadView is ReadInto with another view of the picture than its centre.
+	ReadView(index int, memory [][]byte, frame picture.Framing) error
+}
+
+// asViewer returns nil unless the source is files that are read with a Preprocessing.
+func asViewer(source builtin) viewer {
+	switch s := source.(type) {
+	case *fileSource:
+		if s.Schema().Preprocessing != nil {
+			return s
+		}
+	case repeatedBuiltin:
+		if asViewer(s.inner) != nil {
+			return s
+		}
+	}
+	return nil
+}
+
 // reader reads checked examples from any source, for one goroutine.
 type reader struct {
 	source  Source
 	builtin builtin
+	viewer  viewer
 	schema  Schema
 	sizes   []int
 	memory  [][]byte // where read puts each field
@@ -31,6 +54,7 @@ type reader struct {
 
 func newReader(source Source, schema Schema) *reader {
 	r := &reader{source: source, builtin: asBuiltin(source), schema: schema, into: Batch{}}
+	r.viewer = asViewer(r.builtin)
 	for _, f := range schema.Fields {
 		r.sizes = append(r.sizes, tensor.Size(f))
 	}
@@ -59,12 +83,18 @@ func (r *reader) allocate(field int) []byte {
 	return r.memory[field]
 }
 
-func (r *reader) read(index int) (err error) {
+func (r *reader) read(index int) error { return r.readView(index, nil) }
+
+// readView frames the image in its own way, which needs a viewer, unless frame is nil.
+func (r *reader) readView(index int, frame picture.Framing) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("example %d: the data source panicked: %v", index, cause)
 		}
 	}()
+	if frame != nil {
+		return r.viewer.ReadView(index, r.memory, frame)
+	}
 	if r.builtin != nil {
 		return r.builtin.ReadInto(index, r.memory)
 	}

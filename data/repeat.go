@@ -1,6 +1,10 @@
 package data
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/graphtrain/graphtrain/data/internal/picture"
+)
 
 // Repeat returns a source of the given length that goes round source: its first examples if the length is
 // shorter, and the same ones again if it is longer. It shares source's memory and files.
@@ -38,6 +42,10 @@ type repeatedBuiltin struct {
 
 func (r repeatedBuiltin) ReadInto(index int, memory [][]byte) error {
 	return r.inner.ReadInto(index%r.period, memory)
+}
+
+func (r repeatedBuiltin) ReadView(index int, memory [][]byte, frame picture.Framing) error {
+	return asViewer(r.inner).ReadView(index%r.period, memory, frame)
 }
 
 func (r repeatedBuiltin) ReadLabel(index int, f Field, dst []byte) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -20,6 +21,8 @@ type Contents struct {
 	Sample bool
 	// Digits and Objects say what the images are known to show.
 	Digits, Objects bool
+
+	grey bool // before any Preprocessing
 }
 
 func (c *Contents) title() string {
@@ -54,7 +57,7 @@ func ForTraining(r *Request, found *Contents) (train, test *Examples, err error)
 	what := "examples, " + describeSchema(train.schema)
 	if r.EvalData != "" {
 		what = fmt.Sprintf("examples (%s), %s", found.TestOrigin, describeSchema(train.schema))
-	} else if found.Sample && r.ImageHeight == 0 && r.Channels == 0 && r.Task == "" {
+	} else if found.Sample && r.ImageHeight == 0 && r.Channels == 0 && r.Preprocessing == nil && r.Task == "" {
 		what = "images"
 	}
 	if test.Len() == 0 {
@@ -103,7 +106,24 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 	first := found.Train[0]
 	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
 	schema.InputName, schema.LabelName = first.InputName, first.LabelName
-	return schema, err
+	input := tensor.Input(schema)
+	found.grey = tensor.LastAxis(input) == 1
+	switch {
+	case err != nil || r.Preprocessing == nil:
+		return schema, err
+	case input.Name != tensor.ImageField:
+		return schema, fmt.Errorf("%s holds no images, and a pretrained image model needs images", found.title())
+	case !found.grey && tensor.LastAxis(input) != 3:
+		return schema, fmt.Errorf("%s: the images have %d channels, and a pretrained image model needs grey or RGB",
+			found.Name, tensor.LastAxis(input))
+	}
+	p := *r.Preprocessing
+	image := tensor.Field{Name: tensor.ImageField, DType: dtype.Uint8, Shape: []int{p.Size, p.Size, 3}}
+	for c := range p.Mean {
+		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
+	}
+	schema.Fields, schema.White, schema.Preprocessing = []tensor.Field{image}, 0, &p
+	return schema, nil
 }
 
 // testSet prepares the test parts, or else moves a share out of train, which may be none.
@@ -135,8 +155,10 @@ func testSet(r *Request, found *Contents, train *Examples) (*Examples, error) {
 func fit(r *Request, train, test *Examples) error {
 	first, schema := train.parts[0], train.schema
 	schema.Fields = slices.Clone(schema.Fields)
-	if err := first.Inputs.Fit(r, &schema, train); err != nil {
-		return err
+	if schema.Preprocessing == nil {
+		if err := first.Inputs.Fit(r, &schema, train); err != nil {
+			return err
+		}
 	}
 	if len(schema.Classes) == 0 {
 		var m Moments

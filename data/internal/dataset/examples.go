@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
@@ -34,7 +35,7 @@ func (e *Examples) Schema() tensor.Schema { return e.schema }
 
 // InMemory reports whether reading an example is no more than a copy.
 func (e *Examples) InMemory() bool {
-	return !slices.ContainsFunc(e.parts, func(p *Part) bool { return p.cache != nil })
+	return !slices.ContainsFunc(e.parts, func(p *Part) bool { return !p.decoder.OnlyCopies })
 }
 
 // Locate returns the part that holds an example, and its index there.
@@ -43,7 +44,10 @@ func (e *Examples) Locate(index int) (*Part, int) {
 }
 
 // ReadInto fills memory, which has an entry of the right size for each field.
-func (e *Examples) ReadInto(index int, memory [][]byte) error {
+func (e *Examples) ReadInto(index int, memory [][]byte) error { return e.ReadView(index, memory, nil) }
+
+// ReadView is ReadInto with the image framed in another way, which needs a Preprocessing. frame may be nil.
+func (e *Examples) ReadView(index int, memory [][]byte, frame picture.Framing) error {
 	if err := e.pool.Acquire(); err != nil {
 		return err
 	}
@@ -54,7 +58,13 @@ func (e *Examples) ReadInto(index int, memory [][]byte) error {
 			continue
 		}
 		p, at := e.Locate(index)
-		if err := p.Read(at, dst); err != nil {
+		var err error
+		if frame != nil {
+			err = p.decoder.DecodeView(at, dst, frame)
+		} else {
+			err = p.Read(at, dst)
+		}
+		if err != nil {
 			return p.At(at, err)
 		}
 	}
@@ -163,7 +173,7 @@ func bind(r *Request, e *Examples) (err error) {
 		if p.decoder, err = p.Inputs.Decoder(r, p, e.schema); err != nil {
 			return err
 		}
-		if !p.decoder.OnlyCopies && !p.decoder.Provisional {
+		if !p.decoder.OnlyCopies && !p.decoder.Uncached && !p.decoder.Provisional {
 			p.cache = r.Pool.NewCache(p.Count)
 		}
 	}

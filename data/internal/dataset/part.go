@@ -3,6 +3,7 @@ package dataset
 import (
 	"fmt"
 
+	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -47,10 +48,14 @@ type UnseenNoter interface {
 // Decoder reads the inputs of one part. Its functions are called from many goroutines at once.
 type Decoder struct {
 	Decode func(index int, dst []byte) error
+	// DecodeView is set under a Preprocessing. It is Decode with another view of the whole picture than the centre.
+	DecodeView func(index int, dst []byte, frame picture.Framing) error
 	// Verify, if set, finds damage that Decode passes over.
 	Verify func(index int) error
 	// OnlyCopies is set if Decode only copies memory, so that a cache would gain nothing.
 	OnlyCopies bool
+	// Uncached is set if a cache would gain too little for its memory.
+	Uncached bool
 	// Provisional is set if Fit will change what Decode gives. A new Decoder is then asked for.
 	Provisional bool
 	// NeedsCheck is set if an example can be bad. All are checked on opening if that takes seconds, which is

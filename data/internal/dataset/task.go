@@ -78,7 +78,7 @@ func chooseTask(r *Request, found *Contents, train *Examples) error {
 	schema.Classes = names
 	r.NoteLookalikes(names, "classes")
 	input := tensor.Input(*schema)
-	if input.Name == tensor.ImageField && (found.Digits || !found.Objects && mayBeDigits(names, input, first.Labels)) {
+	if input.Name == tensor.ImageField && (found.Digits || !found.Objects && mayBeDigits(names, found.grey, first.Labels)) {
 		schema.NoFlip = true
 		if !found.Digits {
 			r.Notef("the classes may be digits, so images are never flipped (--class-names says otherwise)")
@@ -151,10 +151,10 @@ var (
 )
 
 // mayBeDigits errs on the side of not flipping: bare numbers do not say what the images show.
-func mayBeDigits(classes []string, image tensor.Field, l Labels) bool {
+func mayBeDigits(classes []string, grey bool, l Labels) bool {
 	if slices.Equal(l.Numbers[:min(len(l.Numbers), len(fashionStart))], fashionStart) {
 		return false
 	}
-	return tensor.LastAxis(image) == 1 && numbersOf(classes) != nil ||
+	return grey && numbersOf(classes) != nil ||
 		!slices.ContainsFunc(classes, func(name string) bool { return !digitName.MatchString(name) })
 }

@@ -139,7 +139,7 @@ func readImageFiles(r *dataset.Request, name string, files *store.Paths, classOf
 func openImage(path string) (*os.File, int64, error) {
 	file, size, err := store.OpenRegular(path)
 	if err == nil && size > picture.MaxFileSize {
-		return nil, 0, errors.Join(fmt.Errorf("the file has %d bytes; the limit for an image is 1 GiB", size), file.Close())
+		return nil, 0, errors.Join(picture.CheckSize(size), file.Close())
 	}
 	return file, size, err
 }

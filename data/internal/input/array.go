@@ -91,33 +91,36 @@ func (Array) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Examp
 
 // Decoder converts rows to the schema's type, scale and size.
 func (a Array) Decoder(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (d dataset.Decoder, err error) {
-	d.Decode, d.OnlyCopies, err = a.rowReader(r, p, schema)
+	d, err = a.rowDecoder(r, p, schema)
 	if a.Type != array.Uint8 { // any byte is a valid pixel
 		d.NeedsCheck, d.CheckCost = true, float64(a.Blob.Size())/checkedArrayBytes
+		if schema.Preprocessing != nil { // small images cost what they are enlarged to
+			d.CheckCost += float64(p.Count*tensor.Size(tensor.Input(schema))) / checkedArrayBytes
+		}
 	}
 	return d, err
 }
 
-// rowReader returns what reads a row as the schema's input, and whether that only copies memory.
-func (a Array) rowReader(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (func(int, []byte) error, bool, error) {
+// rowDecoder reads a row as the schema's input.
+func (a Array) rowDecoder(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (dataset.Decoder, error) {
 	f := tensor.Input(schema)
 	shape, planar := a.imageShape(r)
 	mismatch := fmt.Errorf("%s holds examples of shape %v, but the training data has %v", p.Name, a.Shape, f.Shape)
 	if a.Type.IsText() {
-		return nil, false, fmt.Errorf("%s holds strings, not images or numbers", p.Name)
+		return dataset.Decoder{}, fmt.Errorf("%s holds strings, not images or numbers", p.Name)
 	}
 	if f.Name != tensor.ImageField {
 		if a.Elements()*f.DType.Size() != tensor.Size(f) {
-			return nil, false, mismatch
+			return dataset.Decoder{}, mismatch
 		}
-		return floatReader(a.Array), false, nil
+		return dataset.Decoder{Decode: floatReader(a.Array)}, nil
 	}
 	if shape == nil || !canFit(shape[2], f.Shape[2]) {
-		return nil, false, mismatch
+		return dataset.Decoder{}, mismatch
 	}
 	white, err := whiteOf(a.Array)
 	if err != nil {
-		return nil, false, err
+		return dataset.Decoder{}, err
 	}
 	sameShape, isBytes := slices.Equal(shape, f.Shape), a.Type == array.Uint8
 	read := a.Row
@@ -127,28 +130,41 @@ func (a Array) rowReader(r *dataset.Request, p *dataset.Part, schema tensor.Sche
 	if planar && shape[2] > 1 {
 		read = interleaved(read, shape[2], a.Elements())
 	}
-	if sameShape && isBytes == (f.DType == dtype.Uint8) {
+	if sameShape && isBytes == (f.DType == dtype.Uint8) && schema.Preprocessing == nil {
 		if !isBytes && white*schema.White != 0 && white != schema.White {
 			r.Notef("%s: its pixels seem to run to %v, but the training data's run to %v; they are used as they are",
 				p.Name, white, schema.White)
 		}
-		return read, isBytes && a.Blob.InMemory(), nil
+		return dataset.Decoder{Decode: read, OnlyCopies: isBytes && a.Blob.InMemory()}, nil
 	}
 	if white == 0 {
-		return nil, false, fmt.Errorf("%s: its pixels run neither from 0 to 1 nor to 255, so they cannot become %v %s images",
+		return dataset.Decoder{}, fmt.Errorf("%s: its pixels run neither from 0 to 1 nor to 255, so they cannot become %v %s images",
 			p.Name, f.DType, words.Dimensions(f.Shape))
 	}
 	if white == 1 && f.DType == dtype.Uint8 {
 		r.Notef("%s: scaled pixels from 0–1 to 0–255", p.Name)
 	}
-	decode, err := fromPixels(p.Name, schema, func(index int, dst picture.Raster) error {
+	if !isBytes {
+		read = quantised(read, white)
+	}
+	return fromPixels(p.Name, schema, shape[0]*shape[1], func(index int, dst picture.Raster, frame picture.Framing) error {
 		src := picture.Raster{Pixels: make([]byte, a.Elements()), Height: shape[0], Width: shape[1], Channels: shape[2]}
-		if isBytes {
-			err := read(index, src.Pixels)
-			picture.Fit(dst, src)
+		if err := read(index, src.Pixels); err != nil {
 			return err
 		}
-		values := make([]float32, a.Elements())
+		if frame != nil {
+			picture.Resample(dst, src, frame(src.Height, src.Width))
+		} else {
+			picture.Fit(dst, src)
+		}
+		return nil
+	})
+}
+
+// quantised turns rows of float32, from 0 to white, into bytes.
+func quantised(read func(int, []byte) error, white float32) func(int, []byte) error {
+	return func(index int, dst []byte) error {
+		values := make([]float32, len(dst))
 		if err := read(index, rawmem.Bytes(values)); err != nil {
 			return err
 		}
@@ -156,12 +172,10 @@ func (a Array) rowReader(r *dataset.Request, p *dataset.Part, schema tensor.Sche
 			if v < 0 || v > white {
 				return fmt.Errorf("pixel %v is out of the range 0 to %v", v, white)
 			}
-			src.Pixels[i] = byte(math.Round(float64(v * (255 / white))))
+			dst[i] = byte(math.Round(float64(v * (255 / white))))
 		}
-		picture.Fit(dst, src)
 		return nil
-	})
-	return decode, false, err
+	}
 }
 
 // whiteOf tells from a sample whether pixels run to 1 or to 255. It returns 0 for any other scale.

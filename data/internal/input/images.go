@@ -52,13 +52,43 @@ func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Sch
 		return dataset.Decoder{}, fmt.Errorf("%s: these are image files, but the training data has %q of shape %v",
 			p.Name, f.Name, f.Shape)
 	}
-	decode, err := fromPixels(p.Name, schema, func(index int, dst picture.Raster) error {
-		return im.use(index, func(file []byte) error { return picture.Decode(file, dst) })
+	pixels := 0
+	for size, count := range im.sizes {
+		pixels += size[0] * size[1] * count
+	}
+	d, err := fromPixels(p.Name, schema, pixels/max(p.Count, 1), func(index int, dst picture.Raster, frame picture.Framing) error {
+		return im.use(index, func(file []byte) error {
+			if frame != nil {
+				return picture.DecodeView(file, dst, frame)
+			}
+			return picture.Decode(file, dst)
+		})
 	})
-	return dataset.Decoder{
-		Decode: decode, Verify: func(index int) error { return im.use(index, picture.Check) },
-		NeedsCheck: true, CheckCost: float64(im.bytes) / checkedImageBytes,
-	}, err
+	d.Verify = func(index int) error { return im.use(index, picture.Check) }
+	d.NeedsCheck, d.CheckCost = true, float64(im.bytes)/checkedImageBytes
+	return d, err
+}
+
+// DecodeFile checks an image file that is in memory, and fills dst with it as the schema's input.
+func DecodeFile(name string, file []byte, schema tensor.Schema, dst []byte) error {
+	im := &Images{Load: func(_ int, resize func(int) []byte) error {
+		copy(resize(len(file)), file)
+		return nil
+	}}
+	d, err := im.Decoder(nil, &dataset.Part{Name: name, Count: 1}, schema)
+	if err != nil {
+		return err
+	}
+	if _, err = picture.Probe(file, int64(len(file))); err == nil {
+		err = picture.Check(file)
+	}
+	if err == nil {
+		err = d.Decode(0, dst)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }
 
 // Fit measures each channel.
@@ -101,7 +131,7 @@ func commonShape(r *dataset.Request, parts []*dataset.Part) []int {
 	}
 	height, width := median(heights), median(widths)
 	mixed, longer := len(heights) > 1 || len(widths) > 1, max(height, width)
-	if r.ImageHeight == 0 && (mixed || longer > largestKeptSide) {
+	if r.ImageHeight == 0 && r.Preprocessing == nil && (mixed || longer > largestKeptSide) {
 		what := fmt.Sprintf("the images are %d×%d", height, width)
 		if mixed {
 			what = "the images differ in size"

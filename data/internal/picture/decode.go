@@ -22,19 +22,12 @@ var decoding = semaphore.NewWeighted(MaxPixels)
 
 // Decode fills dst, of 1 or 3 channels, with an image file: upright, on a white background, and stretched to fit.
 // Of an animation or a document it takes the first frame or page.
-func Decode(file []byte, dst Raster) (err error) {
+func Decode(file []byte, dst Raster) error {
 	info, err := Probe(file, int64(len(file)))
 	if err != nil {
 		return err
 	}
-	pixels := int64(info.Height) * int64(info.Width)
-	if err := decoding.Acquire(context.Background(), pixels); err != nil {
-		return err
-	}
-	defer decoding.Release(pixels)
-	defer recoverDecoder(&err)
-
-	finish := func(src Raster) {
+	return decode(file, info, jpegRatio(info.Height, info.Width, dst.Height, dst.Width), func(src Raster) {
 		if info.orientation == 1 {
 			Fit(dst, src)
 			return
@@ -45,10 +38,35 @@ func Decode(file []byte, dst Raster) (err error) {
 			stored.Height, stored.Width = dst.Width, dst.Height
 		}
 		Fit(stored, src)
-		orient(dst, stored, info.orientation)
+		stored.grid().upright(info.orientation).copyTo(dst.Pixels)
+	})
+}
+
+// DecodeView is Decode for a dst of 3 channels that takes a view of the picture.
+func DecodeView(file []byte, dst Raster, frame Framing) error {
+	info, err := Probe(file, int64(len(file)))
+	if err != nil {
+		return err
 	}
+	v, ratio := frame(info.Height, info.Width), 1
 	if info.format == jpegFormat {
-		return decodeJPEG(file, info, dst.Height, dst.Width, finish)
+		ratio = v.draftRatio()
+		v.Box = image.Rectangle{Min: v.Box.Min.Div(ratio), Max: v.Box.Max.Div(ratio)}
+	}
+	return decode(file, info, ratio, func(src Raster) { resample(dst, src.grid().upright(info.orientation), v) })
+}
+
+// decode passes a file's pixels, as they are stored, to use. Only a JPEG's are made ratio times smaller.
+func decode(file []byte, info Info, ratio int, use func(Raster)) (err error) {
+	pixels := int64(info.Height) * int64(info.Width)
+	if err := decoding.Acquire(context.Background(), pixels); err != nil {
+		return err
+	}
+	defer decoding.Release(pixels)
+	defer recoverDecoder(&err)
+
+	if info.format == jpegFormat {
+		return decodeJPEG(file, info, ratio, use)
 	}
 	if info.cmyk {
 		file = cmykAsRGBA(file)
@@ -67,7 +85,7 @@ func Decode(file []byte, dst Raster) (err error) {
 		draw.Draw(whole, img.Bounds(), img, img.Bounds().Min, draw.Src)
 		img = whole
 	}
-	finish(flatten(img, info.Colour))
+	use(flatten(img, info.Colour))
 	return nil
 }
 
@@ -102,26 +120,4 @@ func flatten(img image.Image, colour bool) Raster {
 		}
 	}
 	return r
-}
-
-// orient copies src to dst, undoing an EXIF orientation.
-func orient(dst, src Raster, orientation int) {
-	mirrorX := orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8
-	mirrorY := orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7
-	n := src.Channels
-	for y := range dst.Height {
-		for x := range dst.Width {
-			sx, sy := x, y
-			if orientation >= 5 {
-				sx, sy = y, x
-			}
-			if mirrorX {
-				sx = src.Width - 1 - sx
-			}
-			if mirrorY {
-				sy = src.Height - 1 - sy
-			}
-			copy(dst.Pixels[(y*dst.Width+x)*n:][:n], src.Pixels[(sy*src.Width+sx)*n:])
-		}
-	}
 }

@@ -113,8 +113,17 @@ var sharedJPEGDecoder = sync.OnceValues(func() (*jpegDecoder, error) {
 	return d, err
 })
 
-// decodeJPEG passes the image, no smaller than height × width, to use. Its pixels last until use returns.
-func decodeJPEG(file []byte, info Info, height, width int, use func(Raster)) error {
+// jpegRatio is the most that the decoder can scale a size down by and leave it at least as large as another.
+func jpegRatio(height, width, leastHeight, leastWidth int) int {
+	ratio := 1
+	for ratio < 8 && height >= 2*ratio*leastHeight && width >= 2*ratio*leastWidth {
+		ratio *= 2
+	}
+	return ratio
+}
+
+// decodeJPEG passes the image, ratio times smaller, to use. Its pixels last until use returns.
+func decodeJPEG(file []byte, info Info, ratio int, use func(Raster)) error {
 	if bytes.LastIndex(file[info.scan:], []byte{0xff, 0xd9}) < 0 {
 		return unreadable(jpegFormat, io.ErrUnexpectedEOF)
 	}
@@ -122,12 +131,9 @@ func decodeJPEG(file []byte, info Info, height, width int, use func(Raster)) err
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDecoder, err)
 	}
-	mode := jpegMode{channels: 1, ratio: 1}
+	mode := jpegMode{channels: 1, ratio: ratio}
 	if info.Colour {
 		mode.channels = 3
-	}
-	for mode.ratio < 8 && info.Height >= 2*mode.ratio*height && info.Width >= 2*mode.ratio*width {
-		mode.ratio *= 2
 	}
 	in, err := tf.StringTensor([]string{string(file)})
 	if err != nil {

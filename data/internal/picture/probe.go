@@ -88,8 +88,19 @@ type Info struct {
 	cmyk        bool
 }
 
+// CheckSize refuses a file that is too large to be read as an image.
+func CheckSize(size int64) error {
+	if size > MaxFileSize {
+		return fmt.Errorf("the file has %d bytes; the limit for an image is 1 GiB", size)
+	}
+	return nil
+}
+
 // Probe reads the header of a file of the given size. It can fail because head is too little of the file.
 func Probe(head []byte, size int64) (info Info, err error) {
+	if err := CheckSize(size); err != nil {
+		return Info{}, err
+	}
 	f := formatOf(head)
 	if f == nil {
 		return Info{}, ErrNotImage

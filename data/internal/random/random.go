@@ -10,6 +10,8 @@ const (
 	ForAugment
 	ForHoldOut
 	ForStatistics
+	ForCrop
+	ForJitter
 )
 
 // Stream is a SplitMix64 generator.
@@ -37,6 +39,11 @@ func (s *Stream) Next() uint64 {
 func (s *Stream) Below(n int) int {
 	high, _ := bits.Mul64(s.Next(), uint64(n))
 	return int(high)
+}
+
+// Between returns a number from low up to high. The conversion forbids a fused multiply-add.
+func (s *Stream) Between(low, high float64) float64 {
+	return low + float64((high-low)*(float64(s.Next()>>11)/(1<<53)))
 }
 
 // Shuffle puts values in a random order.
