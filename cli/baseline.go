@@ -29,49 +29,34 @@ func measureBaseline(ctx context.Context, source data.Source, scores map[string]
 	if _, scored := scores[b.tag]; !scored || !labelled || label.DType.IsFloat() != (b.tag == "rmse") {
 		return nil, nil
 	}
-	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 32})
+	labels, err := data.Labels(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	counts, spread := make([]int, len(schema.Classes)), spread{}
-	for shard, err := range loader.Epoch(ctx, 1, 0) {
-		if err != nil {
-			return nil, err
-		}
-		values := data.Values[float64](shard.Batch["label"].Convert(data.Float64))
-		if b.labels += len(values); b.tag == "rmse" {
-			spread.add(values, len(values)/shard.Count)
-			continue
-		}
-		for _, class := range values {
-			counts[int(class)]++
-		}
+	values := data.Values[float64](labels.Convert(data.Float64))
+	if b.labels = len(values); b.tag == "rmse" {
+		b.value = deviation(values, len(values)/source.Len())
+		return b, nil
 	}
-	if b.value = math.Sqrt(spread.squares / float64(b.labels)); b.tag == "accuracy" {
-		most := slices.Max(counts)
-		b.value, b.answer = float64(most)/float64(b.labels), fmt.Sprintf("%.80q", schema.Classes[slices.Index(counts, most)])
+	counts := make([]int, len(schema.Classes))
+	for _, class := range values {
+		counts[int(class)]++
 	}
+	most := slices.Max(counts)
+	b.value, b.answer = float64(most)/float64(b.labels), fmt.Sprintf("%.80q", schema.Classes[slices.Index(counts, most)])
 	return b, nil
 }
 
-// spread sums the squared distances of each column from its own mean, by Welford's method.
-type spread struct {
-	rows, squares float64
-	means         []float64
-}
-
-func (s *spread) add(values []float64, columns int) {
-	if s.means == nil {
-		s.means = make([]float64, columns)
+// deviation is the root of the mean squared distance of values from their column's mean.
+func deviation(values []float64, columns int) float64 {
+	means, squares := make([]float64, columns), 0.0
+	for i, v := range values {
+		means[i%columns] += v / float64(len(values)/columns)
 	}
-	for row := range slices.Chunk(values, columns) {
-		s.rows++
-		for i, v := range row {
-			offset := v - s.means[i]
-			s.means[i] += offset / s.rows
-			s.squares += offset * (v - s.means[i])
-		}
+	for i, v := range values {
+		squares += math.Pow(v-means[i%columns], 2)
 	}
+	return math.Sqrt(squares / float64(len(values)))
 }
 
 // errorOf turns a score into one that is 0 for a perfect model.

@@ -32,32 +32,16 @@ func typicalSample(source data.Source, batches, size int, seed uint64) (data.Sou
 	}
 	order := random.Perm(source.Len())
 	if _, labelled := source.Schema().Field("label"); labelled {
-		labels, err := firstLabels(source)
+		labels, err := data.Labels(context.Background(), source)
 		if err != nil {
 			return nil, err
 		}
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(labels[a], labels[b]) })
+		values := data.Values[float64](labels.Convert(data.Float64))
+		width := len(values) / len(order)
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(values[a*width], values[b*width]) })
 	}
 	for i := range count {
 		sample.indices[i%batches*size+i/batches] = order[(2*i+1)*len(order)/(2*count)]
 	}
 	return sample, nil
-}
-
-// firstLabels returns the first value of each example's label.
-func firstLabels(source data.Source) (labels []float64, err error) {
-	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: 32})
-	if err != nil {
-		return nil, err
-	}
-	for shard, err := range loader.Epoch(context.Background(), 1, 0) {
-		if err != nil {
-			return nil, err
-		}
-		values := data.Values[float64](shard.Batch["label"].Convert(data.Float64))
-		for label := range slices.Chunk(values, len(values)/shard.Count) {
-			labels = append(labels, label[0])
-		}
-	}
-	return labels, nil
 }
