@@ -93,7 +93,9 @@ random examples instead.`,
 }
 
 func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, err error) {
-	err = flags.check(cmd.Flags())
+	if err = a.usePretrained(cmd, &flags.stepFlags); err == nil {
+		err = flags.check(cmd.Flags())
+	}
 	madeUp := flags.madeUp.given(cmd.Flags())
 	switch {
 	case err != nil:
@@ -118,7 +120,7 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 			source = data.Repeat(set.Train, fullSetExamples)
 		}
 	}
-	model, config, err := flags.resolve(cmd.Flags(), source.Schema(), a.console.note)
+	model, config, err := flags.resolve(cmd.Flags(), source, a.console.note)
 	if err != nil {
 		return result, err
 	}

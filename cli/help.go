@@ -20,7 +20,10 @@ const (
 func group(cmd *cobra.Command, title string, register func(*pflag.FlagSet)) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	register(flags)
+	added := pflag.NewFlagSet(title, pflag.ContinueOnError)
+	added.SortFlags = false
+	register(added)
+	flags.AddFlagSet(added) // which leaves a name to the model's option that has it
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Annotations == nil {
 			flag.Annotations = map[string][]string{groupAnnotation: {title}}

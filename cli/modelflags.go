@@ -28,7 +28,6 @@ func checkDefinitions(models []gb.Definition) error {
 	if len(models) == 0 {
 		return errors.New("cli.Main needs at least one model")
 	}
-	reserved := ownFlagNames()
 	for i, model := range models {
 		switch {
 		case model.Name == "" || model.Build == nil:
@@ -41,7 +40,7 @@ func checkDefinitions(models []gb.Definition) error {
 			if !optionName.MatchString(name) {
 				return fmt.Errorf("the model %s has an option named %q; a flag's name has only letters, digits and hyphens", model.Name, name)
 			}
-			if reserved[name] {
+			if slices.Contains(reservedFlags, name) {
 				return fmt.Errorf("the model %s has an option named %q, but --%s is one of the command line's own flags; rename it", model.Name, name, name)
 			}
 		}
@@ -49,21 +48,12 @@ func checkDefinitions(models []gb.Definition) error {
 	return nil
 }
 
-// ownFlagNames lists the flags that stand beside a model's options.
-func ownFlagNames() map[string]bool {
-	names := map[string]bool{}
-	root := newApp("train", []gb.Definition{{Name: "model"}}, nil, nil).newRootCommand()
-	for _, cmd := range append(root.Commands(), root) {
-		if cmd.Flags().Lookup("model") != nil {
-			cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names[flag.Name] = true })
-		}
-	}
-	for _, option := range opt.Options() {
-		name, _, _ := option.Flag()
-		delete(names, name)
-	}
-	return names
-}
+// reservedFlags stood beside a model's options in the first release. A later flag gives way to an option of
+// the same name, so that a program which has one keeps working; such flags are registered after the models' options.
+var reservedFlags = strings.Fields(`accumulate batch-size breakdown cache-mb categorical channels checkpoint-every class-names
+	classes clip-norm config data decimal device devices early-stop ema epochs eval eval-data eval-every eval-split flip format
+	freeze help ignore image-size init-from input input-shape json keep kernels label log-format logdir max-steps min-delta mode
+	model monitor plateau plateau-factor precision profile seconds seed shift skip-bad steps task threads verbose version xla`)
 
 // modelFlags are --model, and the options of all models and of the optimizer.
 type modelFlags struct {
@@ -79,13 +69,14 @@ func (f *modelFlags) register(cmd *cobra.Command, models []gb.Definition) {
 	for _, model := range models {
 		names = append(names, model.Name)
 	}
-	group(cmd, "Model", func(flags *pflag.FlagSet) {
+	group(cmd, "Model", func(*pflag.FlagSet) {
+		flags := cmd.Flags()
 		flags.Var(setting.Choice(&f.name, names...), "model", words.Or(names))
 		for _, model := range models {
 			f.addOptions(flags, model.Options)
 		}
 	})
-	group(cmd, "Optimizer (defaults come from the model)", func(flags *pflag.FlagSet) { f.addOptions(flags, opt.Options()) })
+	group(cmd, "Optimizer (defaults come from the model)", func(*pflag.FlagSet) { f.addOptions(cmd.Flags(), opt.Options()) })
 }
 
 func (f *modelFlags) addOptions(flags *pflag.FlagSet, options []gb.Flag) {
@@ -172,7 +163,7 @@ func (f *modelFlags) chosen() (gb.Definition, error) {
 // forTables returns the built-in model that stands in for the default one, which needs images.
 func (f *modelFlags) forTables(flags *pflag.FlagSet) (gb.Definition, bool) {
 	model, offered := f.named("mlp")
-	return model, offered && !flags.Changed("model") && f.name == "resnet"
+	return model, offered && !flags.Changed("model") && f.name == "resnet" && f.given["tune"] == ""
 }
 
 // chosenFor is chosen, once the data is known.

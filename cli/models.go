@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/models"
 )
 
 func (a *app) newModelsCommand() *cobra.Command {
@@ -25,6 +26,10 @@ The graph command shows a model's layers and counts its parameters.`,
 			for _, model := range a.models {
 				fmt.Fprintf(table, "%s\t%s\n", pointfmt.Printable(model.Name), pointfmt.Printable(model.About))
 				fmt.Fprintf(table, "\t  %s\n", shellCommand(defaultFlags(model)...))
+			}
+			fmt.Fprintln(table, "\nPretrained image models, by family:")
+			for _, family := range models.Families() {
+				fmt.Fprintf(table, "%s\t%s\n\t  --pretrained %s\n", family.Name, family.About, family.Example)
 			}
 			return table.Flush()
 		},

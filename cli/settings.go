@@ -59,7 +59,7 @@ func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {
 	return err
 }
 
-var pathFlags = []string{"data", "eval-data", "logdir", "init-from", "out", "contact-sheet"}
+var pathFlags = []string{"data", "eval-data", "logdir", "init-from", "pretrained", "out", "contact-sheet"}
 
 // expandHome does for ~/ what the shell does not do in a config file, in a quoted pattern or after --flag=.
 func expandHome(path string) string {

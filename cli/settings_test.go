@@ -125,7 +125,7 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		flags.register(cmd, ownModels())
 		require.NoError(t, cmd.ParseFlags(strings.Fields(args)))
 		require.NoError(t, flags.check(cmd.Flags()))
-		_, config, err := flags.resolve(cmd.Flags(), data.Schema{}, nil)
+		_, config, err := flags.resolve(cmd.Flags(), newRandomSource(data.Schema{}, 0), nil)
 		require.NoError(t, err)
 		assert.Equal(t, config.Seed, flags.data.options.Seed)
 		return config

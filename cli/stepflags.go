@@ -23,14 +23,16 @@ const (
 
 // stepFlags are the flags that decide what one step does. Training and bench share them.
 type stepFlags struct {
-	model  modelFlags
-	data   dataFlags
-	config engine.Config
+	model      modelFlags
+	pretrained pretrainedFlags
+	data       dataFlags
+	config     engine.Config
 }
 
 func (f *stepFlags) register(cmd *cobra.Command, models []gb.Definition) {
 	settings := f.config.Flags()
 	f.model.register(cmd, models)
+	group(cmd, "Pretrained model", f.pretrained.register)
 	group(cmd, "Step", settings["Step"].Register)
 	group(cmd, "Data", f.data.register)
 	group(cmd, "Hardware", settings["Hardware"].Register)
@@ -50,22 +52,29 @@ func (f *stepFlags) check(flags *pflag.FlagSet) error {
 	return nil
 }
 
-// resolve chooses the model for data of that schema, and fills in its recipe. The configuration has no data yet.
-func (f *stepFlags) resolve(flags *pflag.FlagSet, schema data.Schema, note func(string)) (gb.Model, engine.Config, error) {
+// resolve chooses the model for the training set, and fills in its recipe.
+func (f *stepFlags) resolve(flags *pflag.FlagSet, train data.Source, note func(string)) (gb.Model, engine.Config, error) {
 	c := f.config
-	model, err := f.model.chosenFor(flags, schema, note)
+	model, err := f.model.chosenFor(flags, train.Schema(), note)
 	if err != nil {
 		return nil, c, err
 	}
 	c.Name, c.Options = model.Name, f.model.given
 	c.BatchSize, c.MaxBatchSize = cmp.Or(c.BatchSize, model.BatchSize), defaultBatchSize
-	if !flags.Changed("flip") {
-		c.Augment.Flip = model.Flip
-	}
-	if !flags.Changed("shift") {
-		c.Augment.Shift = model.Shift
+	unlessGiven(flags, "flip", &c.Augment.Flip, model.Flip)
+	unlessGiven(flags, "shift", &c.Augment.Shift, model.Shift)
+	unlessGiven(flags, "crop", &c.Augment.Crop, model.Crop)
+	unlessGiven(flags, "jitter", &c.Augment.Jitter, model.Jitter)
+	if model.Epochs != nil {
+		unlessGiven(flags, "epochs", &c.Epochs, model.Epochs(train.Len()))
 	}
 	return model.Build, c, nil
+}
+
+func unlessGiven[T any](flags *pflag.FlagSet, name string, field *T, value T) {
+	if !flags.Changed(name) {
+		*field = value
+	}
 }
 
 // openData loads libtensorflow meanwhile. If that fails, it does not wait for the data.

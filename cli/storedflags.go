@@ -20,10 +20,16 @@ func (a *app) applyStoredRun(flags *pflag.FlagSet, step *stepFlags) error {
 		return nil
 	}
 	m := run.Manifest
-	if _, offered := step.model.named(m.Model); !offered || m.Data.Origin == nil || (flags.Changed("model") && step.model.name != m.Model) {
+	stored := m.Flags()
+	_, offered := step.model.named(m.Model)
+	if m.Pretrained != nil {
+		offered = true
+		delete(stored, "model")
+	}
+	otherModel := (flags.Changed("model") && step.model.name != m.Model) || (step.pretrained.name != "" && m.Pretrained == nil)
+	if !offered || otherModel || m.Data.Origin == nil {
 		return nil // another program's run, or another model's: the engine lists the differences
 	}
-	stored := m.Flags()
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
 		if flag := flags.Lookup(name); flag != nil {
 			if err := a.fill(flags, flag, stored[name], filepath.Join(run.Path, "run.json")); err != nil {

@@ -25,7 +25,7 @@ With a --logdir that holds a run, it goes on with that run and its settings, exa
 A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
 --config file. The command line wins over variables, and they over the file.`,
 		Example: fmt.Sprintf(`  train --model %s --epochs 10
-  train --data photos/ --logdir runs/photos --early-stop 3
+  train --data photos/ --pretrained timm/resnet18.a1_in1k --logdir runs/photos
   train --logdir runs/photos --epochs 20
   train --config job.yaml --log-format json`, a.models[0].Name),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
@@ -43,12 +43,15 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	if err := a.applyStoredRun(cmd.Flags(), flags); err != nil {
 		return err
 	}
+	if err := a.usePretrained(cmd, flags); err != nil {
+		return a.notStarted(err)
+	}
 	if err := flags.check(cmd.Flags()); err != nil {
 		return err
 	}
 	// An unset shell variable must not quietly train on the sample, or start a run that cannot be found again.
-	for name, value := range map[string]string{"logdir": flags.config.Dir, "data": flags.data.source} {
-		if value == "" && cmd.Flags().Changed(name) {
+	for name, value := range map[string]string{"logdir": flags.config.Dir, "data": flags.data.source, "pretrained": flags.pretrained.name} {
+		if value == "" && cmd.Flags().Changed(name) && len(flags.model.modelsWith(name)) == 0 {
 			return usageErrorf("%s is empty; give a path, or leave it out", a.describeFlag(name))
 		}
 	}
@@ -61,9 +64,12 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	for _, note := range set.Notes {
 		a.console.note(note)
 	}
-	model, config, err := flags.resolve(cmd.Flags(), set.Train.Schema(), a.console.note)
+	model, config, err := flags.resolve(cmd.Flags(), set.Train, a.console.note)
 	if err != nil {
 		return err
+	}
+	if advice := pretrainedAdvice(flags.data.source, set.Train); advice != "" && config.Pretrained == nil && config.InitFrom == "" {
+		a.console.note(advice)
 	}
 	config.Train, config.Eval = set.Train, set.Eval
 	config.Origin = &engine.Origin{Source: absoluteSource(flags.data.source), Options: flags.data.options}

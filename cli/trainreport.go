@@ -80,7 +80,7 @@ func describeRecipe(s engine.Status) string {
 		return ""
 	}
 	text := fmt.Sprintf("Recipe: --batch-size %d", s.BatchSize)
-	for _, name := range []string{"optimizer", "lr", "warmup", "schedule"} {
+	for _, name := range []string{"tune", "optimizer", "lr", "warmup", "schedule"} {
 		if value, ok := s.Options[name]; ok {
 			text += " " + shellCommand("--"+name, value)
 		}

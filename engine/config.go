@@ -12,6 +12,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/pretrained"
 )
 
 const usualBatchSize = 128
@@ -86,7 +87,10 @@ type Config struct {
 	// EMA, if not 0, is the decay of a moving average of the weights, which evaluation, prediction and export use.
 	EMA float64
 
-	// InitFrom is a run directory or an .npz file of named weights to start from.
+	// Pretrained gives the first weights of the trunk that the model builds with its Features, and the scaling of "image".
+	// The run records its revision, and stores frozen weights once. Open files with its Preprocessing in data.Options.
+	Pretrained *pretrained.Model
+	// InitFrom is a run directory, or an .npz or .safetensors file, of named weights to start from.
 	InitFrom string
 	// Freeze lists patterns, as for graphbuild's Variable.Matches, of variables that training leaves alone.
 	Freeze []string
@@ -129,7 +133,7 @@ func (c *Config) Flags() setting.Groups {
 			flag("checkpoint-every", setting.StepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval), mayDiffer,
 				"steps, or a duration such as 10m, between checkpoints; one also ends each epoch"),
 			flag("keep", atLeast(&c.Keep, 1), mayDiffer, "recent checkpoints to keep, besides the best"),
-			flag("init-from", setting.Text(&c.InitFrom), fixed, "start from the weights in this `path`: a run, or an .npz file"),
+			flag("init-from", setting.Text(&c.InitFrom), fixed, "start from the weights in this `path`: a run, .npz or .safetensors"),
 			flag("profile", atLeast(&c.ProfileStep, 1), forgotten, "trace this step, and print its costliest ops"),
 		},
 		"Step": {
@@ -141,6 +145,10 @@ func (c *Config) Flags() setting.Groups {
 			flag("flip", setting.Switch(&c.Augment.Flip), fixed,
 				"mirror half of the images; --flip=false turns it off (default: the model's)"),
 			flag("shift", whole(&c.Augment.Shift, 0, 1<<15), fixed, "move images by up to this many pixels (default: the model's)"),
+			flag("crop", setting.Fraction(&c.Augment.Crop, "0.5"), fixed,
+				"train on random crops of at least this share of each image's area; 0 turns that off (default: the model's)"),
+			flag("jitter", setting.Fraction(&c.Augment.Jitter, "0.2"), fixed,
+				"vary brightness, contrast and saturation by up to this share (default: the model's)"),
 			flag("clip-norm", setting.NotNegative(&c.ClipNorm).ZeroAs(math.Inf(1)), fixed,
 				"scale the gradients down to this global norm; 0 turns that off (default: the model's)"),
 			flag("ema", setting.Fraction(&c.EMA, "0.999"), fixed, "decay of a moving average of the weights, for evaluation and export"),
@@ -205,6 +213,9 @@ func (c Config) resolved() (Config, error) {
 	if source := cmp.Or(c.Train, c.Eval); source != nil {
 		schema := source.Schema()
 		c.Schema = &schema
+	}
+	if c.Pretrained != nil && c.Schema != nil {
+		c.Schema = withScalingOf(*c.Schema, pretrainedSchema(c.Pretrained.Preprocessing))
 	}
 	if c.Eval != nil {
 		return c, checkAlike(*c.Schema, c.Eval.Schema())

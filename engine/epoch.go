@@ -81,7 +81,7 @@ func (r *Run) Evaluate(ctx context.Context, source data.Source) (map[string]floa
 	if r.loop.EvalStep != r.loop.Step && r.isTestSet(source) {
 		return r.recordEvaluation(ctx, source)
 	}
-	e, err := r.evaluate(ctx, source, false)
+	e, err := r.evaluate(ctx, source, otherData)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (r *Run) isTestSet(source data.Source) bool {
 }
 
 func (r *Run) recordEvaluation(ctx context.Context, source data.Source) (map[string]float64, error) {
-	e, err := r.evaluate(ctx, source, r.dir != nil)
+	e, err := r.evaluate(ctx, source, forTheCurves)
 	if err == nil {
 		err = r.begin()
 	}
@@ -125,7 +125,16 @@ type evaluation struct {
 	neverPredicted []int
 }
 
-func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*evaluation, error) {
+// An evaluation's purpose says whether its source is the run's test set, and whether it is recorded.
+type purpose int
+
+const (
+	otherData purpose = iota
+	ownTestSet
+	forTheCurves
+)
+
+func (r *Run) evaluate(ctx context.Context, source data.Source, p purpose) (*evaluation, error) {
 	if err := r.usable(); err != nil {
 		return nil, err
 	}
@@ -137,12 +146,16 @@ func (r *Run) evaluate(ctx context.Context, source data.Source, details bool) (*
 			return nil, err
 		}
 	}
+	source, err := r.precomputed(ctx, r.frozenEval, source, p != otherData && r.config.Eval != nil)
+	if err != nil {
+		return nil, err
+	}
 	loader, err := r.evalLoader(source)
 	if err != nil {
 		return nil, err
 	}
 	tally := confusionTally{counts: map[[2]int]int{}}
-	options := machine.EvalOptions{Group: r.group, Details: details}
+	options := machine.EvalOptions{Group: r.group, Details: p == forTheCurves && r.dir != nil}
 	if schema := r.config.Schema; schema != nil && len(schema.Classes) > 0 {
 		tally.classes, options.Each = len(schema.Classes), tally.add
 	}

@@ -2,20 +2,59 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/models"
 )
 
-// pretrained reads InitFrom, and returns the weights in it that the model takes over.
-func (r *Run) pretrained(ctx context.Context) (map[string]data.Tensor, error) {
+// pretrainedSchema describes the images that a pretrained model was trained on.
+func pretrainedSchema(p data.Preprocessing) data.Schema {
+	image := data.Field{Name: "image", DType: data.Uint8, Shape: []int{p.Size, p.Size, 3}}
+	for c := range p.Mean {
+		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
+	}
+	return data.Schema{Fields: []data.Field{image}}
+}
+
+// addTrunkWeights adds those of the pretrained weights that loaded lacks. It downloads nothing if there are none.
+func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor) error {
+	source := r.config.Pretrained.Source
+	trunk := slices.DeleteFunc(slices.Clone(r.model.Variables), func(v program.Variable) bool {
+		return v.Kind == program.Slot || !strings.HasPrefix(v.Name, models.TrunkScope+"/")
+	})
+	if len(trunk) == 0 {
+		return fmt.Errorf("the model has no trunk for the weights of %s; call its Features outside any scope", source.Name)
+	}
+	if trunk = slices.DeleteFunc(trunk, func(v program.Variable) bool { return loaded[v.Name].Err() == nil }); len(trunk) == 0 {
+		return nil
+	}
+	weights, err := r.config.Pretrained.Weights(ctx)
+	if err != nil {
+		return err
+	}
+	for _, v := range trunk {
+		if loaded[v.Name] = weights[v.Name]; !slices.Equal(weights[v.Name].Shape(), v.Shape) {
+			return fmt.Errorf("%s has no weight %s of shape %v; build the trunk with that model's Features", source.Name, v.Name, v.Shape)
+		}
+	}
+	r.notef("loaded %s from %s", words.Count(len(trunk), "variable"), source)
+	return nil
+}
+
+// initialWeights reads InitFrom, and returns the weights in it that the model takes over.
+func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error) {
 	source := r.config.InitFrom
 	offered, err := r.readWeights(ctx, source)
 	if err == nil {
@@ -53,7 +92,7 @@ func (r *Run) pretrained(ctx context.Context) (map[string]data.Tensor, error) {
 	}
 	unused := slices.Sorted(maps.Keys(offered))
 	if len(loaded) == 0 {
-		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike",
+		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike, or give a model of timm or transformers to --pretrained",
 			source, words.ListAtMost(6, unused), words.ListAtMost(6, append(missing, head...)))
 	}
 	r.notef("loaded %d of %d variables from %s", len(loaded), len(loaded)+len(head)+len(missing), source)
@@ -90,10 +129,19 @@ func (r *Run) differsByClasses(theirs, ours []int) bool {
 func (r *Run) readWeights(ctx context.Context, source string) (map[string]data.Tensor, error) {
 	info, err := os.Stat(source)
 	if err != nil {
-		return nil, fmt.Errorf("%w; give a run directory or an .npz file", err)
+		return nil, fmt.Errorf("%w; give a run directory or an .npz file, or a .safetensors file", err)
 	}
-	if !info.IsDir() {
+	switch _, noConfig := os.Stat(filepath.Join(source, "config.json")); {
+	case !info.IsDir() && strings.EqualFold(filepath.Ext(source), ".safetensors"):
+		weights, err := safetensors.ReadFile(source)
+		for name, value := range weights {
+			weights[name] = value.Convert(data.Float32)
+		}
+		return weights, err
+	case !info.IsDir():
 		return checkpoint.ReadNpz(ctx, source)
+	case noConfig == nil && !rundir.IsRun(source):
+		return nil, errors.New("it is a model from timm or transformers; give it to --pretrained")
 	}
 	dir, err := rundir.Open(source)
 	if err != nil {

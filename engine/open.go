@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,10 +77,13 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 
 func (r *Run) load() (err error) {
 	c := r.config
-	r.machine, err = machine.New(r.model, machine.Setup{
+	r.machine, err = machine.New(r.splitFrozenParts(), machine.Setup{
 		Threads: c.Threads, StockKernels: c.StockKernels, Device: c.Device, Devices: c.Devices,
 		Precision: c.Precision, XLA: c.XLA, Accumulate: c.Accumulate, Group: r.group, StepExamples: c.meanStepExamples(),
 	})
+	if err == nil {
+		err = r.loadFrozenParts()
+	}
 	if err != nil {
 		return err
 	}
@@ -118,6 +122,13 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
 		Data:      rundir.Data{Origin: origin, Schema: c.Schema},
 		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: r.model.Structure},
+	}
+	if c.Pretrained != nil {
+		m.FrozenApart = true
+		m.Settings["pretrained"], _ = json.Marshal(c.Pretrained.Source.String()) // text always can be
+		if m.Pretrained, err = json.Marshal(c.Pretrained.Source); err != nil {
+			return nil, err
+		}
 	}
 	for _, v := range r.machine.Variables {
 		m.Variables = append(m.Variables, rundir.Variable{Name: v.Name, Kind: v.Kind, DType: v.DType, Shape: append([]int{}, v.Shape...), Frozen: v.Frozen})
@@ -170,7 +181,10 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 		err = r.cannotWrite(cmp.Or(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict)))
 	}
 	if err == nil && weights == nil { // the run was deleted between the look and the lock
-		return r.firstWeights(ctx)
+		weights, err = r.firstWeights(ctx)
+	}
+	if err == nil && !r.resumed {
+		err = r.cannotWrite(dir.WriteFrozen(weights))
 	}
 	return weights, err
 }
@@ -218,7 +232,7 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 	for _, warning := range saved.Warnings {
 		r.notef("warning: %s", warning)
 	}
-	r.loop = saved.Loop
+	r.loop, r.resumed = saved.Loop, true
 	if epochs := r.config.Epochs; epochs > 0 && (r.loop.Epoch > epochs || (r.loop.Epoch == epochs && r.loop.Batch > 0)) {
 		r.notef("warning: the run is already at step %d, past the end of epoch %d; fewer epochs do not take it back", r.loop.Step, epochs)
 	}
@@ -252,12 +266,16 @@ func describeExecution(e rundir.Execution) string {
 }
 
 func (r *Run) firstWeights(ctx context.Context) (map[string]data.Tensor, error) {
-	var loaded map[string]data.Tensor
+	loaded := map[string]data.Tensor{}
+	var err error
 	if r.config.InitFrom != "" {
-		var err error
-		if loaded, err = r.pretrained(ctx); err != nil {
-			return nil, err
-		}
+		loaded, err = r.initialWeights(ctx)
+	}
+	if r.config.Pretrained != nil && err == nil {
+		err = r.addTrunkWeights(ctx, loaded)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return machine.InitialValues(r.machine.Variables, loaded)
 }

@@ -34,11 +34,15 @@ type Run struct {
 	beginning  beginning
 	statistics normStatistics
 
+	// frozenTrain and frozenEval are nil unless the machine runs only what follows them.
+	frozenTrain, frozenEval *frozenPart
+
 	// dir and recorder are nil on every worker but the chief.
 	dir      *rundir.Dir
 	recorder *recorder
 	manifest *rundir.Manifest
 
+	resumed     bool
 	started     bool
 	unsaved     bool
 	profileNext bool

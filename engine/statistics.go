@@ -29,7 +29,13 @@ func (r *Run) canMeasureStatistics() bool {
 	if r.machine.Statistics == nil || r.config.Train == nil || r.beginning.Version == 0 {
 		return false
 	}
-	_, err := machine.Rows(r.machine.Statistics.Program.Inputs, zeroExample(r.config.Train.Schema()))
+	example := zeroExample(r.config.Train.Schema())
+	if r.frozenEval != nil {
+		for _, port := range r.frozenEval.program.Outputs {
+			example[port.Name] = data.Zeros(port.DType, append([]int{1}, port.Shape[1:]...)...)
+		}
+	}
+	_, err := machine.Rows(r.machine.Statistics.Program.Inputs, example)
 	return err == nil // else a hand-written loop makes inputs of its own
 }
 
@@ -41,6 +47,10 @@ func (r *Run) statisticsSample() (*data.Loader, error) {
 	examples := min(max(c.Train.Len()/share/workers, fewest), most, c.Train.Len())
 	batches := max(examples/max(c.BatchSize/workers/max(c.Devices, 1), fewest), 1)
 	sample, err := typicalSample(c.Train, batches, examples/batches, c.Seed)
+	if err == nil && r.frozenEval != nil {
+		part := &frozenPart{name: "sampled", forward: r.frozenEval.forward, inputs: r.machine.Statistics.Program.Inputs, alone: true}
+		sample, err = r.precomputed(context.Background(), part, sample, false)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,9 @@ func (r *Run) Step(ctx context.Context, batch data.Batch) (StepResult, error) {
 		return StepResult{}, err
 	}
 	rows, err := machine.Rows(r.model.Train.Inputs, batch)
+	if err == nil {
+		batch, err = r.frozenTrain.applyTo(batch)
+	}
 	if err != nil {
 		return StepResult{}, fmt.Errorf("step %d: %w", r.loop.Step+1, err)
 	}

@@ -57,7 +57,14 @@ func (r *Run) Train(ctx context.Context) error {
 }
 
 func (r *Run) trainEpochs(ctx context.Context) error {
-	loader, err := r.trainLoader()
+	if r.finished() {
+		return nil
+	}
+	source, err := r.precomputed(ctx, r.frozenTrain, r.config.Train, true)
+	if err != nil {
+		return err
+	}
+	loader, err := r.trainLoader(source)
 	if err != nil {
 		return err
 	}
@@ -119,16 +126,16 @@ func (r *Run) evaluateWhereStopped(ctx context.Context) error {
 	if r.config.Eval == nil || r.loop.EvalStep == r.loop.Step {
 		return nil
 	}
-	e, err := r.evaluate(ctx, r.config.Eval, false)
+	e, err := r.evaluate(ctx, r.config.Eval, ownTestSet)
 	if err == nil {
 		r.stoppedEval = e
 	}
 	return err
 }
 
-func (r *Run) trainLoader() (*data.Loader, error) {
+func (r *Run) trainLoader(source data.Source) (*data.Loader, error) {
 	c := r.config
-	return data.NewLoader(c.Train, data.LoaderConfig{
+	return data.NewLoader(source, data.LoaderConfig{
 		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment, Even: r.beginning.Version > 0,
 		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads,
 	})
@@ -143,7 +150,7 @@ func (r *Run) evalLoader(source data.Source) (*data.Loader, error) {
 // checkLoaders finds what is wrong with the data's schemas now, and not after the first epoch.
 func (r *Run) checkLoaders() error {
 	if r.config.Train != nil {
-		if _, err := r.trainLoader(); err != nil {
+		if _, err := r.trainLoader(r.config.Train); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,13 @@ func (r *Run) Checkpoint() error {
 		r.notef("warning: the checkpoint of step %d has batch norm's moving averages: %v", r.loop.Step, err)
 	}
 	if r.dir != nil {
-		values, err := r.machine.Weights.Get()
+		var changing []string
+		for _, v := range r.machine.Variables {
+			if !v.Frozen || !r.manifest.FrozenApart {
+				changing = append(changing, v.Name)
+			}
+		}
+		values, err := r.machine.Weights.Get(changing...)
 		if err != nil {
 			return err
 		}
@@ -77,6 +83,11 @@ func (r *Run) SetWeights(weights map[string]data.Tensor) error {
 	}
 	all := map[string]data.Tensor{}
 	for _, v := range r.model.Variables {
+		if _, ok := weights[v.Name]; ok && v.Frozen && r.manifest.FrozenApart {
+			return fmt.Errorf("%s cannot be set: a run with Pretrained stores its frozen weights once; use InitFrom", v.Name)
+		} else if ok && v.Frozen && r.frozenTrain != nil {
+			r.frozenTrain.kept, r.frozenEval.kept, r.statistics.sample = nil, nil, nil
+		}
 		if value, ok := weights[v.AverageOf]; ok && v.AverageOf != "" {
 			all[v.Name] = value
 		}

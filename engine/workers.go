@@ -82,7 +82,11 @@ func (r *Run) shardOf(batch data.Batch, rows int) data.Shard {
 	shard := data.Shard{Batch: batch, Offset: from, Count: to - from, Total: rows}
 	if size > 1 {
 		shard.Batch = data.Batch{}
-		for _, port := range r.model.Train.Inputs {
+		inputs := r.model.Train.Inputs
+		if r.frozenTrain != nil {
+			inputs = r.frozenTrain.inputs
+		}
+		for _, port := range inputs {
 			shard.Batch[port.Name] = batch[port.Name].Rows(from, max(to, from+1))
 		}
 	}

@@ -71,7 +71,7 @@ var sourceRoot = func() string {
 func callSite() string { return siteOutside("graphbuild/", "internal/") }
 
 // userSite also passes over the built-in models, whose lines are not the user's to change.
-func userSite() string { return siteOutside("graphbuild/", "internal/", "models/") }
+func userSite() string { return siteOutside("graphbuild/", "internal/", "models/", "pretrained/definition.go") }
 
 func siteOutside(dirs ...string) string {
 	var pcs [48]uintptr

@@ -77,6 +77,17 @@ func (g *Graph) Denormalize(field string, x Tensor) Tensor {
 	return x.Mul(g.alongLastAxis(f.Std)).Add(g.alongLastAxis(f.Mean))
 }
 
+// Precompute returns x, and declares that each of its rows depends on that example alone. If all the variables behind
+// it are frozen and the data is not augmented, training then computes it once for each example, and not in every epoch.
+func (g *Graph) Precompute(x Tensor) Tensor {
+	marked := g.node("precomputed", "Identity", nil, x)
+	if shape := x.Shape(); len(shape) == 0 || shape[0] != Batch || slices.Contains(shape[1:], Batch) {
+		g.Failf("Precompute needs a row of one size for each example, but got %v", x)
+	}
+	g.out.Precomputed = append(g.out.Precomputed, marked.Name)
+	return Tensor{g, marked.Out(0)}
+}
+
 // Fields returns the names of the data's tensors, such as "image" and "label".
 // It is empty in a hand-written loop that was given no data set.
 func (g *Graph) Fields() []string {

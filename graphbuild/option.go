@@ -86,4 +86,8 @@ type Definition struct {
 	// Flip and Shift are the default augmentation: mirror images at random, and move them by up to Shift pixels.
 	Flip  bool
 	Shift int
+	// Crop and Jitter are the defaults for those fields of data.Augment.
+	Crop, Jitter float64
+	// Epochs, if set, gives the default length of a run on that many training examples. It is otherwise 10.
+	Epochs func(examples int) int
 }

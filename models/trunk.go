@@ -103,7 +103,7 @@ func (t *Trunk) Features(images gb.Tensor) gb.Tensor {
 		g.Failf("this %s needs images of at least %d×%d pixels, but these are %d×%d", t.Family, t.smallest, t.smallest, height, width)
 	}
 	defer g.Enter(TrunkScope).Leave()
-	return t.features(images)
+	return g.Precompute(t.features(images))
 }
 
 // The methods below fill the table. Each takes our scope within the trunk, and then the library's module.

@@ -52,6 +52,7 @@ type Machine struct {
 	// Description says in a few words where the model runs.
 	Description string
 
+	plan  plan
 	train *program.Program
 	// parts is nil if a batch is computed whole.
 	parts      *passes.Parts
@@ -76,7 +77,7 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	}
 	m := &Machine{
 		Variables: slices.Concat(model.Variables, train.variables), Description: plan.String(),
-		train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group,
+		plan: plan, train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group,
 	}
 	if err := plan.checkMemory(setup, m.Variables, m.train); err != nil {
 		return nil, err
@@ -93,15 +94,15 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 		return nil, err
 	}
 	m.Session.noteSources("", model.Train.Graph, train.Graph)
-	if m.Eval, err = m.loadForward(plan, model.Eval, evalPrefix); err != nil {
+	if m.Eval, err = m.Load(model.Eval, evalPrefix); err != nil {
 		return nil, err
 	}
-	if m.Predict, err = m.loadForward(plan, model.Predict, predictPrefix); err != nil {
+	if m.Predict, err = m.Load(model.Predict, predictPrefix); err != nil {
 		return nil, err
 	}
 	statistics, err := passes.BatchStatistics(model)
 	if statistics != nil {
-		m.Statistics, err = m.loadForward(plan, statistics, statisticsPrefix)
+		m.Statistics, err = m.Load(statistics, statisticsPrefix)
 	}
 	if err != nil {
 		return nil, err
@@ -120,8 +121,9 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	return m, nil
 }
 
-func (m *Machine) loadForward(plan plan, p *program.Program, prefix string) (*Forward, error) {
-	l, err := plan.rewrite(p)
+// Load adds a graph that reads the model's variables, under a prefix that starts with a dot and ends with a slash.
+func (m *Machine) Load(p *program.Program, prefix string) (*Forward, error) {
+	l, err := m.plan.rewrite(p)
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,10 @@ type Manifest struct {
 	Execution  Execution         `json:"execution"`
 	Data       Data              `json:"data"`
 	Structure  Structure         `json:"structure"`
+	// Pretrained is the pretrained.Source of the model's trunk, if it has one.
+	Pretrained json.RawMessage `json:"pretrained,omitempty"`
+	// FrozenApart says that the frozen variables are stored once, and not in each checkpoint.
+	FrozenApart bool `json:"frozen_apart,omitempty"`
 	// Variables lists the tensors in a checkpoint.
 	Variables []Variable `json:"variables"`
 }

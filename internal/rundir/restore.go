@@ -12,10 +12,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
-// ReadCheckpoint loads tensors from the checkpoint that which names: "last" (or ""), "best", a step, or a
-// name such as "ckpt-470". If the last one is damaged, it falls back on the one before, with a warning.
-// With no tensors wanted, it needs no libtensorflow.
-func (d *Dir) ReadCheckpoint(which string, wanted []program.Binding) (*Checkpoint, error) {
+func (d *Dir) readChanging(which string, wanted []program.Binding) (*Checkpoint, error) {
 	for {
 		listed, warnings, err := d.checkpoints()
 		if err != nil {

@@ -35,6 +35,8 @@ type Program struct {
 	// Details is the merge of histograms and images, if there are any.
 	Details string `json:"details,omitempty"`
 
+	// Precomputed names the nodes whose values need be computed only once for each example, if they never change.
+	Precomputed []string `json:"-"`
 	// Step is nil except in training.
 	Step *Step `json:"-"`
 }

@@ -23,10 +23,10 @@ const module = "github.com/graphtrain/graphtrain/"
 // and the longest key that matches a package applies. Tests may import anything.
 var mayImport = map[string][]string{
 	"cmd/...":         {"cli", "models"},
-	"cli/...":         {"cli/internal/...", "engine", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
+	"cli/...":         {"cli/internal/...", "engine", "models", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"graphbuild/..."},
 	"pretrained/...":  {"pretrained/internal/...", "models", "graphbuild", "data", "internal/..."},
-	"engine/...":      {"engine/internal/...", "graphbuild/...", "summaries", "data", "internal/..."},
+	"engine/...":      {"engine/internal/...", "pretrained", "models", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
 	"data/...":        {"data/internal/...", "internal/...", "third_party/..."},
