@@ -63,8 +63,9 @@ func Write(parent string, p *program.Program, weights map[string]tensor.Tensor, 
 
 // builder adds nodes to a graph, and keeps the first error.
 type builder struct {
-	g   *ir.Graph
-	err error
+	g         *ir.Graph
+	functions []*pb.FunctionDef
+	err       error
 }
 
 func (b *builder) op(name, op string, attrs ir.Attrs, inputs ...ir.Value) *ir.Node {
@@ -106,6 +107,9 @@ func (b *builder) metaGraph(p *program.Program, about *About) (*pb.MetaGraphDef,
 		MetaInfoDef:  &pb.MetaGraphDef_MetaInfoDef{Tags: []string{serveTag}, TensorflowVersion: tf.Version(), StrippedDefaultAttrs: true},
 		SignatureDef: map[string]*pb.SignatureDef{defaultSignature: signature},
 	}
+	if image := signature.Inputs[tensor.ImageField]; len(image.GetTensorShape().GetDim()) == 4 && takesImageFiles(about.Schema) {
+		meta.SignatureDef[rawSignature] = b.addRaw(signature, about.Schema)
+	}
 	if len(p.Variables) > 0 {
 		b.addSaver(meta, p.Variables)
 	}
@@ -113,7 +117,14 @@ func (b *builder) metaGraph(p *program.Program, about *About) (*pb.MetaGraphDef,
 		return nil, b.err
 	}
 	meta.GraphDef = b.g.Def("")
-	return meta, stripDefaults(meta.GraphDef)
+	nodes := slices.Clone(meta.GraphDef.GetNode())
+	if b.functions != nil {
+		meta.GraphDef.Library = &pb.FunctionDefLibrary{Function: b.functions}
+	}
+	for _, function := range b.functions {
+		nodes = append(nodes, function.GetNodeDef()...)
+	}
+	return meta, stripDefaults(nodes)
 }
 
 // standardImage makes the input float32 from 0 to 255, for a model that takes bytes or was trained on pixels from 0 to 1.
@@ -204,8 +215,8 @@ func (b *builder) addSaver(meta *pb.MetaGraphDef, variables []program.Binding) {
 }
 
 // stripDefaults removes attributes that have their default value, which a runtime older than the attribute would refuse.
-func stripDefaults(graph *pb.GraphDef) error {
-	for _, node := range graph.GetNode() {
+func stripDefaults(nodes []*pb.NodeDef) error {
+	for _, node := range nodes {
 		def, err := ir.OpDef(node.GetOp())
 		if err != nil {
 			return err
