@@ -82,17 +82,18 @@ func (b *builder) function(name string, takes dtype.DType, body func(b *builder,
 	return &pb.NameAttrList{Name: name}
 }
 
-// choose runs only the function at index, which turns x into floats.
-func (b *builder) choose(index, x ir.Value, functions ...*pb.NameAttrList) ir.Value {
+// choose runs only the function at index, on x.
+func (b *builder) choose(index, x ir.Value, gives dtype.DType, functions ...*pb.NameAttrList) ir.Value {
 	branches := &pb.AttrValue{Value: &pb.AttrValue_List{List: &pb.AttrValue_ListValue{Func: functions}}}
-	return b.apply("StatelessCase", index, x, ir.Attrs{"branches": branches, "Tout": []dtype.DType{dtype.Float32}})
+	return b.apply("StatelessCase", index, x, ir.Attrs{"branches": branches, "Tout": []dtype.DType{gives}})
 }
 
 // mapRows applies a function to each row of x, and stacks the results, which are floats of the given shape.
 func (b *builder) mapRows(x ir.Value, function *pb.NameAttrList, shape []int) ir.Value {
+	shapes := &pb.AttrValue_ListValue{Shape: []*pb.TensorShapeProto{ir.ShapeProto(shape)}}
 	return b.apply("MapDefun", x, ir.Attrs{
 		"f":          &pb.AttrValue{Value: &pb.AttrValue_Func{Func: function}},
 		"Targuments": []dtype.DType{x.Type().DType}, "Tcaptured": []dtype.DType{}, "output_types": []dtype.DType{dtype.Float32},
-		"output_shapes": &pb.AttrValue{Value: &pb.AttrValue_List{List: &pb.AttrValue_ListValue{Shape: []*pb.TensorShapeProto{ir.ShapeProto(shape)}}}},
+		"output_shapes": &pb.AttrValue{Value: &pb.AttrValue_List{List: shapes}},
 	})
 }

@@ -11,23 +11,25 @@ import (
 
 // This file says in stock ops what data/internal/picture does in Go. A size is a vector: height, then width.
 
+const white16 = 1<<16 - 1
+
 // prepareImage turns one encoded file into the schema's image, as floats.
 func (b *builder) prepareImage(file ir.Value, schema *tensor.Schema) ir.Value {
 	field, _ := schema.Field(tensor.ImageField)
 	jpeg := b.function("prepare_jpeg", dtype.String, func(b *builder, file ir.Value) ir.Value { return b.prepareJPEG(file, schema) })
 	png := b.function("prepare_png", dtype.String, func(b *builder, file ir.Value) ir.Value {
-		pixels := b.overWhite(b.cast(b.apply("DecodePng", file, ir.Attrs{"channels": 4}), dtype.Float32))
+		pixels := b.overWhite(b.decodePNG(file))
 		return b.fit(pixels, b.sizeOf(pixels), b.apply("Identity", 1.0), b.orientation(file, "eXIf"), schema)
 	})
 	other := b.function("prepare_gif_or_bmp", dtype.String, func(b *builder, file ir.Value) ir.Value {
-		pixels := b.cast(b.apply("DecodeImage", file, ir.Attrs{"channels": 3, "expand_animations": false}), dtype.Float32)
+		pixels := b.apply("DecodeImage", file, ir.Attrs{"channels": 3, "expand_animations": false})
 		return b.fit(pixels, b.sizeOf(pixels), b.apply("Identity", 1.0), b.apply("Identity", []int32{0, 0, 0}), schema)
 	})
 	startsWith := func(magic string) ir.Value {
 		return b.apply("Equal", b.apply("Substr", file, 0, len(magic)), magic)
 	}
 	format := b.apply("SelectV2", startsWith("\xff\xd8\xff"), 0, b.apply("SelectV2", startsWith("\x89PNG"), 1, 2))
-	pixels := b.choose(format, file, jpeg, png, other)
+	pixels := b.choose(format, file, dtype.Float32, jpeg, png, other)
 	if field.DType != dtype.Uint8 {
 		pixels = b.apply("Mul", pixels, float64(schema.White)/white)
 	}
@@ -35,30 +37,49 @@ func (b *builder) prepareImage(file ir.Value, schema *tensor.Schema) ir.Value {
 }
 
 // prepareJPEG lets the decoder shrink the image by 2, 4 or 8, as long as it stays as large as is needed.
+// A pretrained model's images are decoded whole, as Pillow does.
 func (b *builder) prepareJPEG(file ir.Value, schema *tensor.Schema) ir.Value {
-	var decoders []*pb.NameAttrList
-	for _, ratio := range []int{1, 2, 4, 8} {
-		decoders = append(decoders, b.function(fmt.Sprint("decode_jpeg_", ratio), dtype.String, func(b *builder, file ir.Value) ir.Value {
-			attrs := ir.Attrs{"channels": 3, "ratio": ratio, "dct_method": "INTEGER_ACCURATE"}
-			return b.cast(b.apply("DecodeJpeg", file, attrs), dtype.Float32)
-		}))
+	decoder := func(ratio int) func(*builder, ir.Value) ir.Value {
+		return func(b *builder, file ir.Value) ir.Value {
+			return b.apply("DecodeJpeg", file, ir.Attrs{"channels": 3, "ratio": ratio, "dct_method": "INTEGER_ACCURATE"})
+		}
 	}
 	size, orientation := b.at(b.apply("ExtractJpegShape", file), []int32{0, 1}), b.orientation(file, `Exif\x00\x00`)
+	if schema.Preprocessing != nil {
+		return b.fit(decoder(1)(b, file), size, b.apply("Identity", 1.0), orientation, schema)
+	}
+	var decoders []*pb.NameAttrList
+	for _, ratio := range []int{1, 2, 4, 8} {
+		decoders = append(decoders, b.function(fmt.Sprint("decode_jpeg_", ratio), dtype.String, decoder(ratio)))
+	}
 	upright := b.at(size, b.uprightAxes(orientation))
 	room := b.apply("Min", b.apply("FloorDiv", upright, b.resized(upright, schema)), 0)
 	halvings := b.apply("Sum", b.cast(b.apply("GreaterEqual", room, []int32{2, 4, 8}), dtype.Int32), 0)
-	return b.fit(b.choose(halvings, file, decoders...), size, b.at([]float32{1, 2, 4, 8}, halvings), orientation, schema)
+	return b.fit(b.choose(halvings, file, dtype.Uint8, decoders...), size, b.at([]float32{1, 2, 4, 8}, halvings), orientation, schema)
 }
 
 func (b *builder) sizeOf(pixels ir.Value) ir.Value {
 	return b.at(b.apply("Shape", pixels), []int32{0, 1})
 }
 
-func (b *builder) overWhite(rgba ir.Value) ir.Value {
-	colour, alpha := b.apply("GatherV2", rgba, []int32{0, 1, 2}, 2), b.apply("GatherV2", rgba, []int32{3}, 2)
-	// Go's image package premultiplies in 16 bits, and keeps the upper 8.
-	premultiplied := b.apply("Floor", b.apply("Mul", b.apply("Mul", colour, alpha), 257.0/white/256))
-	return b.apply("AddV2", premultiplied, b.apply("Sub", float64(white), alpha))
+// decodePNG returns floats from 0 to white16.
+func (b *builder) decodePNG(file ir.Value) (colour, alpha ir.Value) {
+	rgba := b.apply("DecodePng", file, ir.Attrs{"channels": 4, "dtype": dtype.DType(pb.DataType_DT_UINT16)})
+	channels := func(which ...int32) ir.Value { return b.cast(b.apply("GatherV2", rgba, which, 2), dtype.Float32) }
+	colour, alpha = channels(0, 1, 2), channels(3)
+	// TensorFlow gives an opaque image of fewer than 8 bits the alpha 2^bits - 1, out of 255.
+	const depthAt = 24
+	bits := b.cast(b.apply("DecodeRaw", b.apply("Substr", file, depthAt, 1), ir.Attrs{"out_type": dtype.Uint8}), dtype.Int32)
+	filler := b.apply("Mul", b.apply("Sub", b.apply("LeftShift", 1, bits), 1), white16/white)
+	opaque := b.apply("All", b.apply("Equal", alpha, b.cast(filler, dtype.Float32)), []int32{0, 1, 2})
+	return colour, b.apply("SelectV2", opaque, float64(white16), alpha)
+}
+
+// overWhite premultiplies in 16 bits and keeps the upper 8, as Go's image package does.
+func (b *builder) overWhite(colour, alpha ir.Value) ir.Value {
+	upper := func(x ir.Value) ir.Value { return b.apply("Floor", b.apply("Mul", x, 1.0/256)) }
+	premultiplied := b.apply("Mul", colour, b.apply("RealDiv", alpha, float64(white16)))
+	return b.apply("AddV2", upper(premultiplied), b.apply("Sub", float64(white), upper(alpha)))
 }
 
 // orientation reads the EXIF block that follows marker, a pattern. It returns three flags: whether
@@ -112,7 +133,7 @@ func (b *builder) fit(pixels, size, ratio, orientation ir.Value, schema *tensor.
 	wanted := []int32{int32(field.Shape[0]), int32(field.Shape[1])}
 	floats := func(x ir.Value) ir.Value { return b.cast(x, dtype.Float32) }
 	if field.Shape[2] == 1 { // the luma of ITU-R BT.601
-		luma := b.apply("Mul", pixels, []float32{19595.0 / 65536, 38470.0 / 65536, 7471.0 / 65536})
+		luma := b.apply("Mul", floats(pixels), []float32{19595.0 / 65536, 38470.0 / 65536, 7471.0 / 65536})
 		pixels = b.toBytes(b.apply("Sum", luma, 2, ir.Attrs{"keep_dims": true}))
 	}
 	axes, mirrored := b.uprightAxes(orientation), b.at(orientation, []int32{1, 2})

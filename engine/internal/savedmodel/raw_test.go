@@ -116,17 +116,20 @@ func imageFiles(t *testing.T) map[string]string {
 	asGIF := func(w io.Writer, img image.Image) error { return gif.Encode(w, img, nil) }
 	small := image.Rect(0, 0, 37, 26)
 	files := map[string]string{
-		"grey.jpg":        encoded(t, asJPEG, paint(image.NewGray(small), false)),
-		"rgb.png":         encoded(t, png.Encode, paint(image.NewRGBA(small), false)),
-		"tiny.png":        encoded(t, png.Encode, paint(image.NewRGBA(image.Rect(0, 0, 1, 3)), false)),
-		"grey.png":        encoded(t, png.Encode, paint(image.NewGray(small), false)),
-		"grey16.png":      encoded(t, png.Encode, paint(image.NewGray16(small), false)),
-		"rgba.png":        encoded(t, png.Encode, paint(image.NewNRGBA(small), true)),
-		"rgba16.png":      encoded(t, png.Encode, paint(image.NewNRGBA64(small), true)),
-		"palette.png":     encoded(t, png.Encode, paint(image.NewPaletted(small, palette.Plan9), false)),
-		"transparent.png": encoded(t, png.Encode, paint(image.NewPaletted(small, append(color.Palette{color.Transparent}, palette.WebSafe...)), true)),
-		"palette.gif":     encoded(t, asGIF, paint(image.NewPaletted(small, palette.Plan9), false)),
-		"rgb.bmp":         encoded(t, bmp.Encode, paint(image.NewRGBA(small), false)),
+		"grey.jpg":             encoded(t, asJPEG, paint(image.NewGray(small), false)),
+		"rgb.png":              encoded(t, png.Encode, paint(image.NewRGBA(small), false)),
+		"tiny.png":             encoded(t, png.Encode, paint(image.NewRGBA(image.Rect(0, 0, 1, 3)), false)),
+		"grey.png":             encoded(t, png.Encode, paint(image.NewGray(small), false)),
+		"grey16.png":           encoded(t, png.Encode, paint(image.NewGray16(small), false)),
+		"rgba.png":             encoded(t, png.Encode, paint(image.NewNRGBA(small), true)),
+		"rgba16.png":           encoded(t, png.Encode, paint(image.NewNRGBA64(small), true)),
+		"palette.png":          encoded(t, png.Encode, paint(image.NewPaletted(small, palette.Plan9), false)),
+		"transparent.png":      encoded(t, png.Encode, paint(image.NewPaletted(small, append(color.Palette{color.Transparent}, palette.WebSafe...)), true)),
+		"1bit.png":             encoded(t, png.Encode, paint(image.NewPaletted(small, color.Palette{color.Black, color.White}), false)),
+		"4bit.png":             encoded(t, png.Encode, paint(image.NewPaletted(small, palette.WebSafe[:16]), false)),
+		"2bit-transparent.png": encoded(t, png.Encode, paint(image.NewPaletted(small, color.Palette{color.Transparent, color.Black, color.Gray{99}}), true)),
+		"palette.gif":          encoded(t, asGIF, paint(image.NewPaletted(small, palette.Plan9), false)),
+		"rgb.bmp":              encoded(t, bmp.Encode, paint(image.NewRGBA(small), false)),
 	}
 	for _, size := range []image.Point{{9, 7}, {16, 12}, {35, 61}, {90, 67}, {203, 149}} {
 		files[fmt.Sprint(size.X, ".jpg")] = encoded(t, asJPEG, paint(image.NewRGBA(image.Rectangle{Max: size}), false))
@@ -165,6 +168,15 @@ func TestRawPreparesFilesAsPredictDoes(t *testing.T) {
 	floats := imageSchema(dtype.Float32, 12, 16, 3)
 	floats.White = 1
 	schemas := map[string]tensor.Schema{"colour": imageSchema(dtype.Uint8, 12, 16, 3), "grey": imageSchema(dtype.Uint8, 16, 11, 1), "floats": floats}
+	for title, p := range map[string]tensor.Preprocessing{
+		"bicubic":  {Resize: 19, Size: 16, Filter: "bicubic", RoundToEven: true},
+		"bilinear": {Resize: 21, Size: 16, Filter: "bilinear"},
+		"squashed": {Resize: 19, Size: 16, Filter: "bicubic", Squash: true},
+	} {
+		schema := imageSchema(dtype.Uint8, p.Size, p.Size, 3)
+		p.Std, schema.Preprocessing = [3]float64{1, 1, 1}, &p
+		schemas[title] = schema
+	}
 	for title, schema := range schemas {
 		t.Run(title, func(t *testing.T) {
 			pixels, err := rawCaller(t, schema)("pixels", batch...)
