@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,22 +16,29 @@ import (
 
 func newExportCommand() *cobra.Command {
 	var (
-		load = loadFlags{config: engine.LoadConfig{Device: "cpu", StockKernels: true}} // nothing is computed
-		out  string
+		load        = loadFlags{config: engine.LoadConfig{Device: "cpu", StockKernels: true}} // nothing is computed
+		out, format string
 	)
 	cmd := &cobra.Command{
 		Use:   "export RUN --out DIR",
-		Short: "Write a trained model as a SavedModel",
+		Short: "Write a trained model as a SavedModel, or for timm or transformers",
 		Long: `Write a run's model as a SavedModel of stock TensorFlow ops, and print its directory.
 
 That is DIR/1, or the next number after those in DIR: TensorFlow Serving's layout. Normalisation is inside
-the graph. For images, the signature serving_default takes "image" (float32, N×H×W×C, from 0 to 255).`,
+the graph. For images, the signature serving_default takes "image" (float32, N×H×W×C, from 0 to 255), and
+the signature raw takes "image_bytes": encoded files, which it prepares as predict does.
+
+With --format huggingface, a run made with --pretrained becomes a folder that the model's own library loads.`,
 		Example: `  train export runs/resnet --out serving/resnet
-  train export runs/resnet --out serving/resnet --checkpoint best`,
+  train export runs/resnet --out serving/resnet --checkpoint best
+  train export runs/photos --out my-model --format huggingface`,
 		Args: oneRunDirectory,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if out == "" {
 				return usageErrorf("export needs --out, the directory to write to")
+			}
+			if err := refuseConvertedFormats(out); err != nil {
+				return err
 			}
 			model, err := load.open(cmd, args[0])
 			if err != nil {
@@ -39,7 +48,12 @@ the graph. For images, the signature serving_default takes "image" (float32, N×
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
-			dir, err := model.Export(out)
+			dir := out
+			if format == "huggingface" {
+				err = exportToHuggingFace(model, out)
+			} else {
+				dir, err = model.Export(out)
+			}
 			if err != nil {
 				return err
 			}
@@ -48,9 +62,23 @@ the graph. For images, the signature serving_default takes "image" (float32, N×
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&out, "out", "", "the `directory` that receives the next numbered version")
+	cmd.Flags().StringVar(&out, "out", "", "the `directory` to write to; a SavedModel becomes its next numbered version")
+	cmd.Flags().Var(setting.Choice(&format, "savedmodel", "huggingface"), "format", "savedmodel, or huggingface for timm or transformers")
 	load.registerCheckpoint(cmd.Flags())
 	return cmd
+}
+
+// refuseConvertedFormats keeps a name like model.onnx from becoming a directory.
+func refuseConvertedFormats(out string) error {
+	ext := strings.ToLower(filepath.Ext(filepath.Clean(out)))
+	way := map[string]string{
+		".onnx":   "python -m tf2onnx.convert --saved-model DIR/1 --signature_def serving_default --output model.onnx",
+		".tflite": `tf.lite.TFLiteConverter.from_saved_model("DIR/1", signature_keys=["serving_default"]).convert()`,
+	}[ext]
+	if way == "" {
+		return nil
+	}
+	return usageErrorf("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s", ext, way)
 }
 
 func oneRunDirectory(cmd *cobra.Command, args []string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -69,7 +70,8 @@ func (m *Trained) Predict(ctx context.Context, batch data.Batch) (data.Batch, er
 // number after those that are there. That is TensorFlow Serving's layout. The version appears whole or not at all.
 //
 // The signature "serving_default" has the model's inputs and outputs. An "image" is float32 from 0 to 255,
-// even if the run was trained on bytes or on pixels from 0 to 1.
+// even if the run was trained on bytes or on pixels from 0 to 1. For a run that can read image files, the signature
+// "raw" takes them as "image_bytes", prepares them as [data.OpenInputs] does, and adds the output "class_names".
 func (m *Trained) Export(dir string) (string, error) {
 	if err := m.usableRun(context.Background(), "export"); err != nil {
 		return "", err
@@ -81,18 +83,44 @@ func (m *Trained) Export(dir string) (string, error) {
 	case len(p.Outputs) == 0:
 		return "", fmt.Errorf("the model in %s has no outputs to export; name them in its Spec's Outputs, and run the training again", m.info.Dir)
 	}
-	var keys []string
-	for _, v := range p.Variables {
-		keys = append(keys, v.Key)
-	}
-	var weights map[string]data.Tensor
-	if len(keys) > 0 {
-		var err error
-		if weights, err = m.machine.Weights.Get(keys...); err != nil {
-			return "", m.unlessClosed(err)
-		}
+	weights, err := m.weightsByKey()
+	if err != nil {
+		return "", err
 	}
 	return savedmodel.Write(dir, p, weights, savedmodel.About{Model: m.info.Name, Step: m.info.Step, Schema: m.info.Schema})
+}
+
+// Weights returns a copy of each variable that a run's model predicts with, by name.
+// If the run kept moving averages, they stand under the names of their variables.
+func (m *Trained) Weights() (map[string]data.Tensor, error) {
+	if err := m.usableRun(context.Background(), "read the weights of"); err != nil {
+		return nil, err
+	}
+	stored, err := m.weightsByKey()
+	if err != nil {
+		return nil, err
+	}
+	weights := make(map[string]data.Tensor, len(stored))
+	for _, v := range m.machine.Predict.Program.Variables {
+		name := v.Key
+		if v.Node != v.Key { // the node keeps the variable's own name
+			name = strings.TrimSuffix(v.Key, "/moving_average")
+		}
+		weights[name] = stored[v.Key]
+	}
+	return weights, nil
+}
+
+func (m *Trained) weightsByKey() (map[string]data.Tensor, error) {
+	var keys []string
+	for _, v := range m.machine.Predict.Program.Variables {
+		keys = append(keys, v.Key)
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	weights, err := m.machine.Weights.Get(keys...)
+	return weights, m.unlessClosed(err)
 }
 
 // Close waits for running predictions, and frees the model's memory. Later calls, and an evaluation

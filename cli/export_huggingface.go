@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/pretrained"
+)
+
+// exportToHuggingFace writes a fine-tuned model in the form of the library that it came from.
+func exportToHuggingFace(model *engine.Trained, out string) error {
+	weights, err := model.Weights()
+	if err != nil {
+		return err
+	}
+	run, err := rundir.Open(model.Info().Dir)
+	if err != nil {
+		return err
+	}
+	schema := model.Info().Schema
+	if run.Manifest.Pretrained == nil {
+		return fmt.Errorf("%s was not trained with --pretrained, so neither timm nor transformers has its architecture; "+
+			"leave out --format for a SavedModel, or train again with --pretrained", run.Path)
+	}
+	if schema == nil || schema.Preprocessing == nil {
+		return fmt.Errorf("the images of %s were not prepared in a way that timm or transformers can repeat; "+
+			"leave out --format for a SavedModel, or train again with data.Options.Preprocessing", run.Path)
+	}
+	var source pretrained.Source
+	if err := json.Unmarshal(run.Manifest.Pretrained, &source); err != nil {
+		return fmt.Errorf("%s: run.json is damaged at \"pretrained\": %w; restore it from a copy", run.Path, err)
+	}
+	trunk, err := pretrained.New(source)
+	if err != nil {
+		return err
+	}
+	trunk.Preprocessing = *schema.Preprocessing
+	if label, _ := schema.Field("label"); len(schema.Classes) == 0 && label.Mean != nil {
+		foldScaling(weights, label)
+	}
+	return trunk.Export(out, weights, schema.Classes)
+}
+
+// foldScaling makes a regression's head give values in the label's units. Export refuses a head of another shape.
+func foldScaling(weights map[string]data.Tensor, label data.Field) {
+	kernel, bias := data.Values[float32](weights["logits/kernel"]), data.Values[float32](weights["logits/bias"])
+	for i := range kernel {
+		kernel[i] *= label.Std[i%len(label.Std)]
+	}
+	for i := range min(len(bias), len(label.Std)) {
+		bias[i] = bias[i]*label.Std[i] + label.Mean[i]
+	}
+}
