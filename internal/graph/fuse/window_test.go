@@ -80,7 +80,7 @@ func (s sliding) filter(filters int) []int {
 	return []int{s.window[0], s.window[1], s.channels, filters}
 }
 
-// keepsStockOp is the rule that docs/kernels.md gives.
+// keepsStockOp is the rule that internal/kernels/README.md gives.
 func (s sliding) keepsStockOp(filters int) bool {
 	taps, step := s.window[0]*s.window[1], s.stride[0]*s.stride[1]
 	return taps == 1 && filters < 8 || s.channels >= 8 && taps > 9*step && (s.window != [2]int{5, 5} || step > 1)
