@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-BATCH, RATE, TRUNK_SHARE, DECAY, WARMUP, CROP = 16, 0.003, 0.1, 0.05, 0.1, 0.4
+BATCH, RATE, TRUNK_SHARE, WARMUP, CROP = 16, 0.003, 0.1, 0.1, 0.4
 
 
 def rate_share(step: int, total: int) -> float:
@@ -56,7 +56,7 @@ def main() -> None:
     head = list(model.get_classifier().parameters())
     trunk = [p for p in model.parameters() if all(p is not q for q in head)]
     groups = [{"params": head, "lr": RATE}, {"params": trunk, "lr": RATE * TRUNK_SHARE}]
-    optimizer = torch.optim.AdamW(groups, weight_decay=DECAY, fused=True)
+    optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
     steps = math.ceil(len(training) / BATCH)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: rate_share(done + 1, args.epochs * steps))
 

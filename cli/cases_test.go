@@ -102,6 +102,29 @@ func TestInitFromMatchesColumnsCategoriesAndClassesByName(t *testing.T) {
 	assert.InDelta(t, result.Eval["loss"], resumed.Eval["loss"], 1e-6, "the scaling stays the source's")
 }
 
+func TestInitFromKeepsALabelsScalingOnlyForTheSameQuantity(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, label := range map[string]func(x float64) any{
+		"small": func(x float64) any { return x }, "shifted": func(x float64) any { return x },
+		"large": func(x float64) any { return 5000 + 1000*x }, "classes": func(x float64) any { return x > 0 },
+	} {
+		writeRows(t, name+".csv", "x,label", 200, func(_ int, random *rand.Rand) string {
+			x := random.NormFloat64()
+			if name == "shifted" {
+				x = 1 + x/3
+			}
+			return fmt.Sprint(x, ",", label(x))
+		})
+		trainPlainly(t, "--data %s.csv --logdir %[1]s --epochs 3", name)
+	}
+	kept, _ := trainPlainly(t, "--data shifted.csv --init-from small --lr 1e-20 --epochs 1")
+	assert.Less(t, kept.Eval["rmse"], 0.15)
+	for _, pair := range [][2]string{{"large", "small"}, {"small", "large"}, {"large", "classes"}, {"classes", "large"}} {
+		result, _ := trainPlainly(t, "--data %s.csv --init-from %s --epochs 3", pair[0], pair[1])
+		assert.Empty(t, result.Warnings, pair)
+	}
+}
+
 func TestAPoorResultIsCalledPoor(t *testing.T) {
 	t.Chdir(t.TempDir())
 	table := func(name string, rows int, label func(i int, first float64, random *rand.Rand) any) {

@@ -196,6 +196,9 @@ func runSettings(m *rundir.Manifest) map[string]pointfmt.Field {
 		isLiteral := json.Valid([]byte(value)) && value == strings.TrimSpace(value) && !strings.ContainsAny(value[:1], `"[{n`)
 		settings[name] = pointfmt.Field{Text: value, Literal: isLiteral}
 	}
+	if strings.HasPrefix(settings["eval-split"].Text, "-") { // as data.Options spells none
+		settings["eval-split"] = pointfmt.Field{Text: "0", Literal: true}
+	}
 	delete(settings, "monitor") // it has a column of its own
 	if m.Length.Epochs > 0 {
 		delete(settings, "total-steps") // it follows from the others

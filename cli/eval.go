@@ -161,7 +161,7 @@ func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, 
 	printDataNotes(cmd, set.Notes)
 	if holdsBothSplits {
 		warnOfUse(cmd.ErrOrStderr(), "this data is as large as the run's training and test sets together; "+
-			"if it holds the training examples, the figures flatter the model, and without --data only the held-out ones count")
+			"if it holds the training examples, the figures flatter the model, and without --data only the test set counts")
 	}
 	return set, nil
 }

@@ -32,7 +32,7 @@ func newPlotCommand() *cobra.Command {
 		Short: "Draw training curves as PNG or SVG",
 		Long: `Draw the curves of every run under each DIR, with a panel for each tag.
 
-Without --tag, these are the curves by epoch, training against evaluation. If there are none,
+Without --tag, these are the curves by epoch, training against test. If there are none,
 they are the curves by step. A ring marks a run's best epoch, and an arrowhead a spike
 that is off the scale. It needs no libtensorflow.`,
 		Example: `  train plot runs/resnet --out curves.png

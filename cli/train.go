@@ -57,6 +57,9 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	}
 	surviveClosedPipes()
 	set, err := flags.openData(cmd)
+	if errors.Is(err, os.ErrNotExist) && flags.data.source != "" && !cmd.Flags().Changed("data") {
+		err = fmt.Errorf("cannot open the run's own data; if it has moved, give --data with its new place: %w", err)
+	}
 	if err != nil {
 		return a.notStarted(err)
 	}
@@ -70,6 +73,9 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 	}
 	if advice := pretrainedAdvice(flags.data.source, set.Train); advice != "" && config.Pretrained == nil && config.InitFrom == "" {
 		a.console.note(advice)
+	}
+	if _, given := config.Options["bn-momentum"]; given && a.origins["bn-momentum"] == "" {
+		a.console.note("In a new run, --bn-momentum changes no result: batch norm's statistics are measured afresh.")
 	}
 	config.Train, config.Eval = set.Train, set.Eval
 	config.Origin = &engine.Origin{Source: absoluteSource(flags.data.source), Options: flags.data.options}

@@ -61,6 +61,8 @@ func (r *trainingReport) begin(s engine.Status) {
 		text = fmt.Sprintf("The run in %s is already finished.", dir)
 		if !s.StoppedEarly {
 			text += " More --epochs would extend it."
+		} else {
+			text += " It stopped early, so more --epochs do not extend it; start a new run with --init-from."
 		}
 	case c.MaxSteps > 0 && s.Step >= c.MaxSteps:
 		text = fmt.Sprintf("The run in %s is already at step %d, and --max-steps is %d.", dir, s.Step, c.MaxSteps)

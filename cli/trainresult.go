@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -134,16 +135,24 @@ func (r *trainingReport) againstOverfitting(s engine.Status) string {
 
 func (r *trainingReport) nextSteps(s engine.Status) []string {
 	dir := plainPath(s.Dir)
-	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir), "  " + tensorBoardCommand(s.Dir)}
+	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir, "--out", "curves.png"), "  " + tensorBoardCommand(s.Dir)}
 	eval := shellCommand(r.program, "eval", dir)
 	if r.config.Eval == nil {
 		eval += " --data TEST"
 	}
 	lines = append(lines, "To see the scores in detail:", "  "+eval)
-	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step {
+	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step && hasBestCheckpoint(s.Dir) {
 		lines = append(lines, fmt.Sprintf("  %s --checkpoint best   # epoch %d; predict and export take it too", eval, s.BestEpoch))
 	}
 	return lines
+}
+
+func hasBestCheckpoint(dir string) bool {
+	run, err := rundir.Open(dir)
+	if err == nil {
+		_, err = run.ReadCheckpoint("best", nil)
+	}
+	return err == nil
 }
 
 func tensorBoardCommand(dir string) string {

@@ -37,7 +37,8 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	if err := r.settleStatistics(); err != nil {
 		return EpochResult{}, err
 	}
-	if due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs; due && c.Eval != nil && loop.EvalStep != loop.Step {
+	due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs || loop.CooledDown()
+	if due && c.Eval != nil && loop.EvalStep != loop.Step {
 		if _, err := r.recordEvaluation(ctx, c.Eval); err != nil {
 			return EpochResult{}, err
 		}

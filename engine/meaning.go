@@ -17,7 +17,7 @@ func withScalingOf(schema, source data.Schema) *data.Schema {
 	for i := range schema.Fields {
 		f := &schema.Fields[i]
 		theirs, ok := source.Field(f.Name)
-		if !ok || (f.Name == "label" && schema.LabelName != source.LabelName) {
+		if !ok || (f.Name == "label" && !sameQuantity(schema, source)) {
 			continue
 		}
 		if from := matchFeatures(schema, source); f.Name == "features" && from != nil {
@@ -41,6 +41,23 @@ func withScalingOf(schema, source data.Schema) *data.Schema {
 		}
 	}
 	return &schema
+}
+
+// sameQuantity reports whether two regressions predict the same thing. Labels of one name but of quite
+// another size do not, and training would spend the run on reaching them.
+func sameQuantity(schema, source data.Schema) bool {
+	const farApart = 3
+	ours, _ := schema.Field("label")
+	theirs, _ := source.Field("label")
+	if schema.LabelName != source.LabelName || ours.Mean == nil || len(ours.Mean) != len(theirs.Mean) {
+		return false
+	}
+	for i, mean := range ours.Mean {
+		if max(mean-theirs.Mean[i], theirs.Mean[i]-mean, ours.Std[i]) > farApart*theirs.Std[i] || theirs.Std[i] > 10*ours.Std[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func gatherScaling(ours, theirs []float32, from []int, neutral float32) []float32 {

@@ -25,7 +25,7 @@ func (r *Run) judge(epoch EpochResult) (best bool) {
 			loop.JudgedByEval, loop.Best, loop.Mark, loop.LossMark = true, nil, nil, nil
 		}
 	}
-	if loop.CoolDownSteps > 0 && loop.Step >= loop.CoolDownFrom+loop.CoolDownSteps {
+	if loop.CooledDown() {
 		loop.StoppedEarly = true
 	}
 	value, measured := values[r.monitor.tag]

@@ -45,6 +45,10 @@ func TestEarlyStoppingBringsTheEndOfAFallingScheduleForward(t *testing.T) {
 		require.NoError(t, engine.Train(t.Context(), model, config))
 	}
 	assert.True(t, checkpointIn(t, config.Dir, "last").Loop.StoppedEarly)
+	sparse := config
+	sparse.Dir, sparse.EarlyStop, sparse.EvalEvery = t.TempDir(), 2, 3
+	require.NoError(t, engine.Train(t.Context(), model, sparse))
+	assert.Equal(t, []int64{3, 6, 9, 12, 14}, curvesIn(t, sparse.Dir)["epochs/eval:epoch/loss"].Steps, "the last epoch is evaluated")
 	assert.InDeltaSlice(t, []float32{0.1, 0.099, 0.098, 0.097, 0.096, 0.095, 0.094, 0.093 * 2 / 3, 0.092 / 3},
 		curvesIn(t, config.Dir)["train:learning_rate"].Values, 1e-7)
 }

@@ -20,7 +20,8 @@ func All() []gb.Definition {
 var (
 	dropoutOption   = gb.Option[float64]{Name: "dropout", Usage: "share of the hidden features dropped in training"}
 	smoothingOption = gb.Option[float64]{Name: "label-smoothing", Usage: "share of each label spread over all classes"}
-	momentumOption  = gb.Option[float64]{Name: "bn-momentum", Default: 0.9, Usage: "share of batch norm's moving averages that a step keeps"}
+	momentumOption  = gb.Option[float64]{Name: "bn-momentum", Default: 0.9,
+		Usage: "share of batch norm's moving averages that a step keeps; they matter only without a training set to measure on"}
 )
 
 func widthOption(channels int) gb.Option[int] {

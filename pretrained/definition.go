@@ -33,9 +33,9 @@ func (m *Model) tuning(tune string) tuning {
 	case tune == TuneHead:
 		return tuning{batchSize: 32, rate: 0.003, decay: 0.05, examples: 30_000, fewestEpochs: 10, mostEpochs: 50}
 	case m.Family() == "ResNet":
-		return tuning{batchSize: 16, rate: 0.003, trunkShare: 0.1, decay: 0.05, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
+		return tuning{batchSize: 16, rate: 0.003, trunkShare: 0.1, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
 	}
-	return tuning{batchSize: 16, rate: 0.001, trunkShare: 0.01, decay: 0.05, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
+	return tuning{batchSize: 16, rate: 0.001, trunkShare: 0.01, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
 }
 
 // DefaultTune is the way that suits the model. A transformer's features serve as they are, and cost most to train.

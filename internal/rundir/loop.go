@@ -61,6 +61,11 @@ func (l *Loop) StartEpoch() {
 	l.Sums, l.Statistics, l.Metrics = map[string]Number{}, map[string][]Number{}, map[string]Number{}
 }
 
+// CooledDown reports whether early stopping has taken the rate to 0.
+func (l *Loop) CooledDown() bool {
+	return l.CoolDownSteps > 0 && l.Step >= l.CoolDownFrom+l.CoolDownSteps
+}
+
 // Best is the epoch with the best monitored value.
 type Best struct {
 	Value Number `json:"value"`
