@@ -96,6 +96,7 @@ func (b *builder) metaGraph(p *program.Program, about *About) (*pb.MetaGraphDef,
 	for _, port := range p.Outputs {
 		signature.Outputs[port.Name], keep[ir.NodeName(port.Tensor)] = tensorInfo(port), true
 	}
+	b.makePortable()
 	if p.Offset != "" { // a server feeds the signature's inputs and nothing else
 		b.g.Replace(map[ir.Value]ir.Value{b.value(p.Offset): b.g.Add(ir.Const("offset", []int64{0})).Out(0)})
 	}
