@@ -38,5 +38,18 @@ install_environment() {
 	echo "${packages[*]}" >"$mark"
 }
 
+# conda-forge has no tf2onnx or LiteRT, so these come from their makers' wheels, and use the environment's own packages.
+install_converters() {
+	local dir=$tools/tensorflow packages=(tf2onnx==1.17.0 onnx==1.23.2 onnxruntime==1.31.1 ai-edge-litert==2.3.0)
+	local mark=$dir/.graphtrain-wheels
+	[[ ! -f $mark || $(<"$mark") != "${packages[*]}" ]] || return 0
+	echo "installing ${packages[*]} in $dir" >&2
+	"$dir/bin/python" -m pip install --quiet --no-deps --no-compile --root-user-action ignore "${packages[@]}" >&2
+	echo "${packages[*]}" >"$mark"
+}
+
 (($#)) || echo "$tools"
-for name; do install_environment "$name"; done
+for name; do
+	install_environment "$name"
+	[[ $name != tensorflow ]] || install_converters
+done
