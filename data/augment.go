@@ -10,7 +10,8 @@ import (
 type Augment struct {
 	// Flip mirrors half of the images left to right, unless the schema has NoFlip.
 	Flip bool `json:"flip"`
-	// Shift moves an image by up to this many pixels along each axis, and fills the gap with zeros.
+	// Shift moves an image by up to this many pixels along each axis, and fills the gap with zeros,
+	// or in 16-bit images with the mean.
 	Shift int `json:"shift"`
 	// Crop cuts out a rectangle with from this share of the area up to all of it, and an aspect of 3/4 to 4/3, and
 	// resizes it to fit. With a Preprocessing it is cut from the whole picture, not from the centre. 0 is off.
@@ -19,7 +20,7 @@ type Augment struct {
 	Jitter float64 `json:"jitter,omitempty"`
 }
 
-// apply writes a variation of src, an image of the given height and width, to dst, which is zero.
+// apply writes a variation of src, an image of the given height and width, over the background in dst.
 func (a Augment) apply(dst, src []byte, height, width int, stream random.Stream) {
 	flip := stream.Below(2) == 1 && a.Flip
 	dx := stream.Below(2*a.Shift+1) - a.Shift
@@ -65,5 +66,13 @@ func mirror(dst, src []byte, pixel int) {
 		for i := 0; i < n; i += pixel {
 			copy(dst[i:i+pixel], src[n-i-pixel:])
 		}
+	}
+}
+
+// fillWithMean makes the background for 16-bit images. Those often span a narrow range, far from which black
+// would drown all else.
+func fillWithMean(values, mean []float32) {
+	for i := 0; i < len(values) && len(mean) > 0; i++ {
+		values[i] = mean[i%len(mean)]
 	}
 }

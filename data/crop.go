@@ -57,8 +57,8 @@ func crop(dst, src []byte, f Field, box image.Rectangle) {
 		picture.Resample(raster(dst), raster(src), picture.View{Box: box, Resized: image.Pt(width, height)})
 		return
 	}
-	floats := func(values []float32) picture.Floats {
-		return picture.Floats{Values: values, Height: height, Width: width, Channels: channels}
+	floats := func(values []float32) picture.Samples[float32] {
+		return picture.Samples[float32]{Values: values, Height: height, Width: width, Channels: channels}
 	}
 	asFloats(dst, f, func(values []float32) {
 		picture.Stretch(floats(values), floats(Values[float32](tensor.View(f, src).Convert(Float32))), box)

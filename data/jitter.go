@@ -3,6 +3,7 @@ package data
 import (
 	"math"
 
+	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/data/internal/random"
 )
 
@@ -34,7 +35,7 @@ func adjustBytes(pixels []byte, channels int, change int32, factor float32) {
 	away := func(from int, v byte) byte {
 		return byte(min(max(from+((int(v)-from)*scale+1<<(bits-1))>>bits, 0), 255))
 	}
-	grey := func(p []byte) int { return (19595*int(p[0]) + 38470*int(p[1]) + 7471*int(p[2]) + 1<<15) >> 16 }
+	grey := func(p []byte) int { return int(picture.Luma(p[0], p[1], p[2])) }
 	if change == saturation {
 		for p := pixels; channels == 3 && len(p) >= 3; p = p[3:] {
 			from := grey(p)

@@ -285,6 +285,9 @@ func (l *Loader) readVaried(r *reader, index int, original []byte, draws func(pu
 		jitter(original, f, l.schema.White, a.Jitter, draws(random.ForJitter))
 	}
 	clear(varied)
+	if a.Shift > 0 && f.DType == Float32 && l.schema.White == picture.DeepWhite {
+		fillWithMean(Values[float32](tensor.View(f, varied)), f.Mean)
+	}
 	a.apply(varied, original, f.Shape[0], f.Shape[1], draws(random.ForAugment))
 	return nil
 }

@@ -57,6 +57,8 @@ type Options struct {
 
 	// Like is the schema of a trained run. Files are then read with its classes and preprocessing.
 	Like *Schema `json:"-"`
+	// Resumed is the schema of a run that is to go on. Open makes the schema afresh, but by the rules of its Version.
+	Resumed *Schema `json:"-"`
 	// Progress, if set, is told about slow work such as a download, from one goroutine at a time.
 	// total is 0 or less where it is not known.
 	Progress func(what string, done, total int64) `json:"-"`

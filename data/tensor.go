@@ -63,12 +63,13 @@ type Field = tensor.Field
 //	Fields    []Field
 //	Classes   []string // the names of the values of "label"; nil for regression
 //	NoFlip    bool     // marks images, such as digits, that a Loader never mirrors
-//	White     float32  // the value of a white pixel in float images: 1, 255, or 0 if they are on neither scale
+//	White     float32  // the value of a white pixel in float images: 1, 255, 65535, or 0 if they are on no such scale
 //	InputName string   // the feature, array or column that the input came from
 //	LabelName string   // likewise for the label
 //	Columns   []Column // how the columns of a table become "features", in order
 //
 //	Preprocessing *Preprocessing // how pictures become "image"; nil stretches them to fit
+//	Version       int            // of the rules by which files are read, which a stored run keeps
 //
 //	Field(name string) (Field, bool) // finds a field by name
 type Schema = tensor.Schema

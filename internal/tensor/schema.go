@@ -16,6 +16,9 @@ const (
 	LabelField    = "label"
 )
 
+// ExactImages is the Schema.Version from which image files keep 16 bits, and no fax TIFF is read as a negative.
+const ExactImages = 1
+
 // Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×
 // width × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
 // float32 for regression).
@@ -36,7 +39,7 @@ type Schema struct {
 	Classes []string `json:"classes,omitempty"`
 	// NoFlip marks images, such as digits, that a Loader never mirrors.
 	NoFlip bool `json:"no_flip,omitempty"`
-	// White is the value of a white pixel in float images: 1, 255, or 0 if they are on neither scale.
+	// White is the value of a white pixel in float images: 1, 255, 65535, or 0 if they are on no such scale.
 	White float32 `json:"white,omitempty"`
 	// InputName and LabelName are the feature, array or column that the input and the label came from.
 	InputName string `json:"input_name,omitempty"`
@@ -45,6 +48,8 @@ type Schema struct {
 	Columns []Column `json:"columns,omitempty"`
 	// Preprocessing says how pictures become "image" for a pretrained model. Without it they are stretched to fit.
 	Preprocessing *Preprocessing `json:"preprocessing,omitempty"`
+	// Version is that of the rules by which files are read, so that a stored run reads them as it always did.
+	Version int `json:"version,omitempty"`
 }
 
 // Column says how one column of a table becomes features.

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 HERE = Path(__file__).parent
+PHOTOMETRIC = 262
 ORIENTATION = 274
+ROWS_PER_STRIP = 278
 
 
 def scene(height: int, width: int) -> Image.Image:
@@ -64,6 +66,14 @@ def write_images() -> None:
     save("cmyk.jpg", inks)
     save("cmyk.tiff", inks)
     save("lzw.tiff", colour, compression="tiff_lzw")
+    for compression in ["group3", "group4"]:
+        save(f"grey-{compression}.tiff", grey.convert("1"), compression=compression)
+        save(f"grey-{compression}-white-0.tiff", grey.convert("1"), compression=compression, tiffinfo={PHOTOMETRIC: 0})
+    save("big.tiff", colour, big_tiff=True, tiffinfo={ROWS_PER_STRIP: 5, ORIENTATION: 6})
+    save("big-cmyk.tiff", inks, big_tiff=True)
+    swapped = Image.frombytes("I;16B", deep.size, np.asarray(deep).astype(">u2").tobytes())
+    swapped.save(folder / "grey-big-endian-big.tiff", big_tiff=True)  # which Pillow cannot read back
+    (folder / "grey-big-endian-big.tiff.rgb").write_bytes(as_seen(folder / "grey-16bit.tiff").tobytes())
     save("lossless.webp", colour, lossless=True)
     save("alpha.webp", clear, lossless=True)
     save("lossy.webp", colour)
@@ -75,6 +85,7 @@ def write_images() -> None:
         save(f"turned-{orientation}.jpg", colour, exif=exif)
         if orientation == 6:
             save("turned.png", colour, exif=exif)
+            save("grey-16bit-turned.png", deep, exif=exif)
             save("turned.tiff", colour, exif=exif)
             save("turned.webp", colour, exif=exif, lossless=True)
 

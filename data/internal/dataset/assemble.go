@@ -107,7 +107,9 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
 	schema.InputName, schema.LabelName = first.InputName, first.LabelName
 	input := tensor.Input(schema)
-	found.grey = tensor.LastAxis(input) == 1
+	if input.Name == tensor.ImageField {
+		schema.Version, found.grey = r.Version(), tensor.LastAxis(input) == 1
+	}
 	switch {
 	case err != nil || r.Preprocessing == nil:
 		return schema, err

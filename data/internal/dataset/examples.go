@@ -141,7 +141,7 @@ func prepare(r *Request, name string, parts []*Part, schema tensor.Schema) (*Exa
 			return func(i int) error {
 				p, index := e.Locate(i)
 				if p.decoder.Verify != nil {
-					if err := p.decoder.Verify(index); err != nil {
+					if err := p.decoder.Verify(index); err != nil || p.decoder.Uncached {
 						return err
 					}
 				}

@@ -31,6 +31,9 @@ func (m *Moments) Std(total int) float32 {
 	return std
 }
 
+// Constant reports whether all the values are the same.
+func (m *Moments) Constant() bool { return m.square <= m.sum*(m.sum/float64(max(m.Count, 1))) }
+
 // AddPixels sums in integers, which is exact and several times faster.
 func AddPixels(channels []Moments, pixels []byte) {
 	for c := range channels {

@@ -48,7 +48,7 @@ type Options struct {
 	Decimal                           string
 	SkipBad, CheckAll                 bool
 	CacheMB                           int
-	Like                              *tensor.Schema
+	Like, Resumed                     *tensor.Schema
 	Progress                          func(what string, done, total int64)
 }
 
@@ -71,6 +71,14 @@ type Request struct {
 // NewRequest starts a request. The caller closes its Pool.
 func NewRequest(ctx context.Context, options Options) *Request {
 	return &Request{Options: options, Ctx: ctx, Pool: store.NewPool(cmp.Or(options.CacheMB, defaultCacheMB))}
+}
+
+// Version is the Schema.Version to read by: a stored run's, or else the latest.
+func (r *Request) Version() int {
+	if stored := cmp.Or(r.Like, r.Resumed); stored != nil {
+		return stored.Version
+	}
+	return tensor.ExactImages
 }
 
 // Notes returns the lines for the user. The last tell of the examples that were skipped.

@@ -166,6 +166,11 @@ func pairArrays(r *dataset.Request, name string, group []namedArray) (inputs, la
 		kinds[strings.Join(letters, " ")] = true
 	}
 	switch keys := words.List(keysOf(group)); {
+	case len(inputs) == 0 && r.Input != "":
+		return nil, nil, fmt.Errorf("%s: --input is %.80q, which is not among %s", name, r.Input, keys)
+	case len(inputs) == 0 && len(rest) == 0:
+		return nil, nil, fmt.Errorf("%s: the images or features that go with the labels in %s are missing: put them beside those",
+			name, keys)
 	case len(kinds) != 1:
 		return nil, nil, fmt.Errorf("%s: cannot tell which of %s holds the inputs: name it with --input", name, keys)
 	case r.NoLabels:

@@ -60,7 +60,7 @@ func readRecords(r *dataset.Request, path string) (*dataset.Part, error) {
 		return f.Blob.Read(resize(int(f.Images[index].Size)), f.Images[index].Offset)
 	}}
 	for _, image := range f.Images {
-		images.Add(int(image.Height), int(image.Width), image.Colour, int64(image.Size))
+		images.Add(int(image.Height), int(image.Width), image.Colour, image.Deep, int64(image.Size))
 	}
 	p.Inputs = images
 	return p, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -28,27 +29,60 @@ type Images struct {
 
 	sizes  map[[2]int]int // counts by height and width
 	colour bool
+	deep   int // how many have 16 bits
 	bytes  int64
 }
 
 // Add counts the header of a file of size bytes.
-func (im *Images) Add(height, width int, colour bool, size int64) {
+func (im *Images) Add(height, width int, colour, deep bool, size int64) {
 	if im.sizes == nil {
 		im.sizes = map[[2]int]int{}
 	}
 	im.sizes[[2]int{height, width}]++
 	im.colour, im.bytes = im.colour || colour, im.bytes+size
+	if deep {
+		im.deep++
+	}
 }
 
 // Describe chooses a shape from the headers of all the image files.
 func (*Images) Describe(r *dataset.Request, train, test []*dataset.Part) (tensor.Schema, error) {
 	noteTableOptions(r)
-	return tensor.Schema{Fields: []tensor.Field{imageField(r, dtype.Uint8, commonShape(r, slices.Concat(train, test)))}}, nil
+	parts := slices.Concat(train, test)
+	schema := tensor.Schema{Fields: []tensor.Field{imageField(r, dtype.Uint8, commonShape(r, parts))}}
+	if keepsDepth(r, parts) {
+		schema.Fields[0].DType, schema.White = dtype.Float32, picture.DeepWhite
+	}
+	return schema, nil
+}
+
+// keepsDepth decides whether pixels keep 16 bits. A few such files among photos do not quadruple the memory of all.
+func keepsDepth(r *dataset.Request, parts []*dataset.Part) bool {
+	deep, all := 0, 0
+	for _, p := range parts {
+		if im, ok := p.Inputs.(*Images); ok {
+			deep += im.deep
+		}
+		all += p.Count
+	}
+	switch which := fmt.Sprintf("%s of %s", words.Thousands(deep), words.Count(all, "image")); {
+	case deep == 0 || r.Version() < tensor.ExactImages:
+	case r.Preprocessing != nil:
+		r.Notef("warning: a pretrained model takes 8 bits, so the 16-bit values in %s are divided by 256; "+
+			"if they lie in a narrow range, stretch it first", which)
+	case 2*deep < all:
+		r.Notef("most images have 8 bits, so the 16-bit values in %s are divided by 256", which)
+	default:
+		r.Notef("16 bits are kept, as in %s: pixels run from 0 to %d", which, picture.DeepWhite)
+		return true
+	}
+	return false
 }
 
 // Decoder decodes and resizes.
 func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Schema) (dataset.Decoder, error) {
-	if f := tensor.Input(schema); f.Name != tensor.ImageField || !canFit(3, tensor.LastAxis(f)) {
+	f := tensor.Input(schema)
+	if f.Name != tensor.ImageField || !canFit(3, tensor.LastAxis(f)) {
 		return dataset.Decoder{}, fmt.Errorf("%s: these are image files, but the training data has %q of shape %v",
 			p.Name, f.Name, f.Shape)
 	}
@@ -61,10 +95,28 @@ func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Sch
 			if frame != nil {
 				return picture.DecodeView(file, dst, frame)
 			}
+			if schema.Version < tensor.ExactImages {
+				return picture.DecodeFaxUncorrected(file, dst)
+			}
 			return picture.Decode(file, dst)
 		})
 	})
-	d.Verify = func(index int) error { return im.use(index, picture.Check) }
+	if f.DType == dtype.Float32 && schema.White == picture.DeepWhite {
+		d.Decode = func(index int, dst []byte) error {
+			samples := picture.Samples[float32]{Values: rawmem.As[float32](dst), Height: f.Shape[0], Width: f.Shape[1], Channels: f.Shape[2]}
+			return im.use(index, func(file []byte) error { return picture.DecodeDeep(file, samples) })
+		}
+	}
+	check := picture.Check
+	if d.Uncached { // the pixels would be thrown away, so one will do
+		check = func(file []byte) error {
+			if err := picture.Check(file); err != nil {
+				return err
+			}
+			return picture.Decode(file, picture.Raster{Pixels: make([]byte, 3), Height: 1, Width: 1, Channels: 3})
+		}
+	}
+	d.Verify = func(index int) error { return im.use(index, check) }
 	d.NeedsCheck, d.CheckCost = true, float64(im.bytes)/checkedImageBytes
 	return d, err
 }

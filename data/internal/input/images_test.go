@@ -24,7 +24,7 @@ func TestManyImagesAreCheckedOnOpeningOnlyIfAsked(t *testing.T) {
 		{checkedImageBytes + 1, dataset.Options{SkipBad: true}, true},
 	} {
 		images := &Images{Load: func(int, func(int) []byte) error { return errors.New("unreadable") }}
-		images.Add(2, 2, false, c.bytes)
+		images.Add(2, 2, false, false, c.bytes)
 		c.options.Like = &like
 		part := &dataset.Part{Count: 1, Inputs: images, Place: func(int) string { return "a.png" }}
 		r := dataset.NewRequest(t.Context(), c.options)

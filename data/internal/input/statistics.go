@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
@@ -9,6 +10,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Statistics come from the whole training split up to these numbers of values, and past them from a random sample.
@@ -54,5 +56,28 @@ func measure(r *dataset.Request, f *tensor.Field, train *dataset.Examples, mostE
 	for _, m := range axis {
 		f.Mean, f.Std = append(f.Mean, m.Mean()), append(f.Std, m.Std(m.Count))
 	}
+	if f.Name == tensor.ImageField {
+		noteConstantChannels(r, axis, len(order))
+	}
 	return nil
+}
+
+func noteConstantChannels(r *dataset.Request, channels []dataset.Moments, images int) {
+	var constant []string
+	for c, m := range channels {
+		name := fmt.Sprint("channel ", c)
+		switch len(channels) {
+		case 1:
+			name = "grey"
+		case 3:
+			name = []string{"red", "green", "blue"}[c]
+		}
+		if m.Constant() {
+			constant = append(constant, fmt.Sprintf("%s is %v", name, m.Mean()))
+		}
+	}
+	if len(constant) > 0 {
+		r.Notef("warning: a constant channel has nothing to learn from, and in every pixel of the %s measured, %s",
+			words.Count(images, "training image"), words.List(constant))
+	}
 }

@@ -27,6 +27,20 @@ func Decode(file []byte, dst Raster) error {
 	if err != nil {
 		return err
 	}
+	return decodeStretched(file, info, dst)
+}
+
+// DecodeFaxUncorrected is Decode for the runs that learnt from some fax TIFFs as negatives.
+func DecodeFaxUncorrected(file []byte, dst Raster) error {
+	info, err := Probe(file, int64(len(file)))
+	if err != nil {
+		return err
+	}
+	info.invertedFax = false
+	return decodeStretched(file, info, dst)
+}
+
+func decodeStretched(file []byte, info Info, dst Raster) error {
 	return decode(file, info, jpegRatio(info.Height, info.Width, dst.Height, dst.Width), func(src Raster) {
 		if info.orientation == 1 {
 			Fit(dst, src)
@@ -57,16 +71,35 @@ func DecodeView(file []byte, dst Raster, frame Framing) error {
 }
 
 // decode passes a file's pixels, as they are stored, to use. Only a JPEG's are made ratio times smaller.
-func decode(file []byte, info Info, ratio int, use func(Raster)) (err error) {
+func decode(file []byte, info Info, ratio int, use func(Raster)) error {
+	return guarded(info, func() error {
+		if info.format == jpegFormat {
+			return decodeJPEG(file, info, ratio, use)
+		}
+		img, err := decodeOther(file, info)
+		if err == nil {
+			use(flatten(img, info.Colour))
+		}
+		return err
+	})
+}
+
+// guarded runs a decoder once there is memory for its pixels, and survives its panic.
+func guarded(info Info, work func() error) (err error) {
 	pixels := int64(info.Height) * int64(info.Width)
 	if err := decoding.Acquire(context.Background(), pixels); err != nil {
 		return err
 	}
 	defer decoding.Release(pixels)
 	defer recoverDecoder(&err)
+	return work()
+}
 
-	if info.format == jpegFormat {
-		return decodeJPEG(file, info, ratio, use)
+// decodeOther decodes any format but JPEG, and makes up for what Go's decoders lack.
+func decodeOther(file []byte, info Info) (image.Image, error) {
+	file, err := classicTIFF(file)
+	if err != nil {
+		return nil, unreadable(info.format, err)
 	}
 	if info.cmyk {
 		file = cmykAsRGBA(file)
@@ -75,7 +108,10 @@ func decode(file []byte, info Info, ratio int, use func(Raster)) (err error) {
 	}
 	img, err := info.format.decode(bytes.NewReader(file))
 	if err != nil {
-		return unreadable(info.format, err)
+		return nil, unreadable(info.format, err)
+	}
+	if info.invertedFax {
+		invert(img)
 	}
 	if inks, ok := img.(*image.NRGBA); ok && info.cmyk {
 		img = &image.CMYK{Pix: inks.Pix, Stride: inks.Stride, Rect: inks.Rect}
@@ -85,8 +121,7 @@ func decode(file []byte, info Info, ratio int, use func(Raster)) (err error) {
 		draw.Draw(whole, img.Bounds(), img, img.Bounds().Min, draw.Src)
 		img = whole
 	}
-	use(flatten(img, info.Colour))
-	return nil
+	return img, nil
 }
 
 // flatten converts any image to 8-bit grey or RGB, over white.

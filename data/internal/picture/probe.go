@@ -1,4 +1,4 @@
-// Package picture decodes image files to 8-bit pixels of a given size.
+// Package picture decodes image files to pixels of a given size.
 package picture
 
 import (
@@ -43,7 +43,7 @@ var (
 	gifFormat  = &format{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, gif.Decode, 4096, 1 << 20}
 	bmpFormat  = &format{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, bmp.Decode, 1, 0}
 	webpFormat = &format{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, webp.Decode, 4096, 1 << 24}
-	tiffFormat = &format{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiff.Decode, 4096, 1 << 24}
+	tiffFormat = &format{"TIFF", []string{"II*\x00", "MM\x00*", "II+\x00", "MM\x00+"}, tiff.DecodeConfig, tiff.Decode, 4096, 1 << 24}
 
 	formats = []*format{jpegFormat, pngFormat, gifFormat, bmpFormat, webpFormat, tiffFormat}
 
@@ -80,12 +80,15 @@ type Info struct {
 	Height, Width int
 	// Colour is set if the file is stored in colour, whatever its pixels look like.
 	Colour bool
+	// Deep is set if it is stored with 16 bits for each channel.
+	Deep bool
 
 	format      *format
 	orientation int // as in EXIF
 	bits        int // the fewest that a pixel takes before compression
 	scan        int // where a JPEG's frame header is
 	cmyk        bool
+	invertedFax bool
 }
 
 // CheckSize refuses a file that is too large to be read as an image.
@@ -154,6 +157,11 @@ func recoverDecoder(err *error) {
 func probeOther(f *format, head []byte) (Info, error) {
 	info := Info{bits: 8}
 	if f == tiffFormat {
+		var err error
+		if head, err = classicTIFF(head); err != nil {
+			return info, err
+		}
+		info.invertedFax = isInvertedFax(head)
 		info.orientation = tiffValue(head, tagOrientation)
 		info.bits = min(max(tiffValue(head, tagBitsPerSample), 1), 8)
 		if info.cmyk = tiffValue(head, tagPhotometric) == photometricCMYK; info.cmyk {
@@ -169,6 +177,7 @@ func probeOther(f *format, head []byte) (Info, error) {
 		return info, err
 	}
 	info.Height, info.Width, info.Colour = config.Height, config.Width, isColour(config.ColorModel)
+	info.Deep = !info.cmyk && isDeep(config.ColorModel)
 	switch f {
 	case pngFormat:
 		const depthAt, typeAt, greyAlpha = 24, 25, 4
@@ -180,6 +189,10 @@ func probeOther(f *format, head []byte) (Info, error) {
 		info.bits = int(binary.LittleEndian.Uint16(head[depthAt:]))
 	}
 	return info, nil
+}
+
+func isDeep(model color.Model) bool {
+	return model == color.Gray16Model || model == color.RGBA64Model || model == color.NRGBA64Model
 }
 
 func isColour(model color.Model) bool {

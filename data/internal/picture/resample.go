@@ -109,14 +109,14 @@ func resampleLines(dst Raster, src grid, t taps) {
 		C.size_t(dst.Height), C.size_t(dst.Width), C.size_t(dst.Channels), &t.windows[0], &t.weights[0])
 }
 
-// Floats is an image as rows of any number of interleaved channels, on any scale.
-type Floats struct {
-	Values                  []float32
+// Samples is an image as rows of any number of interleaved channels, on any scale.
+type Samples[T uint16 | float32] struct {
+	Values                  []T
 	Height, Width, Channels int
 }
 
 // Stretch fills dst with a box of src, which has as many channels, through an antialiased bilinear filter.
-func Stretch(dst, src Floats, box image.Rectangle) {
+func Stretch[T uint16 | float32](dst Samples[float32], src Samples[T], box image.Rectangle) {
 	across, down := newTaps(box.Dx(), dst.Width, 0, dst.Width, false), newTaps(box.Dy(), dst.Height, 0, dst.Height, false)
 	n := src.Channels
 	row := make([]float32, box.Dx()*n)
@@ -134,12 +134,14 @@ func Stretch(dst, src Floats, box image.Rectangle) {
 }
 
 // weightedMean mixes runs of values that lie step apart. It sums differences from the first, so a flat area stays as it is.
-func weightedMean(dst, src []float32, step int, weights []C.int32_t) {
-	copy(dst, src)
+func weightedMean[T uint16 | float32](dst []float32, src []T, step int, weights []C.int32_t) {
+	for i := range dst {
+		dst[i] = float32(src[i])
+	}
 	for k := 1; k < len(weights); k++ {
 		weight := float32(weights[k]) / resampleOne
 		for i, v := range src[k*step:][:len(dst)] {
-			dst[i] += float32(weight * (v - src[i]))
+			dst[i] += float32(weight * (float32(v) - float32(src[i])))
 		}
 	}
 }

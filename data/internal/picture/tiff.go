@@ -3,22 +3,32 @@ package picture
 import (
 	"bytes"
 	"encoding/binary"
+	"image"
 	"slices"
 )
 
 // TIFF's tags, which EXIF shares.
 const (
 	tagBitsPerSample = 258
+	tagCompression   = 259
 	tagPhotometric   = 262
+	tagStripOffsets  = 273
 	tagOrientation   = 274
 	tagExtraSamples  = 338
 
-	photometricRGB    = 2
-	photometricCMYK   = 5
-	unassociatedAlpha = 2
+	compressionGroup3 = 3
+	compressionGroup4 = 4
+
+	photometricWhiteIsZero = 0
+	photometricRGB         = 2
+	photometricCMYK        = 5
+	unassociatedAlpha      = 2
 
 	entrySize = 12
+	typeByte  = 1
 	typeShort = 3
+	typeLong  = 4
+	typeLong8 = 16
 )
 
 const exifPrefix = "Exif\x00\x00"
@@ -28,14 +38,17 @@ type byteOrder interface {
 	binary.AppendByteOrder
 }
 
+func tiffOrder(file []byte) byteOrder {
+	if bytes.HasPrefix(file, []byte("M")) {
+		return binary.BigEndian
+	}
+	return binary.LittleEndian
+}
+
 // tiffEntries returns the entries of the first directory, or as many as the file holds.
 func tiffEntries(file []byte) (order byteOrder, entries [][]byte) {
-	order = binary.LittleEndian
-	if len(file) < 8 {
+	if order = tiffOrder(file); len(file) < 8 {
 		return order, nil
-	}
-	if file[0] == 'M' {
-		order = binary.BigEndian
 	}
 	at := int(order.Uint32(file[4:]))
 	if at+2 > len(file) {
@@ -74,7 +87,34 @@ func cmykAsRGBA(file []byte) []byte {
 		entries = append(entries, append(order.AppendUint16(entry, change[1]), 0, 0))
 	}
 	slices.SortFunc(entries, func(a, b []byte) int { return int(order.Uint16(a)) - int(order.Uint16(b)) })
-	out := slices.Concat(file, order.AppendUint16(nil, uint16(len(entries))), slices.Concat(entries...), make([]byte, 4))
+	return withDirectory(order, file, slices.Concat(entries...))
+}
+
+// withDirectory returns a copy of a file whose only directory has these entries.
+func withDirectory(order byteOrder, file, entries []byte) []byte {
+	out := slices.Concat(file, order.AppendUint16(nil, uint16(len(entries)/entrySize)), entries, make([]byte, 4))
 	order.PutUint32(out[4:], uint32(len(file)))
 	return out
+}
+
+// isInvertedFax reports whether the decoder gets every bit of a file wrong. What a fax's code calls white is the bit 0,
+// whatever colour the file gives that bit; the decoder makes it 1 unless the colour is white.
+func isInvertedFax(file []byte) bool {
+	compression := tiffValue(file, tagCompression)
+	return (compression == compressionGroup3 || compression == compressionGroup4) &&
+		tiffValue(file, tagPhotometric) != photometricWhiteIsZero
+}
+
+// invert swaps the two colours of an image of one bit.
+func invert(img image.Image) {
+	switch img := img.(type) {
+	case *image.Gray:
+		for i := range img.Pix {
+			img.Pix[i] ^= 0xff
+		}
+	case *image.Paletted:
+		for i := range img.Pix {
+			img.Pix[i] ^= 1
+		}
+	}
 }

@@ -69,7 +69,7 @@ type Image struct {
 	Offset        int64
 	Size          int32
 	Height, Width int32
-	Colour        bool
+	Colour, Deep  bool
 }
 
 // Len returns the number of examples.
@@ -204,7 +204,7 @@ func (x *indexer) add(all features, frame []byte, offset int64) error {
 		x.written += int64(len(input))
 	}
 	if x.layout.encoded {
-		x.Images = append(x.Images, Image{at, int32(len(input)), int32(info.Height), int32(info.Width), info.Colour})
+		x.Images = append(x.Images, Image{at, int32(len(input)), int32(info.Height), int32(info.Width), info.Colour, info.Deep})
 	}
 	return nil
 }
