@@ -75,7 +75,7 @@ func newDataCommand() *cobra.Command {
 	f.StringVar(&sheet, "contact-sheet", "", "write 64 augmented training images, with their labels, to this PNG `file`")
 	f.BoolVar(&augment.Flip, "flip", true, "mirror half of the contact sheet's images, unless they may be digits")
 	f.IntVar(&augment.Shift, "shift", 2, "move the contact sheet's images by up to this many `pixels`")
-	f.Var(setting.Fraction(&augment.Crop, "0.5"), "crop", "crop the contact sheet's images at random, to at least this share of their area")
+	f.Var(setting.Fraction(&augment.Crop, "0.5"), "crop", "show random crops of at least this share of each image's area")
 	f.Var(setting.Fraction(&augment.Jitter, "0.2"), "jitter", "vary the contact sheet's colours by up to this share")
 	return cmd
 }

@@ -123,7 +123,8 @@ func TestPreprocessingRefusesWhatItCannotPrepare(t *testing.T) {
 
 func TestDamageIsFoundOnOpeningUnderAPreprocessing(t *testing.T) {
 	good := []byte(fixture(t, "images/grey.png"))
-	set := open(t, classFolders(t, good, good[:len(good)-30], good), Options{Preprocessing: smallModel(), SkipBad: true, EvalSplit: -1})
+	dir := classFolders(t, good, good[:len(good)-30], good)
+	set := open(t, dir, Options{Preprocessing: smallModel(), SkipBad: true, EvalSplit: -1})
 	assert.Equal(t, 2, set.Train.Len())
 	assert.Contains(t, notes(set), "01.png: the PNG image is")
 }

@@ -103,7 +103,8 @@ func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Sch
 	})
 	if f.DType == dtype.Float32 && schema.White == picture.DeepWhite {
 		d.Decode = func(index int, dst []byte) error {
-			samples := picture.Samples[float32]{Values: rawmem.As[float32](dst), Height: f.Shape[0], Width: f.Shape[1], Channels: f.Shape[2]}
+			samples := picture.Samples[float32]{Height: f.Shape[0], Width: f.Shape[1], Channels: f.Shape[2]}
+			samples.Values = rawmem.As[float32](dst)
 			return im.use(index, func(file []byte) error { return picture.DecodeDeep(file, samples) })
 		}
 	}

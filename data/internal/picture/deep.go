@@ -36,7 +36,8 @@ func DecodeDeep(file []byte, dst Samples[float32]) error {
 		}
 		Stretch(stored, src, image.Rect(0, 0, src.Width, src.Height))
 		const floatSize = 4
-		asBytes := Raster{Pixels: rawmem.Bytes(stored.Values), Height: stored.Height, Width: stored.Width, Channels: floatSize * dst.Channels}
+		asBytes := Raster{Height: stored.Height, Width: stored.Width, Channels: floatSize * dst.Channels}
+		asBytes.Pixels = rawmem.Bytes(stored.Values)
 		asBytes.grid().upright(info.orientation).copyTo(rawmem.Bytes(dst.Values))
 		return nil
 	})
