@@ -18,11 +18,12 @@ func (b *builder) prepareImage(file ir.Value, schema *tensor.Schema) ir.Value {
 	field, _ := schema.Field(tensor.ImageField)
 	jpeg := b.function("prepare_jpeg", dtype.String, func(b *builder, file ir.Value) ir.Value { return b.prepareJPEG(file, schema) })
 	png := b.function("prepare_png", dtype.String, func(b *builder, file ir.Value) ir.Value {
-		pixels := b.overWhite(b.decodePNG(file))
+		colour, alpha := b.decodePNG(file)
+		pixels := b.overWhite(colour, alpha, schema)
 		return b.fit(pixels, b.sizeOf(pixels), b.apply("Identity", 1.0), b.orientation(file, "eXIf"), schema)
 	})
 	other := b.function("prepare_gif_or_bmp", dtype.String, func(b *builder, file ir.Value) ir.Value {
-		pixels := b.apply("DecodeImage", file, ir.Attrs{"channels": 3, "expand_animations": false})
+		pixels := b.decodeGIFOrBMP(file)
 		return b.fit(pixels, b.sizeOf(pixels), b.apply("Identity", 1.0), b.apply("Identity", []int32{0, 0, 0}), schema)
 	})
 	startsWith := func(magic string) ir.Value {
@@ -75,9 +76,29 @@ func (b *builder) decodePNG(file ir.Value) (colour, alpha ir.Value) {
 	return colour, b.apply("SelectV2", opaque, float64(white16), alpha)
 }
 
-// overWhite premultiplies in 16 bits and keeps the upper 8, as Go's image package does.
-func (b *builder) overWhite(colour, alpha ir.Value) ir.Value {
-	upper := func(x ir.Value) ir.Value { return b.apply("Floor", b.apply("Mul", x, 1.0/256)) }
+// decodeGIFOrBMP also applies a BMP's palette, where TensorFlow gives the indices as shades of grey.
+func (b *builder) decodeGIFOrBMP(file ir.Value) ir.Value {
+	const headerAt, depthAt, paletteEnd = 14, 28, 2048
+	pixels := b.apply("DecodeImage", file, ir.Attrs{"channels": 3, "expand_animations": false})
+	head := b.apply("DecodePaddedRaw", file, paletteEnd, ir.Attrs{"out_type": dtype.Uint8})
+	number := func(at int) ir.Value { return b.cast(b.at(head, at), dtype.Int32) }
+	indexed := b.apply("LogicalAnd", b.apply("Equal", number(0), int('B')), b.apply("Equal", number(depthAt), 8))
+	first := b.apply("AddV2", number(headerAt), []int32{headerAt + 2, headerAt + 1, headerAt}) // an entry is blue, green, red, 0
+	colours := b.at(head, b.apply("AddV2", b.apply("Mul", b.cast(pixels, dtype.Int32), 4), first))
+	return b.apply("SelectV2", indexed, colours, pixels)
+}
+
+// keepsDepth is true of a run on 16-bit images, whose pixels are not rounded to bytes.
+func keepsDepth(schema *tensor.Schema) bool { return schema.White == white16 }
+
+// overWhite premultiplies in 16 bits and keeps the upper 8, as Go's image package does. The result runs from 0 to white.
+func (b *builder) overWhite(colour, alpha ir.Value, schema *tensor.Schema) ir.Value {
+	upper := func(x ir.Value) ir.Value {
+		if keepsDepth(schema) {
+			return b.apply("RealDiv", x, float64(white16/white))
+		}
+		return b.apply("Floor", b.apply("Mul", x, 1.0/256))
+	}
 	premultiplied := b.apply("Mul", colour, b.apply("RealDiv", alpha, float64(white16)))
 	return b.apply("AddV2", upper(premultiplied), b.apply("Sub", float64(white), upper(alpha)))
 }
@@ -134,7 +155,7 @@ func (b *builder) fit(pixels, size, ratio, orientation ir.Value, schema *tensor.
 	floats := func(x ir.Value) ir.Value { return b.cast(x, dtype.Float32) }
 	if field.Shape[2] == 1 { // the luma of ITU-R BT.601
 		luma := b.apply("Mul", floats(pixels), []float32{19595.0 / 65536, 38470.0 / 65536, 7471.0 / 65536})
-		pixels = b.toBytes(b.apply("Sum", luma, 2, ir.Attrs{"keep_dims": true}))
+		pixels = b.toBytes(b.apply("Sum", luma, 2, ir.Attrs{"keep_dims": true}), schema)
 	}
 	axes, mirrored := b.uprightAxes(orientation), b.at(orientation, []int32{1, 2})
 	pixels = b.apply("Transpose", pixels, b.apply("ConcatV2", axes, []int32{2}, 0))
@@ -164,12 +185,15 @@ func (b *builder) fit(pixels, size, ratio, orientation ir.Value, schema *tensor.
 		along := b.apply("Equal", []int32{0, 1}, int(axis))
 		pixels = b.apply("ScaleAndTranslate", b.apply("ExpandDims", pixels, 0), b.apply("SelectV2", along, wanted, b.sizeOf(pixels)),
 			b.apply("SelectV2", along, scale, 1.0), b.apply("SelectV2", along, shift, 0.0), ir.Attrs{"kernel_type": kernel})
-		pixels = b.toBytes(b.apply("Squeeze", pixels, ir.Attrs{"squeeze_dims": []int{0}}))
+		pixels = b.toBytes(b.apply("Squeeze", pixels, ir.Attrs{"squeeze_dims": []int{0}}), schema)
 	}
 	return pixels
 }
 
 // toBytes rounds to the values that a byte can hold, with halves going up.
-func (b *builder) toBytes(x ir.Value) ir.Value {
+func (b *builder) toBytes(x ir.Value, schema *tensor.Schema) ir.Value {
+	if keepsDepth(schema) {
+		return x
+	}
 	return b.apply("ClipByValue", b.apply("Floor", b.apply("AddV2", x, 0.5)), 0.0, float64(white))
 }

@@ -129,6 +129,7 @@ func imageFiles(t *testing.T) map[string]string {
 		"4bit.png":             encoded(t, png.Encode, paint(image.NewPaletted(small, palette.WebSafe[:16]), false)),
 		"2bit-transparent.png": encoded(t, png.Encode, paint(image.NewPaletted(small, color.Palette{color.Transparent, color.Black, color.Gray{99}}), true)),
 		"palette.gif":          encoded(t, asGIF, paint(image.NewPaletted(small, palette.Plan9), false)),
+		"palette.bmp":          encoded(t, bmp.Encode, paint(image.NewPaletted(small, palette.Plan9), false)),
 		"rgb.bmp":              encoded(t, bmp.Encode, paint(image.NewRGBA(small), false)),
 	}
 	for _, size := range []image.Point{{9, 7}, {16, 12}, {35, 61}, {90, 67}, {203, 149}} {
@@ -198,6 +199,20 @@ func TestRawPreparesFilesAsPredictDoes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRawKeeps16BitsForARunThatDoes(t *testing.T) {
+	schema := imageSchema(dtype.Float32, 1, 2, 1)
+	schema.White = 65535
+	deep, shallow := image.NewGray16(image.Rect(0, 0, 2, 3)), image.NewGray(image.Rect(0, 0, 1, 1))
+	for y := range 3 {
+		deep.SetGray16(0, y, color.Gray16{Y: 30_000})
+		deep.SetGray16(1, y, color.Gray16{Y: uint16(30_100 + 10*y)})
+	}
+	shallow.Pix[0] = 2
+	pixels, err := rawCaller(t, schema)("pixels", encoded(t, png.Encode, deep), encoded(t, png.Encode, shallow))
+	require.NoError(t, err)
+	assert.InDeltaSlice(t, []float32{30_000, 30_110, 514, 514}, tf.View[float32](pixels), 0.05)
 }
 
 func TestRawNamesTheClassesAndRefusesWhatItCannotDecode(t *testing.T) {
