@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"os"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/record"
 )
 
@@ -63,7 +64,11 @@ func ReadText(prefix, key string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	offset, size, checksum := parseEntry(entry)
+	var place pb.BundleEntryProto
+	if proto.Unmarshal(entry, &place) != nil {
+		return nil, errDamagedIndex
+	}
+	offset, size := uint64(place.GetOffset()), uint64(place.GetSize())
 	file, err := os.Open(Files(prefix)[0])
 	if err != nil {
 		return nil, err
@@ -79,7 +84,7 @@ func ReadText(prefix, key string) ([]byte, error) {
 	// The text follows its length and that length's checksum. The entry's checksum takes the length as 32 bits.
 	length, n := binary.Uvarint(stored)
 	if n <= 0 || n+4 > len(stored) ||
-		record.Checksum(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), stored[n:]...)) != checksum {
+		record.Checksum(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), stored[n:]...)) != place.GetCrc32C() {
 		return nil, fmt.Errorf("the checksum of %s is wrong", key)
 	}
 	return stored[n+4:], nil
@@ -120,23 +125,4 @@ func uvarints(encoded []byte, limit uint64, numbers ...*uint64) []byte {
 		encoded = encoded[n:]
 	}
 	return encoded
-}
-
-// parseEntry reads three fields of TensorFlow's BundleEntryProto.
-func parseEntry(entry []byte) (offset, size uint64, checksum uint32) {
-	for {
-		number, _, n := protowire.ConsumeField(entry)
-		if n < 0 {
-			return offset, size, checksum
-		}
-		switch value := entry[1:n]; number {
-		case 4:
-			offset, _ = protowire.ConsumeVarint(value)
-		case 5:
-			size, _ = protowire.ConsumeVarint(value)
-		case 6:
-			checksum, _ = protowire.ConsumeFixed32(value)
-		}
-		entry = entry[n:]
-	}
 }
