@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
@@ -50,7 +51,10 @@ func (m *Model) export(dir string, weights map[string]data.Tensor, classes []str
 	if err != nil {
 		return err
 	}
-	return publish(dir, func(folder string) error {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	fill := func(folder string) error {
 		for file, value := range settings {
 			text, err := json.MarshalIndent(value, "", "  ")
 			if err != nil {
@@ -61,32 +65,11 @@ func (m *Model) export(dir string, weights map[string]data.Tensor, classes []str
 			}
 		}
 		return safetensors.WriteFile(filepath.Join(folder, "model.safetensors"), tensors)
+	}
+	return durable.WriteDir(filepath.Dir(dir), fill, func(folder string) error {
+		_ = os.Remove(dir) // an empty one
+		return os.Rename(folder, dir)
 	})
-}
-
-// publish fills a folder beside dir, and then gives it that name.
-func publish(dir string, fill func(folder string) error) error {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
-		return err
-	}
-	private, err := os.MkdirTemp(filepath.Dir(dir), ".export")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(private)
-	folder := filepath.Join(private, "model") // with the usual permissions
-	if err := os.Mkdir(folder, 0o777); err != nil {
-		return err
-	}
-	if err := fill(folder); err != nil {
-		return err
-	}
-	_ = os.Remove(dir) // an empty one
-	return os.Rename(folder, dir)
 }
 
 // storedTensors reads the table backwards.

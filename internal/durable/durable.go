@@ -2,7 +2,9 @@
 package durable
 
 import (
+	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -33,6 +35,32 @@ func WriteFile(path string, contents []byte) error {
 	}
 	_ = Sync(dir) // not every file system can
 	return nil
+}
+
+// WriteDir lets fill write a hidden directory in parent. Once all of that is on the disk, rename gives it its name.
+func WriteDir(parent string, fill, rename func(temp string) error) error {
+	temp := filepath.Join(parent, ".export-"+rand.Text())
+	if err := os.MkdirAll(temp, 0o777); err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp)
+	if err := fill(temp); err != nil {
+		return err
+	}
+	err := filepath.WalkDir(temp, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if err := Sync(path); !entry.IsDir() { // not every file system can sync a directory
+			return err
+		}
+		return nil
+	})
+	if err == nil {
+		err = rename(temp)
+		_ = Sync(parent)
+	}
+	return err
 }
 
 // Sync returns once a file's contents, or the names in a directory, are on the disk.
