@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 )
 
 // The sizes of Fashion-MNIST, which a benchmark without data of its own imitates.
@@ -20,11 +21,7 @@ type randomSource struct {
 }
 
 func newRandomSource(schema data.Schema, length int) randomSource {
-	size := 1
-	for _, n := range schema.Fields[0].Shape {
-		size *= n
-	}
-	noise := make([]byte, length+size)
+	noise := make([]byte, length+program.Size(schema.Fields[0].Shape))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // never fails
 	return randomSource{schema, length, noise}
 }

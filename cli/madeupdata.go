@@ -59,12 +59,8 @@ func (d *madeUpData) schema() data.Schema {
 	const byteMean, byteStd = 127.5, 73.9
 	last := d.shape[len(d.shape)-1]
 	input.Mean, input.Std = slices.Repeat([]float32{byteMean}, last), slices.Repeat([]float32{byteStd}, last)
-	schema := data.Schema{Fields: []data.Field{input, {Name: "label", DType: data.Int32}}}
 	if d.classes == 0 {
-		schema.Fields[1] = data.Field{Name: "label", DType: data.Float32, Shape: []int{1}}
+		return data.Schema{Fields: []data.Field{input, {Name: "label", DType: data.Float32, Shape: []int{1}}}}
 	}
-	for class := range d.classes {
-		schema.Classes = append(schema.Classes, strconv.Itoa(class))
-	}
-	return schema
+	return data.Schema{Fields: []data.Field{input, {Name: "label", DType: data.Int32}}, Classes: words.Numbered(d.classes)}
 }

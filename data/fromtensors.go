@@ -9,6 +9,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // FromTensors makes a source of tensors whose first dimension counts the examples. It keeps their memory.
@@ -46,7 +47,7 @@ func FromTensors(tensors Batch, classes ...string) (Source, error) {
 		if largest >= dataset.MaxClasses {
 			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, dataset.MaxClasses)
 		}
-		s.schema.Classes = dataset.NumberedClasses(int(largest) + 1)
+		s.schema.Classes = words.Numbered(int(largest) + 1)
 	}
 	for i, f := range s.schema.Fields {
 		size := tensor.Size(f)

@@ -18,6 +18,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // nominalSteps stands in for the length of a run. Schedules are computed in Go, so the graph does not show it.
@@ -127,7 +128,7 @@ func classifierSchema(shape []int, classes int) (*data.Schema, error) {
 	case len(shape) == 1:
 		input.Name, input.DType = "features", data.Float32
 	}
-	return &data.Schema{Classes: classNames(nil, classes), Fields: []data.Field{input, {Name: "label", DType: data.Int32}}}, nil
+	return &data.Schema{Classes: words.Numbered(classes), Fields: []data.Field{input, {Name: "label", DType: data.Int32}}}, nil
 }
 
 func describeModel(built *program.Model) *Description {

@@ -14,6 +14,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // series is a directory of event files with one unit of x. TensorBoard purges a directory as a whole,
@@ -184,11 +185,7 @@ func classNames(classes []string, count int) []string {
 	if len(classes) == count {
 		return classes
 	}
-	names := make([]string, count)
-	for i := range names {
-		names[i] = strconv.Itoa(i)
-	}
-	return names
+	return words.Numbered(count)
 }
 
 func (rec *recorder) sync() error  { return rec.each((*events.Writer).Sync) }

@@ -15,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/models"
 	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
@@ -107,7 +108,7 @@ func (m *Model) storedTensors(weights map[string]data.Tensor, outputs int) (map[
 	}
 	if len(leftOver) > 0 {
 		return nil, fmt.Errorf("a %s has no place for %s; only the trunk with a models.Head can be exported in this form",
-			m.trunk.Family, listed(slices.Sorted(maps.Keys(leftOver))))
+			m.trunk.Family, words.ListAtMost(3, slices.Sorted(maps.Keys(leftOver))))
 	}
 	return tensors, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/models"
 	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 )
@@ -87,24 +88,15 @@ func (m *Model) matchNames(files *safetensors.Reader) (map[string]string, error)
 	}
 	var faults []string
 	if len(missing) > 0 {
-		faults = append(faults, "weights are missing: "+listed(missing))
+		faults = append(faults, "weights are missing: "+words.ListAtMost(3, missing))
 	}
 	if len(leftOver) > 0 {
-		faults = append(faults, "weights are left over: "+listed(slices.Sorted(maps.Keys(leftOver))))
+		faults = append(faults, "weights are left over: "+words.ListAtMost(3, slices.Sorted(maps.Keys(leftOver))))
 	}
 	if len(faults) > 0 {
 		return nil, errors.New(strings.Join(faults, "; "))
 	}
 	return names, nil
-}
-
-func listed(names []string) string {
-	const most = 3
-	text := strings.Trim(fmt.Sprintf("%.200q", names[:min(most, len(names))]), "[]")
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
 }
 
 // partShape is the stored shape of each of a tensor's variables.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 const (
@@ -67,7 +68,7 @@ func (t Type) Number(raw []byte) float64 {
 	case t.Kind != Float:
 		return float64(bits)
 	case t.Size == 2:
-		return half(uint16(bits))
+		return float64(dtype.FromFloat16(uint16(bits)))
 	case t.Size == 4:
 		return float64(math.Float32frombits(uint32(bits)))
 	}
@@ -91,24 +92,6 @@ func (t Type) order() binary.ByteOrder {
 		return binary.BigEndian
 	}
 	return binary.LittleEndian
-}
-
-// half decodes an IEEE 754 binary16.
-func half(bits uint16) float64 {
-	exponent, fraction := int(bits>>10&31), float64(bits&1023)
-	value := math.Ldexp(1024+fraction, exponent-25)
-	switch {
-	case exponent == 0:
-		value = math.Ldexp(fraction, -24)
-	case exponent == 31 && fraction == 0:
-		value = math.Inf(1)
-	case exponent == 31:
-		value = math.NaN()
-	}
-	if bits>>15 == 1 {
-		return -value
-	}
-	return value
 }
 
 // Array is a list of rows, read on demand.

@@ -19,7 +19,7 @@ type storedType struct {
 var storedTypes = map[string]storedType{
 	"F64":  {8, dtype.Float64, nil},
 	"F32":  {4, dtype.Float32, nil},
-	"F16":  {2, dtype.Float32, widenPairs(fromFloat16)},
+	"F16":  {2, dtype.Float32, widenPairs(dtype.FromFloat16)},
 	"BF16": {2, dtype.Float32, widenPairs(func(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) })},
 	"I64":  {8, dtype.Int64, nil},
 	"I32":  {4, dtype.Int32, nil},
@@ -49,13 +49,4 @@ func widenBytes[T int32 | bool](convert func(byte) T) func(to, from []byte) {
 			values[i] = convert(b)
 		}
 	}
-}
-
-func fromFloat16(bits uint16) float32 {
-	sign, magnitude := uint32(bits&0x8000)<<16, uint32(bits&0x7fff)<<13
-	if bits&0x7c00 == 0x7c00 { // infinite, or not a number
-		return math.Float32frombits(sign | magnitude | 0x7f800000)
-	}
-	// The product moves the exponent's bias from 15 to 127, and normalises a subnormal.
-	return math.Float32frombits(sign|magnitude) * 0x1p112
 }

@@ -55,12 +55,12 @@ func Of[T Element](values []T, shape ...int) Tensor {
 	if count != len(values) {
 		return Tensor{err: fmt.Errorf("shape %v needs %d values, got %d", shape, count, len(values))}
 	}
-	return Tensor{dtype: dtypeOf[T](), shape: slices.Clone(shape), mem: rawmem.Bytes(values)}
+	return Tensor{dtype: dtype.Of[T](), shape: slices.Clone(shape), mem: rawmem.Bytes(values)}
 }
 
 // Scalar makes a tensor with no dimensions.
 func Scalar[T Element](v T) Tensor {
-	return Tensor{dtype: dtypeOf[T](), mem: rawmem.Bytes([]T{v})}
+	return Tensor{dtype: dtype.Of[T](), mem: rawmem.Bytes([]T{v})}
 }
 
 // Zeros allocates a tensor. With no shape it is a scalar.
@@ -77,7 +77,7 @@ func Zeros(dt dtype.DType, shape ...int) Tensor {
 
 // Values returns the tensor's own memory, or nil if its elements are not of type T.
 func Values[T Element](t Tensor) []T {
-	if t.dtype != dtypeOf[T]() {
+	if t.dtype != dtype.Of[T]() {
 		return nil
 	}
 	return rawmem.As[T](t.mem)
@@ -168,22 +168,6 @@ func cast[D, S number](dst []D, src []S) {
 	for i, v := range src {
 		dst[i] = D(v)
 	}
-}
-
-func dtypeOf[T Element]() dtype.DType {
-	switch any((*T)(nil)).(type) {
-	case *float32:
-		return dtype.Float32
-	case *float64:
-		return dtype.Float64
-	case *int32:
-		return dtype.Int32
-	case *int64:
-		return dtype.Int64
-	case *uint8:
-		return dtype.Uint8
-	}
-	return dtype.Bool
 }
 
 func checkDType(dt dtype.DType) error {

@@ -68,7 +68,7 @@ func NewTensor(dt dtype.DType, shape []int) (*Tensor, error) {
 
 // TensorOf copies values into a new tensor. With no shape it is a scalar.
 func TensorOf[T Element](values []T, shape ...int) (*Tensor, error) {
-	t, err := newTensorFor(dtypeOf[T](), len(values), shape)
+	t, err := newTensorFor(dtype.Of[T](), len(values), shape)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +151,7 @@ func (t *Tensor) Bytes() []byte {
 // View returns the tensor's own memory, valid until Close, and nil after it.
 // It panics if T is not the element type, so check DType where a file decides it.
 func View[T Element](t *Tensor) []T {
-	want := dtypeOf[T]()
+	want := dtype.Of[T]()
 	if t.dtype != want {
 		panic(fmt.Sprintf("tf: %v view of a %v tensor", want, t.dtype))
 	}
@@ -191,24 +191,5 @@ func (t *Tensor) Close() {
 func CloseAll(tensors []*Tensor) {
 	for _, t := range tensors {
 		t.Close()
-	}
-}
-
-func dtypeOf[T Element]() dtype.DType {
-	switch any((*T)(nil)).(type) {
-	case *float32:
-		return dtype.Float32
-	case *float64:
-		return dtype.Float64
-	case *int32:
-		return dtype.Int32
-	case *int64:
-		return dtype.Int64
-	case *uint8:
-		return dtype.Uint8
-	case *uint64:
-		return dtype.Uint64
-	default:
-		return dtype.Bool
 	}
 }

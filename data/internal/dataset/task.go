@@ -8,7 +8,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -22,15 +21,6 @@ const (
 	// Whole numbers with more distinct values than this are taken for a quantity, unless they are stored as labels.
 	mostGuessedClasses = 20
 )
-
-// NumberedClasses returns the names "0" to count-1.
-func NumberedClasses(count int) []string {
-	names := make([]string, count)
-	for i := range names {
-		names[i] = strconv.Itoa(i)
-	}
-	return names
-}
 
 // chooseTask adds the label to the schema, with its classes unless it is a regression target.
 func chooseTask(r *Request, found *Contents, train *Examples) error {
@@ -137,10 +127,9 @@ func classesOfIndices(r *Request, names []string, counts map[string]int, total i
 		r.Notef("the labels are far from consecutive, so each value that occurs is a class: %s", words.List(names))
 		return names
 	}
-	classes := NumberedClasses(int(values[len(names)-1]) + 1)
-	if absent := slices.DeleteFunc(slices.Clone(classes), func(name string) bool { return counts[name] > 0 }); len(absent) > 0 {
-		r.Notef("classes without training examples: %s", words.List(absent))
-	}
+	classes := words.Numbered(int(values[len(names)-1]) + 1)
+	absent := slices.DeleteFunc(slices.Clone(classes), func(name string) bool { return counts[name] > 0 })
+	r.NoteList("classes without training examples: %s", absent)
 	return classes
 }
 

@@ -129,7 +129,7 @@ func cifarPart(r *dataset.Request, batch array.CIFAR, beside func(name string) [
 	err := readLabels(r, p, stored)
 	p.Labels.Classes = strings.Fields(strings.TrimPrefix(string(beside(namesFile)), "\ufeff"))
 	if len(p.Labels.Classes) != count {
-		p.Labels.Classes = dataset.NumberedClasses(count)
+		p.Labels.Classes = words.Numbered(count)
 	}
 	return p, err
 }

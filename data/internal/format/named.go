@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/array"
 	"github.com/graphtrain/graphtrain/internal/download"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/third_party/fashionmnist"
 )
 
@@ -48,7 +50,7 @@ var NamedSets = map[string]NamedSet{
 		},
 	},
 	"mnist": {
-		reader: idxFiles{}, classes: dataset.NumberedClasses(10), digits: true,
+		reader: idxFiles{}, classes: words.Numbered(10), digits: true,
 		address: "https://storage.googleapis.com/cvdf-datasets/mnist/",
 		Files: []RemoteFile{
 			{"train-images-idx3-ubyte.gz", "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"},
@@ -133,7 +135,7 @@ func (c *collection) nameClasses(classes []string) {
 		c.splits[s] = func() ([]*dataset.Part, error) {
 			parts, err := read()
 			for _, p := range parts {
-				p.Labels.Classes = append([]string(nil), classes...)
+				p.Labels.Classes = slices.Clone(classes)
 			}
 			return parts, err
 		}

@@ -98,9 +98,7 @@ func (t Table) chooseColumns(r *dataset.Request, train []*dataset.Part) ([]tenso
 			columns = append(columns, tensor.Column{Name: c.Name})
 		}
 	}
-	if len(empty) > 0 {
-		r.Notef("left out empty columns: %s", words.List(empty))
-	}
+	r.NoteList("left out empty columns: %s", empty)
 	if columns == nil {
 		return nil, fmt.Errorf("%s has no columns to learn from besides the label", t.Name)
 	}

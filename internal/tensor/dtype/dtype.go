@@ -3,6 +3,7 @@ package dtype
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 )
 
@@ -61,4 +62,33 @@ func (d *DType) UnmarshalText(text []byte) error {
 		}
 	}
 	return fmt.Errorf("unknown element type %q", text)
+}
+
+// Of returns the type that holds a T.
+func Of[T float32 | float64 | int32 | int64 | uint8 | uint64 | bool]() DType {
+	switch any((*T)(nil)).(type) {
+	case *float32:
+		return Float32
+	case *float64:
+		return Float64
+	case *int32:
+		return Int32
+	case *int64:
+		return Int64
+	case *uint8:
+		return Uint8
+	case *uint64:
+		return Uint64
+	}
+	return Bool
+}
+
+// FromFloat16 decodes an IEEE 754 binary16.
+func FromFloat16(bits uint16) float32 {
+	sign, magnitude := uint32(bits&0x8000)<<16, uint32(bits&0x7fff)<<13
+	if bits&0x7c00 == 0x7c00 { // infinite, or not a number
+		return math.Float32frombits(sign | magnitude | 0x7f800000)
+	}
+	// The product moves the exponent's bias from 15 to 127, and normalises a subnormal.
+	return math.Float32frombits(sign|magnitude) * 0x1p112
 }
