@@ -12,8 +12,6 @@ func completeChoices(cmd *cobra.Command) {
 	known := map[string][]string{
 		"optimizer":  {"sgd", "momentum", "nesterov", "adam", "adamw"},
 		"schedule":   {"constant", "linear", "cosine"},
-		"kernels":    {"auto", "stock"},
-		"device":     {"auto", "cpu", "gpu"},
 		"checkpoint": {"last", "best"},
 		"task":       {"classification", "regression"},
 		"format":     {"table", "csv", "json"},

@@ -52,9 +52,15 @@ func (in *Inputs) Read(index int, into Batch) error { return in.examples.Read(in
 
 // Name says where an example came from: an image's path, file:N for a table's line or a record,
 // counted from 1, or file[N] for an array's row, counted from 0.
-func (in *Inputs) Name(index int) string {
-	p, i := in.examples.Locate(index)
-	return p.Place(i)
+func (in *Inputs) Name(index int) string { return Name(in, index) }
+
+// Name says where an example of a [Set] came from, as [Inputs.Name] does. For other sources it is "example N".
+func Name(source Source, index int) string {
+	if files, ok := asBuiltin(source).(*fileSource); ok {
+		p, i := files.Locate(index)
+		return p.Place(i)
+	}
+	return fmt.Sprint("example ", index)
 }
 
 // Close frees the files and memory. Reading afterwards is an error.

@@ -66,8 +66,8 @@ func sumsFeed(m program.Metric, prefix string, sums []float64) Feed {
 	return Feed{prefix + m.Sums, value}
 }
 
-// AddTo adds a float32 tensor, times weight, to sums of its size.
-func AddTo(sums []float64, t tensor.Tensor, weight float64) {
+// addTo adds a float32 tensor, times weight, to sums of its size.
+func addTo(sums []float64, t tensor.Tensor, weight float64) {
 	for i, v := range tensor.Values[float32](t) {
 		sums[i] += weight * float64(v)
 	}

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -149,9 +150,7 @@ func WithError(values map[string]float64) map[string]float64 {
 	return values
 }
 
-// ErrPeerStopped reports that another worker asked the job to stop. It is a context.Canceled.
-var ErrPeerStopped error = peerStopped{}
-
+// peerStopped reports that another worker asked the job to stop. It is a context.Canceled.
 type peerStopped struct{}
 
 func (peerStopped) Error() string { return "another worker was told to stop" }
@@ -159,10 +158,7 @@ func (peerStopped) Unwrap() error { return context.Canceled }
 
 // Stopped returns the reason for a stop on which the workers have agreed.
 func Stopped(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return ErrPeerStopped
+	return cmp.Or[error](ctx.Err(), peerStopped{})
 }
 
 func (f *Forward) addBatch(e *Evaluation, totals []float64, shard tensor.Shard, options EvalOptions) error {
@@ -193,10 +189,10 @@ func (f *Forward) addBatch(e *Evaluation, totals []float64, shard tensor.Shard, 
 		return err
 	}
 	for i, s := range p.Scalars {
-		AddTo(totals[i:i+1], fetched[s.Tensor], float64(shard.Count))
+		addTo(totals[i:i+1], fetched[s.Tensor], float64(shard.Count))
 	}
 	for i, m := range p.Metrics {
-		AddTo(e.Sums[i], fetched[m.Statistics], 1)
+		addTo(e.Sums[i], fetched[m.Statistics], 1)
 	}
 	if details, ok := fetched[p.Details]; ok {
 		e.Details = details.Bytes()

@@ -107,7 +107,7 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.Weights, err = NewWeights(m.Session, Bindings(m.Variables), plan.devices.names()[0]); err != nil {
+	if m.Weights, err = newWeights(m.Session, Bindings(m.Variables), plan.devices.names()[0]); err != nil {
 		return nil, err
 	}
 	if m.group != nil {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/graph/fuse"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
@@ -125,7 +126,8 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 		if p.splits() {
 			keep = passes.Keep(l.Program)
 		}
-		if err := Fuse(l.Graph, keep, p.threads); err != nil {
+		kernels.SetThreads(p.threads)
+		if err := fuse.Apply(l.Graph, keep); err != nil {
 			return l, err
 		}
 	}

@@ -98,7 +98,7 @@ func (s *Session) Run(call Call) ([]tensor.Tensor, error) {
 func (s *Session) prepare(call Call) (native tf.Call, err error) {
 	fed := make([]string, 0, len(call.Feeds)+len(call.Texts))
 	for _, feed := range call.Feeds {
-		value, err := ToNative(feed.Value)
+		value, err := toNative(feed.Value)
 		if err != nil {
 			return native, err
 		}
@@ -152,8 +152,8 @@ func (s *Session) output(name string) (tf.Output, error) {
 	return output, err
 }
 
-// ToNative copies a tensor into native memory, which the caller closes.
-func ToNative(t tensor.Tensor) (*tf.Tensor, error) {
+// toNative copies a tensor into native memory, which the caller closes.
+func toNative(t tensor.Tensor) (*tf.Tensor, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}

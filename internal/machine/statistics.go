@@ -29,7 +29,7 @@ func (f *Forward) Average(batches iter.Seq2[tensor.Shard, error]) (map[string]te
 			if sums[port.Name] == nil {
 				sums[port.Name] = make([]float64, len(tensor.Values[float32](value)))
 			}
-			AddTo(sums[port.Name], value, float64(shard.Count))
+			addTo(sums[port.Name], value, float64(shard.Count))
 			counts[port.Name] += float64(shard.Count)
 		}
 	}

@@ -22,9 +22,9 @@ type access struct {
 	read, value, assign string
 }
 
-// NewWeights adds nodes that reach the variables. They find each variable by its key, which is its
+// newWeights adds nodes that reach the variables. They find each variable by its key, which is its
 // shared name, so they need none of the model's nodes. device may be empty.
-func NewWeights(s *Session, variables []program.Binding, device string) (*Weights, error) {
+func newWeights(s *Session, variables []program.Binding, device string) (*Weights, error) {
 	w := &Weights{session: s, byKey: map[string]access{}}
 	var g ir.Graph
 	var err error
@@ -104,7 +104,7 @@ func (w *Weights) Set(values map[string]tensor.Tensor) error {
 	return err
 }
 
-// Bindings describes variables for NewWeights.
+// Bindings describes variables as a session and a checkpoint find them.
 func Bindings(variables []program.Variable) []program.Binding {
 	bindings := make([]program.Binding, len(variables))
 	for i, v := range variables {

@@ -7,7 +7,6 @@ package record
 import (
 	"encoding/binary"
 	"hash/crc32"
-	"io"
 	"math/bits"
 )
 
@@ -31,20 +30,4 @@ func Append(dst, payload []byte) []byte {
 	dst = binary.LittleEndian.AppendUint32(dst, Checksum(dst[len(dst)-8:]))
 	dst = append(dst, payload...)
 	return binary.LittleEndian.AppendUint32(dst, Checksum(payload))
-}
-
-// Writer writes records, each with a single Write to the underlying writer.
-type Writer struct {
-	out   io.Writer
-	frame []byte
-}
-
-// NewWriter returns a Writer that writes to out.
-func NewWriter(out io.Writer) *Writer { return &Writer{out: out} }
-
-// Write writes payload as one record.
-func (w *Writer) Write(payload []byte) error {
-	w.frame = Append(w.frame[:0], payload)
-	_, err := w.out.Write(w.frame)
-	return err
 }

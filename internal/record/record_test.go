@@ -31,12 +31,11 @@ func TestFramingIsTensorFlows(t *testing.T) {
 	require.NoError(t, err)
 	payloads, err := readAll(NewReader(iotest.OneByteReader(bytes.NewReader(theirs)), 1<<20))
 	require.ErrorIs(t, err, io.EOF)
-	var ours bytes.Buffer
-	w := NewWriter(&ours)
+	var ours []byte
 	for _, payload := range payloads {
-		require.NoError(t, w.Write(payload))
+		ours = Append(ours, payload)
 	}
-	assert.Equal(t, theirs, ours.Bytes())
+	assert.Equal(t, theirs, ours)
 }
 
 func TestEveryCutIsTornAndResumes(t *testing.T) {

@@ -2,6 +2,7 @@ package passes
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
@@ -30,4 +31,14 @@ func belongsOnHost(n *ir.Node) bool {
 // isCounter reports whether n is a variable other than the float32 ones that hold the model.
 func isCounter(n *ir.Node) bool {
 	return n.Op == "VarHandleOp" && dtype.DType(n.Attrs["dtype"].GetType()) != dtype.Float32
+}
+
+// KeepDrawsFromXLA leaves random ops to TensorFlow's own kernels. XLA makes other
+// values from the same counter, which would depend on how the batch is shared out.
+func KeepDrawsFromXLA(g *ir.Graph) {
+	for _, n := range g.Nodes {
+		if strings.HasPrefix(n.Op, "Stateless") {
+			n.Set("_XlaCompile", false)
+		}
+	}
 }

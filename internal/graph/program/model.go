@@ -2,6 +2,9 @@ package program
 
 import (
 	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
@@ -117,3 +120,8 @@ func (m *Model) Parameters() int {
 
 // OptionError reports a setting that the person who started the run must change.
 type OptionError = setting.Error
+
+// ValidTag reports whether tag is text on one line, as an event file and its readers need.
+func ValidTag(tag string) bool {
+	return strings.TrimSpace(tag) != "" && utf8.ValidString(tag) && !strings.ContainsFunc(tag, unicode.IsControl)
+}
