@@ -81,7 +81,8 @@ random examples instead.`,
 		},
 	}
 	group(cmd, "Benchmark", func(f *pflag.FlagSet) {
-		f.Var(setting.Decimal(&flags.seconds, "above 0, and at most 86400", func(x float64) bool { return x > 0 && x <= 86400 }), "seconds", "how long to measure")
+		withinADay := func(x float64) bool { return x > 0 && x <= 86400 }
+		f.Var(setting.Decimal(&flags.seconds, "above 0, and at most 86400", withinADay), "seconds", "how long to measure")
 		f.Var(setting.AtLeast(&flags.steps, 10), "steps", "measure this many steps instead, and compare the first tenth with the last")
 		f.BoolVar(&flags.eval, "eval", false, "time evaluation instead of training")
 		f.BoolVar(&flags.breakdown, "breakdown", false, "also measure the input pipeline and the summaries, as shares of a step")
@@ -147,7 +148,9 @@ func measure(ctx context.Context, model gb.Model, config engine.Config, flags *b
 	}
 	status := run.Status()
 	config.BatchSize = status.BatchSize
-	result = benchResult{Model: config.Name, Mode: "train", Machine: status.Machine, Parameters: status.Parameters, BatchSize: config.BatchSize}
+	result = benchResult{
+		Model: config.Name, Mode: "train", Machine: status.Machine, Parameters: status.Parameters, BatchSize: config.BatchSize,
+	}
 	if flags.eval {
 		err = timeEvaluation(ctx, run, config, flags.seconds, &result)
 	} else if err = run.Train(timing); errors.Is(err, context.Canceled) && ctx.Err() == nil && timer.timed.steps > 1 {
@@ -249,13 +252,15 @@ func (r benchResult) print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "model\t%s, %s parameters, batch size %d\n", r.Model, words.Thousands(r.Parameters), r.BatchSize)
 	fmt.Fprintf(table, "machine\t%s\n", r.Machine)
-	fmt.Fprintf(table, "%s\t%s examples/s, %.2f ms a step, over %s\n", r.Mode, words.Thousands(int(r.ExamplesPerSec)), 1000*r.Seconds/float64(r.Steps), words.Count(r.Steps, "step"))
+	fmt.Fprintf(table, "%s\t%s examples/s, %.2f ms a step, over %s\n",
+		r.Mode, words.Thousands(int(r.ExamplesPerSec)), 1000*r.Seconds/float64(r.Steps), words.Count(r.Steps, "step"))
 	fmt.Fprintf(table, "first step\t%.2f s after the process started\n", r.FirstStep)
 	fmt.Fprintf(table, "peak memory\t%.0f MB\n", r.PeakMB)
 	if r.Late != nil {
 		fmt.Fprintf(table, "first tenth\t%s examples/s, %.1f MB\n", words.Thousands(int(r.Early.ExamplesPerSec)), r.Early.MemoryMB)
 		fmt.Fprintf(table, "last tenth\t%s examples/s, %.1f MB\n", words.Thousands(int(r.Late.ExamplesPerSec)), r.Late.MemoryMB)
-		fmt.Fprintf(table, "late / early\t%.3f of the time per example, %.3f of the memory\n", r.Early.ExamplesPerSec/r.Late.ExamplesPerSec, r.Late.MemoryMB/r.Early.MemoryMB)
+		fmt.Fprintf(table, "late / early\t%.3f of the time per example, %.3f of the memory\n",
+			r.Early.ExamplesPerSec/r.Late.ExamplesPerSec, r.Late.MemoryMB/r.Early.MemoryMB)
 	}
 	if r.Shares != nil {
 		fmt.Fprintf(table, "input\t%.2f%% of a step\nsummaries\t%.2f%% of a step\n", 100*r.Shares.Input, 100*r.Shares.Summaries)

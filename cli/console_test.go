@@ -35,8 +35,10 @@ func TestLinesReplaceTheBarAndHoldNoControlCharacters(t *testing.T) {
 }
 
 func TestTheJSONLogStaysValidWithoutFiniteNumbers(t *testing.T) {
-	line := jsonLine("epoch", "two\nlines", fields{"time": "now", "x": math.Inf(-1), "train": map[string]float64{"a": math.NaN(), "b": 1}})
-	assert.JSONEq(t, `{"event": "epoch", "message": "two\nlines", "time": "now", "x": "-Inf", "train": {"a": "NaN", "b": 1}}`, string(line))
+	line := jsonLine("epoch", "two\nlines",
+		fields{"time": "now", "x": math.Inf(-1), "train": map[string]float64{"a": math.NaN(), "b": 1}})
+	assert.JSONEq(t, `{"event": "epoch", "message": "two\nlines", "time": "now", "x": "-Inf", "train": {"a": "NaN", "b": 1}}`,
+		string(line))
 }
 
 func TestAShellReadsPrintedCommandsBack(t *testing.T) {

@@ -41,7 +41,8 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 			if cmd.Flags().Changed("format") && config.Dir == "" {
 				return usageErrorf("%s needs --logdir, the directory to write to", a.describeFlag("format"))
 			}
-			config.Options, config.Mode = models.given, map[string]gb.Mode{"train": gb.Train, "eval": gb.Eval, "predict": gb.Predict}[mode]
+			config.Options = models.given
+			config.Mode = map[string]gb.Mode{"train": gb.Train, "eval": gb.Eval, "predict": gb.Predict}[mode]
 			if shape.given(cmd.Flags()) {
 				config.Schema = new(shape.schema())
 			}
@@ -63,7 +64,8 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 	group(cmd, "Graph", func(flags *pflag.FlagSet) {
 		flags.StringVar(&config.Dir, "logdir", "", "write the graph into this `directory`")
 		flags.Var(setting.Choice(&mode, "train", "eval", "predict"), "mode", "the graph to write: train, eval or predict")
-		flags.Var(setting.Choice(&config.Format, "events", "pb", "pbtxt"), "format", "events for TensorBoard, or pb or pbtxt for a GraphDef")
+		flags.Var(setting.Choice(&config.Format, "events", "pb", "pbtxt"), "format",
+			"events for TensorBoard, or pb or pbtxt for a GraphDef")
 		shape.register(flags)
 	})
 	models.register(cmd, a.models)

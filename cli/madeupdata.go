@@ -33,7 +33,8 @@ func (*madeUpData) given(flags *pflag.FlagSet) bool {
 }
 
 func (d *madeUpData) parseShape(text string) error {
-	wrong := fmt.Errorf("it must be like 32x32x3 for images or 20 for features, with at most %s values", words.Thousands(maxExampleValues))
+	wrong := fmt.Errorf("it must be like 32x32x3 for images or 20 for features, with at most %s values",
+		words.Thousands(maxExampleValues))
 	parts := strings.Split(strings.NewReplacer("X", "x", "×", "x", ",", "x", " ", "").Replace(text), "x")
 	if len(parts) != 1 && len(parts) != 3 {
 		return wrong

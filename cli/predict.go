@@ -82,12 +82,13 @@ func schemaForFiles(cmd *cobra.Command, info engine.ModelInfo) (data.Schema, err
 		case len(shape) == 1:
 			return data.Schema{Fields: []data.Field{{Name: "features", DType: data.Float32, Shape: shape}}}, nil
 		case len(shape) == 3 && (shape[2] == 1 || shape[2] == 3):
-			warnOfUse(cmd.ErrOrStderr(), "%s does not say how to prepare images, so their pixels run from 0 to 255, and arrays are used as they are", info.Dir)
+			warnOfUse(cmd.ErrOrStderr(),
+				"%s does not say how to prepare images, so their pixels run from 0 to 255, and arrays are used as they are", info.Dir)
 			return data.Schema{White: 255, Fields: []data.Field{{Name: "image", DType: data.Float32, Shape: shape}}}, nil
 		}
 	}
-	return data.Schema{}, fmt.Errorf("%s does not say how to read files for it, and its inputs %v are not one image or one vector of fixed size; "+
-		"feed it from Go, with engine.Load", info.Dir, info.Inputs)
+	return data.Schema{}, fmt.Errorf("%s does not say how to read files for it, "+
+		"and its inputs %v are not one image or one vector of fixed size; feed it from Go, with engine.Load", info.Dir, info.Inputs)
 }
 
 func predictAll(ctx context.Context, model *engine.Trained, inputs *data.Inputs, batchSize int, printer *predictionPrinter) error {

@@ -148,7 +148,8 @@ func (w *predictionPrinter) members(p predictions, row int, source string) []str
 		if slices.Contains([]string{"input", "class", "index", "probability", "top"}, name) {
 			key = "output:" + name
 		}
-		members = append(members, pointfmt.JSONString(key)+":"+nestedJSON(elementTexts(t.Rows(row, row+1), pointfmt.JSONNumber), t.Shape()[1:]))
+		elements := elementTexts(t.Rows(row, row+1), pointfmt.JSONNumber)
+		members = append(members, pointfmt.JSONString(key)+":"+nestedJSON(elements, t.Shape()[1:]))
 	}
 	return members
 }

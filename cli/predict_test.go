@@ -99,7 +99,8 @@ a\nb.png,crane (2),0.625,crane (1),0.25,0.125,0.25,0.625
 	} {
 		var out strings.Builder
 		printer := &predictionPrinter{
-			out: bufio.NewWriter(&out), warnings: io.Discard, format: format, top: 2, names: distinctNames([]string{`-x"`, "crane", "crane"}),
+			out: bufio.NewWriter(&out), warnings: io.Discard, format: format, top: 2,
+			names: distinctNames([]string{`-x"`, "crane", "crane"}),
 		}
 		require.NoError(t, printer.print([]string{"a\nb.png", "@c.png"}, outputs))
 		assert.NotEmpty(t, out.String(), "a batch is printed at once")

@@ -121,7 +121,8 @@ func (a *app) newRootCommand() *cobra.Command {
 	flags.BoolVar(&verbose, "verbose", false, "also show TensorFlow's own log")
 	flags.BoolP("help", "h", false, "print this help")
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.RunE == nil || (cmd.HasParent() && cmd.Parent().Name() == "completion") { // help and completion must work whatever the environment holds
+		// Help and completion must work whatever the environment holds.
+		if cmd.RunE == nil || (cmd.HasParent() && cmd.Parent().Name() == "completion") {
 			return nil
 		}
 		err := a.applySettings(cmd, &config)

@@ -40,9 +40,11 @@ func damagedEventFile(t *testing.T) string {
 
 func TestScalarsCommandFilters(t *testing.T) {
 	var out strings.Builder
-	_, err := runEventsCommand(t.Context(), newScalarsCommand(), &out, eventFixtures, "--run", "./pytorch/", "--tag", "new*", "--format", "csv")
+	_, err := runEventsCommand(t.Context(), newScalarsCommand(), &out, eventFixtures,
+		"--run", "./pytorch/", "--tag", "new*", "--format", "csv")
 	require.NoError(t, err)
-	assert.Equal(t, "run,tag,step,wall_time,value\npytorch,new_style,0,1000000000,0.5\npytorch,new_style,1,1000000000,0.5\n", out.String())
+	assert.Equal(t, "run,tag,step,wall_time,value\npytorch,new_style,0,1000000000,0.5\npytorch,new_style,1,1000000000,0.5\n",
+		out.String())
 
 	out.Reset()
 	_, err = runEventsCommand(t.Context(), newScalarsCommand(), &out, eventFixtures+"/tf2", "--tag", "los", "--format", "json")
@@ -79,7 +81,8 @@ func (w *interruptingWriter) Write(text []byte) (int, error) {
 func TestScalarsCommandPrintsWhileFollowing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	out := &interruptingWriter{cancel: cancel}
-	stderr, err := runEventsCommand(ctx, newScalarsCommand(), out, eventFixtures+"/tf1", "--follow", "--tag", "loss", "--tag", "later", "--format", "json")
+	stderr, err := runEventsCommand(ctx, newScalarsCommand(), out, eventFixtures+"/tf1",
+		"--follow", "--tag", "loss", "--tag", "later", "--format", "json")
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Contains(t, stderr, `Waiting: so far, no match for the scalar tag "later"`)
 	var points []any

@@ -80,7 +80,8 @@ func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":      "// a job\n{\n\t\"data\":\"caf\\u00e9\\/\\ud83d\\ude00\",\n\t\"hidden\": [8,4], \"flip\": false, \"lr\": 1e-3, \"class-names\": [\"a,b\", \"no\"]\n}",
 	} {
 		values, _ := settledFlags(t, "--config", writeConfig(t, contents))
-		assert.Equal(t, map[string]string{"data": "café/😀", "hidden": "8,4", "flip": "false", "lr": "1e-3", "class-names": `["a,b",no]`}, values, name)
+		want := map[string]string{"data": "café/😀", "hidden": "8,4", "flip": "false", "lr": "1e-3", "class-names": `["a,b",no]`}
+		assert.Equal(t, want, values, name)
 	}
 }
 
@@ -136,9 +137,11 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		Augment: data.Augment{Flip: true, Shift: 1},
 	}, resolve(""))
 	assert.Equal(t, engine.Config{
-		Name: "tiny", Options: map[string]string{"bias": "true", "lr": "0.5"}, Seed: 10, BatchSize: 10, MaxBatchSize: 128, Accumulate: 2, Devices: 3,
+		Name: "tiny", Options: map[string]string{"bias": "true", "lr": "0.5"}, Seed: 10, BatchSize: 10, MaxBatchSize: 128,
+		Accumulate: 2, Devices: 3,
 		EvalEvery: 1, Keep: 3, PlateauFactor: 0.1,
-		Precision: "mixed", Device: "gpu:1", XLA: true, Threads: 4, StockKernels: true, ClipNorm: 5, EMA: 0.9, Freeze: []string{"a", "b"},
+		Precision: "mixed", Device: "gpu:1", XLA: true, Threads: 4, StockKernels: true, ClipNorm: 5, EMA: 0.9,
+		Freeze: []string{"a", "b"},
 	}, resolve(`--bias --lr 0.5 --seed 010 --batch-size 010 --accumulate 2 --devices 3 --precision mixed --device gpu:1 --xla
 		--threads 4 --kernels stock --clip-norm 5 --ema 0.9 --freeze a --freeze b --flip=false --shift 0`))
 	assert.Equal(t, map[string]string{"units": "few"}, resolve("--units few --model stuck").Options)
@@ -157,5 +160,6 @@ func TestATildeInAPathIsTheHomeDirectory(t *testing.T) {
 	home := filepath.Dir(writeConfig(t, "logdir: ~/runs\nlabel: ~/x\n"))
 	t.Setenv("HOME", home)
 	values, _ := settledFlags(t, "--config=~/job.yaml", "--data=~/shards/*", "--eval-data=~old")
-	assert.Equal(t, map[string]string{"logdir": home + "/runs", "data": home + "/shards/*", "eval-data": "~old", "label": "~/x"}, values)
+	assert.Equal(t, map[string]string{"logdir": home + "/runs", "data": home + "/shards/*", "eval-data": "~old", "label": "~/x"},
+		values)
 }

@@ -8,9 +8,12 @@ import (
 
 func TestSplitFoldersAsTheyAreDownloaded(t *testing.T) {
 	for train, test := range map[string]string{
-		"seg_train/seg_train": "seg_test/seg_test", "fruit_train": "fruit_test", "train2017": "val2017", "Training Pictures": "Test Pictures",
+		"seg_train/seg_train": "seg_test/seg_test", "fruit_train": "fruit_test", "train2017": "val2017",
+		"Training Pictures": "Test Pictures",
 	} {
-		dir := files{train + "/a/1.png": flatPNG(1, 1, 1), train + "/b/1.png": flatPNG(1, 1, 2), test + "/b/1.png": flatPNG(1, 1, 3)}.write(t)
+		dir := files{
+			train + "/a/1.png": flatPNG(1, 1, 1), train + "/b/1.png": flatPNG(1, 1, 2), test + "/b/1.png": flatPNG(1, 1, 3),
+		}.write(t)
 		set := open(t, dir, Options{})
 		assert.Equal(t, []string{"a", "b"}, set.Train.Schema().Classes, train)
 		assert.Equal(t, []float32{1, 2}, all(t, set.Train, "image"), train)
@@ -22,7 +25,8 @@ func TestUnusedImagesAndSplitsAreReported(t *testing.T) {
 	image := flatPNG(1, 1, 1)
 	set := open(t, files{"images/1.png": image, "labels.csv": "age,label\n1,a\n2,b\n3,a\n"}.write(t), Options{})
 	assert.Contains(t, notes(set), "the images are not used")
-	set = open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t), Options{})
+	set = open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t),
+		Options{})
 	assert.Contains(t, notes(set), "splits inside a class's folder are pooled")
 }
 

@@ -136,7 +136,8 @@ func TestLabelPlusPixels(t *testing.T) {
 		assert.Equal(t, counting(6*784), all(t, train, "image"))
 		assert.Equal(t, twelveLabels[:6], all(t, train, "label"))
 		for _, unlabelled := range []string{header + lines(2, row), lines(2, row), text} {
-			assert.Equal(t, counting(2*784), all(t, openInputs(t, train.Schema(), writeFile(t, "new.csv", unlabelled)), "image")[:2*784])
+			assert.Equal(t, counting(2*784),
+				all(t, openInputs(t, train.Schema(), writeFile(t, "new.csv", unlabelled)), "image")[:2*784])
 		}
 	}
 	_, err := Open(t.Context(), writeFile(t, "t.csv", "label,"+header+strings.Replace(rows, ",100,", ",256,", 1)), Options{})
@@ -159,7 +160,8 @@ func TestMixedCodesAreTextButOneWordAmongNumbersIsAMistake(t *testing.T) {
 func TestRowNumbersAreNotFeatures(t *testing.T) {
 	rows := lines(40, func(i int) string { return fmt.Sprint(i+1, ",", i%3, ",", i/20) })
 	for name, columns := range map[string]int{
-		"RowNumber": 1, "S.No": 1, "Sr. No.": 1, "Serial No.": 1, "No": 1, "#": 1, "Unnamed: 0.1": 1, "rownames": 1, "rowid": 1, "year": 2, "piano": 2,
+		"RowNumber": 1, "S.No": 1, "Sr. No.": 1, "Serial No.": 1, "No": 1, "#": 1, "Unnamed: 0.1": 1, "rownames": 1, "rowid": 1,
+		"year": 2, "piano": 2,
 	} {
 		assert.Len(t, open(t, writeFile(t, "t.csv", name+",x,label\n"+rows), Options{}).Train.Schema().Columns, columns, name)
 	}

@@ -75,7 +75,7 @@ func ExportGraph(model gb.Model, dir string) error {
 func ExportGraphWith(model gb.Model, config GraphConfig) (*Description, error) {
 	format := cmp.Or(config.Format, "events")
 	if format != "events" && format != "pb" && format != "pbtxt" {
-		return nil, &program.OptionError{Name: "format", Value: format, Reason: "it must be events, pb or pbtxt"}
+		return nil, program.BadOption("format", format, "it must be events, pb or pbtxt")
 	}
 	built, err := buildWithoutData(model, config)
 	if err != nil {
@@ -120,11 +120,12 @@ func classifierSchema(shape []int, classes int) (*data.Schema, error) {
 	input := data.Field{Name: "image", DType: data.Uint8, Shape: shape}
 	switch {
 	case classes < 1 || classes > maxClasses:
-		return nil, &program.OptionError{Name: "classes", Value: fmt.Sprint(classes), Reason: "it must be from 1 to 2^20"}
+		return nil, program.BadOption("classes", classes, "it must be from 1 to 2^20")
 	case shape == nil:
 		input.Shape = []int{28, 28, 1}
 	case (len(shape) != 1 && len(shape) != 3) || slices.Min(shape) < 1:
-		return nil, &program.OptionError{Name: "input-shape", Value: fmt.Sprint(shape), Reason: "it must be an image's height, width and channels, or a number of features"}
+		return nil, program.BadOption("input-shape", shape,
+			"it must be an image's height, width and channels, or a number of features")
 	case len(shape) == 1:
 		input.Name, input.DType = "features", data.Float32
 	}

@@ -45,7 +45,8 @@ func LoadWith(path string, config LoadConfig) (*Trained, error) {
 	if dir, ok := savedmodel.Find(path); ok {
 		return loadSavedModel(dir, config)
 	}
-	return nil, fmt.Errorf("%s is neither a run directory, which has run.json, nor a SavedModel, which has saved_model.pb; %s", path, likelyMeant(path))
+	return nil, fmt.Errorf("%s is neither a run directory, which has run.json, nor a SavedModel, which has saved_model.pb; %s",
+		path, likelyMeant(path))
 }
 
 // likelyMeant suggests a fix for a path that is near a model, or is a model in another format.
@@ -115,11 +116,10 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 
 func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
 	if config.Checkpoint != "" && config.Checkpoint != "last" {
-		return nil, &program.OptionError{Name: "checkpoint", Value: config.Checkpoint, Reason: dir + " is a SavedModel, which has one set of weights"}
+		return nil, program.BadOption("checkpoint", config.Checkpoint, dir+" is a SavedModel, which has one set of weights")
 	}
-	const maxThreads = 1024 // TensorFlow aborts if it cannot start a thread
-	if config.Threads < 0 || config.Threads > maxThreads {
-		return nil, &program.OptionError{Name: "threads", Value: fmt.Sprint(config.Threads), Reason: fmt.Sprint("it must be from 1 to ", maxThreads)}
+	if err := machine.CheckThreads(config.Threads); err != nil {
+		return nil, err
 	}
 	threads := tuning.Threads(config.Threads)
 	session := tuning.SessionConfig(threads, false)
@@ -130,7 +130,8 @@ func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
 	case "cpu":
 		session.DeviceCount, session.AllowSoftPlacement = map[string]int32{"GPU": 0}, true
 	default:
-		return nil, &program.OptionError{Name: "device", Value: config.Device, Reason: "for a SavedModel it must be auto or cpu; CUDA_VISIBLE_DEVICES picks among GPUs"}
+		return nil, program.BadOption("device", config.Device,
+			"for a SavedModel it must be auto or cpu; CUDA_VISIBLE_DEVICES picks among GPUs")
 	}
 	m, err := savedmodel.Load(dir, session)
 	if err != nil {

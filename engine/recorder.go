@@ -68,7 +68,8 @@ func (rec *recorder) start(graph *ir.Graph, manifest *rundir.Manifest, withSetti
 		}
 	}
 	if withSettings {
-		if err := rec.values(trainSteps, rec.firstX[trainSteps], events.Table(program.SettingsTag, []string{"setting", "value"}, rows)); err != nil {
+		table := events.Table(program.SettingsTag, []string{"setting", "value"}, rows)
+		if err := rec.values(trainSteps, rec.firstX[trainSteps], table); err != nil {
 			return err
 		}
 	}
@@ -127,7 +128,9 @@ func (rec *recorder) epoch(e EpochResult) error {
 	return errors.Join(rec.scalars(trainEpochs, e.Epoch, e.Train), rec.scalars(evalEpochs, e.Epoch, e.Eval))
 }
 
-func (rec *recorder) evaluation(step int, p *program.Program, e *machine.Evaluation, classes []string, notef func(string, ...any)) error {
+func (rec *recorder) evaluation(
+	step int, p *program.Program, e *machine.Evaluation, classes []string, notef func(string, ...any),
+) error {
 	if rec == nil {
 		return nil
 	}

@@ -24,7 +24,8 @@ func readStored(dir *rundir.Dir, mode program.Mode) (*program.Program, error) {
 		err = checkStored(p, mode)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: graphs/%v.json is damaged, or needs a newer TensorFlow: %w; run the training command again to rewrite it", dir.Path, mode, err)
+		return nil, fmt.Errorf("%s: graphs/%v.json is damaged, or needs a newer TensorFlow: %w; "+
+			"run the training command again to rewrite it", dir.Path, mode, err)
 	}
 	return p, nil
 }
@@ -127,10 +128,11 @@ func checkStored(p *program.Program, mode program.Mode) error {
 // checkLeaves requires that each variable is restored, and each placeholder fed.
 func checkLeaves(p *program.Program) error {
 	listed := p.Keep()
+	hasSize := func(d *pb.TensorShapeProto_Dim, size int) bool { return d.GetSize() == int64(size) }
 	for _, b := range p.Variables {
 		n := p.Graph.Node(b.Node)
 		if n == nil || string(n.Attrs["shared_name"].GetS()) != b.Key || data.DType(n.Attrs["dtype"].GetType()) != b.DType ||
-			!slices.EqualFunc(n.Attrs["shape"].GetShape().GetDim(), b.Shape, func(d *pb.TensorShapeProto_Dim, size int) bool { return d.GetSize() == int64(size) }) {
+			!slices.EqualFunc(n.Attrs["shape"].GetShape().GetDim(), b.Shape, hasSize) {
 			return fmt.Errorf("the graph has no variable %q of %v%v", b.Key, b.DType, b.Shape)
 		}
 		listed[b.Node] = true

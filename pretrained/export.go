@@ -81,7 +81,8 @@ func (m *Model) storedTensors(weights map[string]data.Tensor, outputs int) (map[
 	}
 	table = append(table,
 		models.StoredWeight{
-			Name: m.trunk.Classifier + ".weight", Shape: []int{outputs, m.trunk.Width}, Variables: []string{headKernel}, Axes: []int{1, 0},
+			Name: m.trunk.Classifier + ".weight", Shape: []int{outputs, m.trunk.Width}, Variables: []string{headKernel},
+			Axes: []int{1, 0},
 		},
 		models.StoredWeight{Name: m.trunk.Classifier + ".bias", Shape: []int{outputs}, Variables: []string{headBias}})
 

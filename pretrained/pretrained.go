@@ -94,7 +94,8 @@ func New(source Source) (*Model, error) {
 		err = tensor.CheckPreprocessing(m.Preprocessing)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: cannot prepare images as %s says: %w; correct the file, or choose another model", source.Name, file, err)
+		return nil, fmt.Errorf("%s: cannot prepare images as %s says: %w; correct the file, or choose another model",
+			source.Name, file, err)
 	}
 	return m, nil
 }

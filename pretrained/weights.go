@@ -52,7 +52,8 @@ func (m *Model) Weights(ctx context.Context) (map[string]data.Tensor, error) {
 			return nil, fmt.Errorf("%s: %s holds integers; choose a model that is not quantised", m.Source.Name, names[w.Name])
 		}
 		if stored = stored.Convert(data.Float32); tensor.FirstNonFinite(data.Values[float32](stored)) >= 0 {
-			return nil, fmt.Errorf("%s: %s holds a value that is not finite; download or save the model again", m.Source.Name, names[w.Name])
+			return nil, fmt.Errorf("%s: %s holds a value that is not finite; download or save the model again",
+				m.Source.Name, names[w.Name])
 		}
 		rows := partShape(w)[0]
 		for i, variable := range w.Variables {

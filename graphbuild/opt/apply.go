@@ -85,7 +85,8 @@ func (r recipe) checkGroups(g *gb.Graph) {
 		}
 		params := g.Params()
 		if !slices.ContainsFunc(params, func(v *gb.Variable) bool { return v.Matches(group.Match) }) {
-			g.Failf("the group %q matches no parameter; their paths run from %s to %s", group.Match, params[0].Name(), params[len(params)-1].Name())
+			g.Failf("the group %q matches no parameter; their paths run from %s to %s",
+				group.Match, params[0].Name(), params[len(params)-1].Name())
 		}
 	}
 }

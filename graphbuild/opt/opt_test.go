@@ -105,7 +105,8 @@ func TestSchedulesMatchKeras(t *testing.T) {
 		for i, rate := range want {
 			assert.InDelta(t, rate, c.schedule.At(i+1, 10), 1e-6, "%s at step %d", name, i+1)
 		}
-		_, recorded := descend(t, opt.Adam{}, engine.Config{TotalSteps: 10, Options: options{"lr": "0.1", "schedule": c.text}}, len(want))
+		_, recorded := descend(t, opt.Adam{}, engine.Config{TotalSteps: 10, Options: options{"lr": "0.1", "schedule": c.text}},
+			len(want))
 		assert.InDeltaSlice(t, want, recorded, 1e-6, name)
 	}
 }
@@ -145,10 +146,13 @@ func TestResolvedOptionsAreSensibleAndCanBeGivenAgain(t *testing.T) {
 		optimizer   gb.Optimizer
 		given, want options
 	}{
-		{recipe, nil, options{"optimizer": "nesterov", "lr": "0.2", "schedule": "linear", "warmup": "0.25", "momentum": "0.9", "weight-decay": "0.0005"}},
+		{recipe, nil, options{
+			"optimizer": "nesterov", "lr": "0.2", "schedule": "linear", "warmup": "0.25", "momentum": "0.9", "weight-decay": "0.0005",
+		}},
 		{recipe, options{"optimizer": "adamw"}, options{"lr": "0.001", "schedule": "linear", "weight-decay": "0.01"}},
 		{recipe, options{"optimizer": "sgd"}, options{"lr": "0.2", "momentum": "0"}},
-		{custom, options{"optimizer": "momentum"}, options{"lr": "0.01", "schedule": "custom", "momentum": "0.9", "weight-decay": "0"}},
+		{custom, options{"optimizer": "momentum"},
+			options{"lr": "0.01", "schedule": "custom", "momentum": "0.9", "weight-decay": "0"}},
 		{custom, options{"optimizer": "adam"}, options{"lr": "0.0003", "momentum": "0.5"}},
 		{opt.SGD{}, options{"optimizer": "nesterov"}, options{"lr": "0.01", "momentum": "0.9"}},
 	} {
@@ -166,7 +170,8 @@ func TestResolvedOptionsAreSensibleAndCanBeGivenAgain(t *testing.T) {
 
 func TestBadOverridesAreWrongUsage(t *testing.T) {
 	for name, values := range map[string][]string{
-		"optimizer": {"lion", ""}, "lr": {"-1", "NaN", "1e39", "fast"}, "warmup": {"-1"}, "momentum": {"1", "-0.1"}, "weight-decay": {"-1"},
+		"optimizer": {"lion", ""}, "lr": {"-1", "NaN", "1e39", "fast"}, "warmup": {"-1"}, "momentum": {"1", "-0.1"},
+		"weight-decay": {"-1"},
 		"schedule": {
 			"", "custom", "cosine:3", "staircase", "staircase:0,0.5", "staircase:10,2", "staircase:10,NaN",
 			"piecewise:", "piecewise:5=0.1,5=0.2", "piecewise:0=1", "piecewise:5=-1", "piecewise:5=Inf",

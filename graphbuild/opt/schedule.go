@@ -129,10 +129,11 @@ func parseDecay(text string) decay {
 		return decay{problem: "write it as staircase:STEPS,FACTOR, such as staircase:8000,0.5"}
 	case kind == "piecewise":
 		factors := map[int]float64{}
-		for piece := range strings.SplitSeq(args, ",") {
-			step, factor, ok := parsePair(piece, "=")
+		for pair := range strings.SplitSeq(args, ",") {
+			step, factor, ok := parsePair(pair, "=")
 			if _, repeated := factors[step]; !ok || repeated {
-				return decay{problem: "write it as piecewise:STEP=FACTOR,... with each step once, such as piecewise:32000=0.1,48000=0.01"}
+				return decay{problem: "write it as piecewise:STEP=FACTOR,... with each step once, " +
+					"such as piecewise:32000=0.1,48000=0.01"}
 			}
 			factors[step] = factor
 		}

@@ -51,7 +51,7 @@ func JoinContext(ctx context.Context) (*Group, error) {
 	}
 	waiting, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	late := func(who string) error {
+	timedOut := func(who string) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -59,7 +59,7 @@ func JoinContext(ctx context.Context) (*Group, error) {
 			who, joinTimeout, configVar, joinTimeoutVar)
 	}
 	if absent := j.unreachable(waiting, true); absent != "" {
-		return nil, late(absent)
+		return nil, timedOut(absent)
 	}
 	select {
 	case o := <-startSum(l.heartbeat, make([]int64, len(j.members)*statusFields)):
@@ -67,7 +67,7 @@ func JoinContext(ctx context.Context) (*Group, error) {
 			return nil, j.contactError(err)
 		}
 	case <-waiting.Done():
-		return nil, late("a worker whose port is open")
+		return nil, timedOut("a worker whose port is open")
 	}
 	return newGroup(l, workerTimeout), nil
 }

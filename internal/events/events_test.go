@@ -73,7 +73,8 @@ func TestWriterRecordsEachKindOfEvent(t *testing.T) {
 		{What: &pb.Event_GraphDef{GraphDef: []byte("g")}},
 		{Step: 7, What: &pb.Event_Summary{Summary: summary}},
 		{Step: -8, What: &pb.Event_Summary{Summary: summary}},
-		{Step: 9, What: &pb.Event_TaggedRunMetadata{TaggedRunMetadata: &pb.TaggedRunMetadata{Tag: "step 9", RunMetadata: []byte("m")}}},
+		{Step: 9,
+			What: &pb.Event_TaggedRunMetadata{TaggedRunMetadata: &pb.TaggedRunMetadata{Tag: "step 9", RunMetadata: []byte("m")}}},
 	}
 	got := readEvents(t, dir)
 	require.Len(t, got, len(want))
@@ -110,7 +111,8 @@ func TestEventsFromManyGoroutinesArriveWithoutAFlush(t *testing.T) {
 		})
 	}
 	group.Wait()
-	assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, 8002, len(readEvents(c, dir))) }, time.Minute, 200*time.Millisecond)
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, 8002, len(readEvents(c, dir))) }, time.Minute,
+		200*time.Millisecond)
 }
 
 func TestAFailedBackgroundWriteIsSticky(t *testing.T) {
@@ -153,7 +155,8 @@ func TestConfusionMatrixStaysSmall(t *testing.T) {
 		require.NoError(t, err)
 		size := picture.Bounds().Size()
 		assert.Less(t, max(size.X, size.Y), 1200)
-		assert.Equal(t, shade(fraction(5000, 5000+float64(n-1))), picture.At(size.X-2*gap-1, size.Y-gap-1), "the last diagonal cell of %d", n)
+		assert.Equal(t, shade(fraction(5000, 5000+float64(n-1))), picture.At(size.X-2*gap-1, size.Y-gap-1),
+			"the last diagonal cell of %d", n)
 		assert.Less(t, strings.Count(textOf(values[1]), "\n"), 60)
 		if n > mostClassesInFull {
 			assert.Contains(t, textOf(values[1]), fmt.Sprintf("--- |\n| class %d | class 0 | %d |", n-1, n-1))

@@ -19,7 +19,8 @@ func Scalar(tag string, v float32) *pb.Summary_Value {
 func Text(tag, markdown string) *pb.Summary_Value {
 	// TensorBoard answers with a server error for text that is not UTF-8.
 	text := []byte(strings.ToValidUTF8(markdown, string(unicode.ReplacementChar)))
-	return tensorValue(tag, "text", nil, &pb.TensorProto{Dtype: pb.DataType_DT_STRING, TensorShape: shape(), StringVal: [][]byte{text}})
+	tensor := &pb.TensorProto{Dtype: pb.DataType_DT_STRING, TensorShape: shape(), StringVal: [][]byte{text}}
+	return tensorValue(tag, "text", nil, tensor)
 }
 
 // Table returns a table for the Text tab. Cells are shown as they are, never as Markdown or HTML.
@@ -40,7 +41,8 @@ func PRCurve(tag string, truePos, falsePos, trueNeg, falseNeg []float64) *pb.Sum
 		}
 	}
 	content, _ := proto.Marshal(&pb.PrCurvePluginData{NumThresholds: uint32(n)}) // numbers always encode
-	return tensorValue(tag, "pr_curves", content, &pb.TensorProto{Dtype: pb.DataType_DT_FLOAT, TensorShape: shape(rows, n), FloatVal: values})
+	tensor := &pb.TensorProto{Dtype: pb.DataType_DT_FLOAT, TensorShape: shape(rows, n), FloatVal: values}
+	return tensorValue(tag, "pr_curves", content, tensor)
 }
 
 func fraction(part, whole float64) float64 {

@@ -59,14 +59,14 @@ type gpuSurvey struct {
 // chooseDevices resolves a setup's Device and Devices. It surveys the GPUs only if it must.
 func chooseDevices(name string, count int, survey func() (gpuSurvey, error)) (devices, error) {
 	if count < 0 || count > maxDevices {
-		return devices{}, &program.OptionError{Name: "devices", Value: strconv.Itoa(count), Reason: fmt.Sprintf("it must be from 1 to %d", maxDevices)}
+		return devices{}, program.BadOption("devices", count, fmt.Sprintf("it must be from 1 to %d", maxDevices))
 	}
 	count = max(count, 1)
 	kind, number, numbered := strings.Cut(strings.ToLower(name), ":")
 	first, err := strconv.ParseUint(number, 10, 16)
 	auto := kind == "" || kind == "auto"
 	if (kind != "gpu" && (numbered || (kind != "cpu" && !auto))) || (numbered && err != nil) {
-		return devices{}, &program.OptionError{Name: "device", Value: name, Reason: "it must be auto, cpu, gpu or gpu:N, with N from 0"}
+		return devices{}, program.BadOption("device", name, "it must be auto, cpu, gpu or gpu:N, with N from 0")
 	}
 	if kind == "cpu" {
 		return devices{cpu, 0, count}, nil

@@ -37,7 +37,8 @@ func TestChooseDevices(t *testing.T) {
 
 func TestWrongSetupsAreWrongUsage(t *testing.T) {
 	for option, setups := range map[string][]Setup{
-		"device":     {{Device: "tpu"}, {Device: "gpu:"}, {Device: "gpu:-1"}, {Device: "gpu:x"}, {Device: "cpu:1"}, {Device: "auto:0"}, {Device: ":0"}},
+		"device": {{Device: "tpu"}, {Device: "gpu:"}, {Device: "gpu:-1"}, {Device: "gpu:x"}, {Device: "cpu:1"},
+			{Device: "auto:0"}, {Device: ":0"}},
 		"devices":    {{Devices: -1}, {Devices: maxDevices + 1}},
 		"precision":  {{Precision: "half"}},
 		"threads":    {{Threads: -1}, {Threads: maxThreads + 1}},

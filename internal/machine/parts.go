@@ -83,7 +83,8 @@ func (p plan) checkWorkersAlike(group *cluster.Group) error {
 	} else if p.xla {
 		kernels = "XLA"
 	}
-	all, err := group.Gather(fmt.Appendf(nil, "TensorFlow %s on a %s, with %s, in %v", tf.Version(), p.devices.kind, kernels, p.precision))
+	own := fmt.Appendf(nil, "TensorFlow %s on a %s, with %s, in %v", tf.Version(), p.devices.kind, kernels, p.precision)
+	all, err := group.Gather(own)
 	for rank, other := range all {
 		if !bytes.Equal(other, all[0]) {
 			return fmt.Errorf("the workers differ; give them all the same library, kind of device, kernels and precision:\n"+

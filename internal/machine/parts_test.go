@@ -30,7 +30,10 @@ func sharable(g *gb.Graph) gb.Spec {
 	g.Scalar("activity", h.Mean().Mul(g.PerStep("ramp", func(step int) float64 { return float64(step) })))
 	g.Metric("labels", labels.Cast(gb.Float32).AddScalar(1).Sum(), func(sum gb.Tensor) gb.Tensor { return sum })
 	g.Histogram("hidden", h)
-	return gb.Spec{Loss: nn.CrossEntropy(logits, labels), Optimizer: opt.SGD{Rate: opt.Constant(0.1), Momentum: 0.9}, Outputs: gb.Named{"logits": logits}}
+	return gb.Spec{
+		Loss: nn.CrossEntropy(logits, labels), Optimizer: opt.SGD{Rate: opt.Constant(0.1), Momentum: 0.9},
+		Outputs: gb.Named{"logits": logits},
+	}
 }
 
 func buildSharable(t *testing.T, model gb.Model) *program.Model {

@@ -3,7 +3,6 @@ package machine
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/fuse"
@@ -20,6 +19,14 @@ import (
 // maxThreads stops a slip of the finger: TensorFlow aborts if it cannot start a thread.
 const maxThreads = 1024
 
+// CheckThreads refuses a wrong value of Setup.Threads.
+func CheckThreads(threads int) error {
+	if threads < 0 || threads > maxThreads {
+		return program.BadOption("threads", threads, fmt.Sprint("it must be from 1 to ", maxThreads))
+	}
+	return nil
+}
+
 // plan is a Setup, checked and with every choice made.
 type plan struct {
 	devices                      devices
@@ -29,11 +36,11 @@ type plan struct {
 }
 
 func newPlan(setup Setup) (p plan, err error) {
-	if setup.Threads < 0 || setup.Threads > maxThreads {
-		return p, &program.OptionError{Name: "threads", Value: strconv.Itoa(setup.Threads), Reason: fmt.Sprintf("it must be from 1 to %d", maxThreads)}
+	if err := CheckThreads(setup.Threads); err != nil {
+		return p, err
 	}
 	if setup.Accumulate < 0 {
-		return p, &program.OptionError{Name: "accumulate", Value: strconv.Itoa(setup.Accumulate), Reason: "it must be at least 1"}
+		return p, program.BadOption("accumulate", setup.Accumulate, "it must be at least 1")
 	}
 	p = plan{threads: tuning.Threads(setup.Threads), accumulate: max(setup.Accumulate, 1), workers: setup.Group.Size(), xla: setup.XLA}
 	if p.precision, err = choosePrecision(setup.Precision, cpu); err != nil {
@@ -70,7 +77,7 @@ func choosePrecision(name, kind string) (dtype.DType, error) {
 	case name == "bfloat16" || name == "mixed":
 		return dtype.BFloat16, nil
 	}
-	return 0, &program.OptionError{Name: "precision", Value: name, Reason: "it must be float32, mixed, float16 or bfloat16"}
+	return 0, program.BadOption("precision", name, "it must be float32, mixed, float16 or bfloat16")
 }
 
 // checkXLA refuses a library without the compiler, which would ignore the request.
@@ -137,7 +144,8 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 		}
 	}
 	if training && p.splits() {
-		if l.parts, err = passes.Split(l.Program, passes.Sharing{Devices: names, Calls: p.accumulate > 1, Workers: p.workers > 1}); err != nil {
+		sharing := passes.Sharing{Devices: names, Calls: p.accumulate > 1, Workers: p.workers > 1}
+		if l.parts, err = passes.Split(l.Program, sharing); err != nil {
 			return l, err
 		}
 	}
@@ -156,8 +164,9 @@ func (p plan) reducePrecision(train *program.Program) ([]program.Variable, error
 	case err != nil:
 		return nil, err
 	case converted == 0:
-		return nil, &program.OptionError{Name: "precision", Value: p.precision.String(), Reason: fmt.Sprintf(
-			"the model has no matrix product or convolution that TensorFlow %s can run in it on the %s; use float32", tf.Version(), p.devices.kind)}
+		return nil, program.BadOption("precision", p.precision, fmt.Sprintf(
+			"the model has no matrix product or convolution that TensorFlow %s can run in it on the %s; use float32",
+			tf.Version(), p.devices.kind))
 	case p.precision == dtype.Float16: // bfloat16 has the range of float32
 		return passes.ScaleLoss(train)
 	}

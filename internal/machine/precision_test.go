@@ -54,7 +54,8 @@ func TestAnOverflowSkipsTheStepAndHalvesTheScale(t *testing.T) {
 		m := started(t, model, setup)
 		require.Len(t, m.Variables, len(model.Variables)+2)
 		step := func(scale, good float32, batch data.Batch) (before, after map[string]data.Tensor) {
-			require.NoError(t, m.Weights.Set(map[string]data.Tensor{passes.LossScale: data.Scalar(scale), passes.GoodSteps: data.Scalar(good)}))
+			require.NoError(t,
+				m.Weights.Set(map[string]data.Tensor{passes.LossScale: data.Scalar(scale), passes.GoodSteps: data.Scalar(good)}))
 			before = variablesOf(t, m)
 			in := wholeStep(1, batch)
 			in.Details = true

@@ -19,7 +19,7 @@ import (
 func WriteFile(path string, tensors map[string]tensor.Tensor) error {
 	// Wide types go first, which aligns every tensor for readers that map the file.
 	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
-		return cmp.Or(storedTypes[typeNames[tensors[b].DType()]].size-storedTypes[typeNames[tensors[a].DType()]].size, cmp.Compare(a, b))
+		return cmp.Or(tensors[b].DType().Size()-tensors[a].DType().Size(), cmp.Compare(a, b))
 	})
 	header := map[string]any{metadataKey: map[string]string{"format": "pt"}}
 	var contents []io.Reader

@@ -102,6 +102,7 @@ func newCell(text string) cell {
 }
 
 // Printable spells out control characters and bytes that are not UTF-8 as Go does, as in \n and \x1b.
+// Unlike words.Printable it adds no quotes, so it serves for a whole line, or for a cell of CSV.
 func Printable(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {

@@ -35,7 +35,9 @@ func TestNumbers(t *testing.T) {
 		_, ok := parseNumber(cell, point)
 		assert.False(t, ok, cell)
 	}
-	for cell, want := range map[string]reading{"1.234": ambiguous, "0.234": pointOnly, "1234,567": commaOnly, "1.234,5": commaOnly, "1.25": pointOnly} {
+	for cell, want := range map[string]reading{
+		"1.234": ambiguous, "0.234": pointOnly, "1234,567": commaOnly, "1.234,5": commaOnly, "1.25": pointOnly,
+	} {
 		assert.Equal(t, want, readingOf(cell), cell)
 	}
 }
@@ -83,7 +85,9 @@ func TestCellsMatchEncodingCSV(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Setenv(download.CacheEnvVar, f.TempDir())
-	for _, seed := range []string{"a,b\n1,\"x\ny\"\n", "T\n\na;b;\n1,5;(2)\r3;4;;\r", "\xff\xfea\x00\t\x00b\x00\n\x001\x00\t\x002\x00", "sep=|\n1|\xe9\n"} {
+	for _, seed := range []string{
+		"a,b\n1,\"x\ny\"\n", "T\n\na;b;\n1,5;(2)\r3;4;;\r", "\xff\xfea\x00\t\x00b\x00\n\x001\x00\t\x002\x00", "sep=|\n1|\xe9\n",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -14,7 +14,8 @@ func Precompute(p *program.Program, variables []program.Variable) (frozen, rest 
 	for _, name := range p.Precomputed {
 		if n := rest.Graph.Node(name); n != nil {
 			t := n.Outputs[0]
-			frozen.Outputs = append(frozen.Outputs, program.Port{Name: "." + name, Tensor: n.Out(0).String(), DType: t.DType, Shape: t.Shape})
+			port := program.Port{Name: "." + name, Tensor: n.Out(0).String(), DType: t.DType, Shape: t.Shape}
+			frozen.Outputs = append(frozen.Outputs, port)
 			n.Op, n.Inputs, n.Attrs = "Placeholder", nil, nil
 			n.Set("dtype", t.DType)
 			n.Set("shape", ir.Shape(t.Shape))
@@ -66,7 +67,8 @@ func countRowsOf(g *ir.Graph, other *ir.Node, inputs []program.Port) {
 		}
 		shape := n.Inputs[0].Node
 		index, _ := ir.ConstValues[int32](n.Inputs[1])
-		if slices.Equal(index, []int32{0}) && slices.ContainsFunc(inputs, func(p program.Port) bool { return p.Tensor == shape.Inputs[0].String() }) {
+		ofInput := slices.ContainsFunc(inputs, func(p program.Port) bool { return p.Tensor == shape.Inputs[0].String() })
+		if ofInput && slices.Equal(index, []int32{0}) {
 			n.Inputs[0] = b.node("shape", "Shape", ir.Attrs{"out_type": shape.Outputs[0].DType}, other.Out(0)).Out(0)
 		}
 	}
@@ -82,9 +84,9 @@ func dropImageSummaries(p *program.Program, inputs []program.Port) {
 		if summary.Node.Op != "ImageSummary" {
 			return false
 		}
-		behind := p.Graph.Clone()
-		behind.Prune(map[string]bool{summary.Node.Name: true})
-		return len(presentIn(behind, inputs)) > 0
+		upstream := p.Graph.Clone()
+		upstream.Prune(map[string]bool{summary.Node.Name: true})
+		return len(presentIn(upstream, inputs)) > 0
 	})
 	if merge.Set("N", len(merge.Inputs)); len(merge.Inputs) == 0 {
 		p.Details = ""

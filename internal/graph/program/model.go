@@ -2,6 +2,7 @@ package program
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -124,4 +125,9 @@ type OptionError = setting.Error
 // ValidTag reports whether tag is text on one line, as an event file and its readers need.
 func ValidTag(tag string) bool {
 	return strings.TrimSpace(tag) != "" && utf8.ValidString(tag) && !strings.ContainsFunc(tag, unicode.IsControl)
+}
+
+// BadOption returns an OptionError.
+func BadOption(name string, value any, reason string) error {
+	return &OptionError{Name: name, Value: fmt.Sprint(value), Reason: reason}
 }

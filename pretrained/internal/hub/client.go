@@ -181,7 +181,8 @@ func (e *statusError) Error() string {
 
 func isTransient(err error) bool {
 	if e, ok := errors.AsType[*statusError](err); ok {
-		return e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests || e.status >= http.StatusInternalServerError
+		return e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||
+			e.status >= http.StatusInternalServerError
 	}
 	_, ok := errors.AsType[networkError](err)
 	return ok

@@ -122,7 +122,8 @@ func TestABrokenTransferGoesOnForAsLongAsItAdvances(t *testing.T) {
 	h := newFakeHub(t)
 	h.onStorage(breakAfter(1400))
 	requireWeights(t, model, weights)
-	assert.Equal(t, []string{"", "bytes=1400-", "bytes=2800-", "bytes=4200-", "bytes=5600-", "bytes=7000-", "bytes=8400-", "bytes=9800-"},
+	assert.Equal(t,
+		[]string{"", "bytes=1400-", "bytes=2800-", "bytes=4200-", "bytes=5600-", "bytes=7000-", "bytes=8400-", "bytes=9800-"},
 		h.headers(&h.storageSaw, "Range"))
 }
 
