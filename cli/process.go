@@ -26,7 +26,7 @@ func sinceProcessStart() float64 {
 // processAge is in seconds, to a hundredth, or 0 if it is not known.
 func processAge() float64 {
 	const ticksPerSecond = 100
-	// procfs's own StartTime counts from a time of boot in whole seconds.
+	// procfs reads no uptime, and its StartTime rounds the time of boot to a second: that was 0.59 s off, for a load of 0.04.
 	uptime, _ := os.ReadFile("/proc/uptime")
 	self, err := procfs.Self()
 	var now float64

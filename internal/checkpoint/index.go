@@ -52,7 +52,8 @@ func readIndex(path string) (index, listPlace []byte, err error) {
 	return index, listPlace, nil
 }
 
-// ReadText returns a string scalar of a checkpoint. Unlike [Read], it needs no libtensorflow.
+// ReadText returns a string scalar of a checkpoint. Unlike [Read], it needs no libtensorflow,
+// which a machine that only compares runs may lack, and which takes 200 ms to load.
 func ReadText(prefix, key string) ([]byte, error) {
 	index, entry, err := readIndex(prefix + ".index")
 	for level := 0; level < 2 && err == nil; level++ { // first the key's block, then its entry

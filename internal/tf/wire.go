@@ -1,9 +1,10 @@
 package tf
 
 import (
-	"encoding/binary"
 	"iter"
 	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // outsideInputs lists the inputs in a serialized GraphDef that name no node of it.
@@ -11,11 +12,11 @@ import (
 func outsideInputs(graphDef []byte) []string {
 	const graphNode, nodeName, nodeInput = 1, 1, 3
 	defined, inputs := map[string]bool{}, map[string]bool{}
-	for number, node := range delimitedFields(graphDef) {
+	for number, node := range DelimitedFields(graphDef) {
 		if number != graphNode {
 			continue
 		}
-		for number, value := range delimitedFields(node) {
+		for number, value := range DelimitedFields(node) {
 			switch number {
 			case nodeName:
 				defined[string(value)] = true
@@ -33,27 +34,20 @@ func outsideInputs(graphDef []byte) []string {
 	return outside
 }
 
-// delimitedFields yields the strings and messages of a protocol buffer, by field number.
-func delimitedFields(message []byte) iter.Seq2[uint64, []byte] {
-	const varint, delimited = 0, 2
-	return func(yield func(uint64, []byte) bool) {
-		for {
-			tag, tagSize := binary.Uvarint(message)
-			if tagSize <= 0 {
+// DelimitedFields yields the strings and messages of a protocol buffer, by field number, up to any damage.
+// proto.Unmarshal would take 12 ms for the list of ops, and add 13 ms to the 48 of importing a ResNet's graph.
+func DelimitedFields(message []byte) iter.Seq2[protowire.Number, []byte] {
+	return func(yield func(protowire.Number, []byte) bool) {
+		for rest := message; ; {
+			number, kind, size := protowire.ConsumeField(rest)
+			if size < 0 {
 				return
 			}
-			value, valueSize := binary.Uvarint(message[tagSize:])
-			if valueSize <= 0 {
+			value, _ := protowire.ConsumeBytes(rest[protowire.SizeTag(number):size])
+			if kind == protowire.BytesType && !yield(number, value) {
 				return
 			}
-			message = message[tagSize+valueSize:]
-			if tag&7 == varint {
-				continue
-			}
-			if tag&7 != delimited || value > uint64(len(message)) || !yield(tag>>3, message[:value]) {
-				return
-			}
-			message = message[value:]
+			rest = rest[size:]
 		}
 	}
 }

@@ -1,13 +1,11 @@
 package ir
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
@@ -46,6 +44,7 @@ func OpDef(op string) (*pb.OpDef, error) {
 }
 
 func indexOps() error {
+	const opDefName = 1
 	if err := tf.Load(); err != nil {
 		return err
 	}
@@ -54,27 +53,15 @@ func indexOps() error {
 		return err
 	}
 	registry.raw, registry.parsed = map[string][]byte{}, map[string]*pb.OpDef{}
-	for len(list) > 0 {
-		def, rest := firstField(list)
-		name, _ := firstField(def)
-		if name == nil {
-			return errors.New("libtensorflow returned a malformed list of ops")
+	for _, def := range tf.DelimitedFields(list) {
+		for number, name := range tf.DelimitedFields(def) {
+			if number == opDefName {
+				registry.raw[string(name)] = def
+				break
+			}
 		}
-		registry.raw[string(name)], list = def, rest
 	}
 	return nil
-}
-
-func firstField(message []byte) (field, rest []byte) {
-	_, _, tagLen := protowire.ConsumeTag(message)
-	if tagLen < 0 {
-		return nil, nil
-	}
-	field, n := protowire.ConsumeBytes(message[tagLen:])
-	if n < 0 {
-		return nil, nil
-	}
-	return field, message[tagLen+n:]
 }
 
 // Op adds a node. The attributes that follow from the inputs (T, N and the like) and the
