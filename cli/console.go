@@ -46,8 +46,6 @@ func newConsole(stdout, stderr io.Writer) *console {
 	return c
 }
 
-func (c *console) setJSON(on bool) { c.json = on }
-
 func (c *console) hasBar() bool { return c.columns != nil && !c.json }
 
 // result writes to standard output.

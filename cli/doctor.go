@@ -9,9 +9,9 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/graphtrain/graphtrain/internal/download"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/kernels"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tf"
@@ -69,23 +69,13 @@ func runDoctor(cmd *cobra.Command, _ []string) error {
 	return table.Flush()
 }
 
-func registeredKernels(op string) ([]*pb.KernelDef, error) {
-	serialized, err := tf.KernelsForOp(op)
-	if err != nil {
-		return nil, err
-	}
-	var list pb.KernelList
-	err = proto.Unmarshal(serialized, &list)
-	return list.GetKernel(), err
-}
-
 func libraryHasGPUKernels() (bool, error) {
-	list, err := registeredKernels("Conv2D")
+	list, err := passes.Kernels("Conv2D")
 	return slices.ContainsFunc(list, func(k *pb.KernelDef) bool { return k.GetDeviceType() == "GPU" }), err
 }
 
 func describeOneDNN() string {
-	if list, err := registeredKernels("_MklNativeConv2D"); err != nil || len(list) == 0 {
+	if list, err := passes.Kernels("_MklNativeConv2D"); err != nil || len(list) == 0 {
 		return "not in this library"
 	}
 	if setting := strings.ToLower(os.Getenv("TF_ENABLE_ONEDNN_OPTS")); setting == "0" || setting == "false" {

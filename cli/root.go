@@ -55,7 +55,7 @@ func newApp(name string, models []gb.Definition, stdout, stderr io.Writer) *app 
 // execute returns the exit status.
 func (a *app) execute(ctx context.Context, args []string) int {
 	a.args = append([]string{}, args...) // cobra reads nil as os.Args
-	a.console.setJSON(asksForJSON(args))
+	a.console.json = asksForJSON(args)
 	defer a.console.flush()
 	if err := checkDefinitions(a.models); err != nil {
 		a.console.fail(err.Error(), "", exitFailed)
@@ -126,7 +126,7 @@ func (a *app) newRootCommand() *cobra.Command {
 			return nil
 		}
 		err := a.applySettings(cmd, &config)
-		a.console.setJSON(logFormat == "json")
+		a.console.json = logFormat == "json"
 		tf.SetVerbose(verbose)
 		return err
 	}

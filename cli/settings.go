@@ -53,7 +53,7 @@ func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {
 		}
 	}
 	if err == nil {
-		a.console.setJSON(cmd.Flag("log-format").Value.String() == "json")
+		a.console.json = cmd.Flag("log-format").Value.String() == "json"
 		a.warnOfMisspeltVariables(cmd.Root())
 	}
 	return err

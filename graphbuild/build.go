@@ -1,6 +1,7 @@
 package graphbuild
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -196,12 +197,8 @@ func (b *build) matchFreeze(name string) bool {
 func (b *build) checkOptionsRead() error {
 	for _, name := range slices.Sorted(maps.Keys(b.setting.Options)) {
 		if _, read := b.options[name]; !read {
-			known := strings.Join(slices.Sorted(maps.Keys(b.options)), ", ")
-			if known == "" {
-				known = "none"
-			}
-			return &program.OptionError{Name: name, Value: b.setting.Options[name],
-				Reason: "this model and its optimizer do not use it; they use " + known}
+			known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(b.options)), ", "), "none")
+			return program.BadOption(name, b.setting.Options[name], "this model and its optimizer do not use it; they use "+known)
 		}
 	}
 	return nil

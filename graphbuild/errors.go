@@ -71,7 +71,9 @@ var sourceRoot = func() string {
 func callSite() string { return siteOutside("graphbuild/", "internal/") }
 
 // userSite also passes over the built-in models, whose lines are not the user's to change.
-func userSite() string { return siteOutside("graphbuild/", "internal/", "models/", "pretrained/definition.go") }
+func userSite() string {
+	return siteOutside("graphbuild/", "internal/", "models/", "pretrained/definition.go")
+}
 
 func siteOutside(dirs ...string) string {
 	var pcs [48]uintptr
@@ -111,7 +113,7 @@ func describeCall(op string, inputs []Tensor) string {
 var scratchNode = regexp.MustCompile(`(?s)( for '\{\{node |\s*; NodeDef: |\n\t; NodeDef| in NodeDef| ?\(Op<).*`)
 
 func withoutNodeDump(err error) string {
-	if status := (*tf.Error)(nil); errors.As(err, &status) {
+	if status, ok := errors.AsType[*tf.Error](err); ok {
 		return scratchNode.ReplaceAllString(status.Message, "")
 	}
 	return err.Error()

@@ -15,7 +15,7 @@ type customGradient struct {
 // WithGradient returns t with a gradient rule of your own. Gradients skip the ops that computed t.
 // Instead, rule gets the gradient of the result and returns one for each of inputs, or the zero Tensor for none.
 func (t Tensor) WithGradient(inputs []Tensor, rule func(dy Tensor) []Tensor) Tensor {
-	g := t.graph()
+	g := t.Graph()
 	y := t.apply("Identity", nil)
 	custom := customGradient{rule: rule}
 	for _, in := range inputs {

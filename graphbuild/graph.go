@@ -170,7 +170,7 @@ func (g *Graph) admit(n *ir.Node) error {
 // own checks that t can be used in g.
 func (g *Graph) own(t Tensor) {
 	g.noteUse()
-	if t.graph() != g {
+	if t.Graph() != g {
 		g.Failf("a tensor of the %v graph is used in the %v graph; "+
 			"the model function runs once for each mode, so keep no tensor between calls",
 			t.g.mode, g.mode)

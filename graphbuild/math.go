@@ -125,7 +125,7 @@ func (t Tensor) Min(axes ...int) Tensor { return t.reduce("Min", axes) }
 
 // ArgMax returns the Int32 index of the largest element along an axis.
 func (t Tensor) ArgMax(axis int) Tensor {
-	return t.apply("ArgMax", Attrs{"output_type": Int32}, t.graph().int(t.axis(axis)))
+	return t.apply("ArgMax", Attrs{"output_type": Int32}, t.Graph().int(t.axis(axis)))
 }
 
 // MatMul multiplies matrices held in the last two axes. Leading axes broadcast.

@@ -8,7 +8,7 @@ import (
 
 // Reshape gives the elements a new shape. One dimension may be [Batch], which takes what is left.
 func (t Tensor) Reshape(shape ...int) Tensor {
-	return t.apply("Reshape", nil, t.graph().ints(shape...))
+	return t.apply("Reshape", nil, t.Graph().ints(shape...))
 }
 
 // Flatten joins all axes but the first.
@@ -24,7 +24,7 @@ func (t Tensor) Flatten() Tensor {
 }
 
 // Expand inserts an axis of size 1, which becomes the given axis of the result.
-func (t Tensor) Expand(axis int) Tensor { return t.apply("ExpandDims", nil, t.graph().int(axis)) }
+func (t Tensor) Expand(axis int) Tensor { return t.apply("ExpandDims", nil, t.Graph().int(axis)) }
 
 // Transpose reorders the axes: axis i of the result is axis order[i] of t.
 func (t Tensor) Transpose(order ...int) Tensor {
@@ -61,17 +61,17 @@ func (t Tensor) Concat(axis int, others ...Tensor) Tensor {
 	if len(others) == 0 {
 		return t
 	}
-	return t.apply("ConcatV2", nil, append(slices.Clone(others), t.graph().int(t.axis(axis)))...)
+	return t.apply("ConcatV2", nil, append(slices.Clone(others), t.Graph().int(t.axis(axis)))...)
 }
 
 // Gather returns the rows of t at the given indices. The result's shape is that of indices, then that of a row.
 func (t Tensor) Gather(indices Tensor) Tensor {
-	return t.apply("GatherV2", nil, indices, t.graph().int(0))
+	return t.apply("GatherV2", nil, indices, t.Graph().int(0))
 }
 
 // OneHot turns indices into Float32 vectors of length depth, along a new last axis.
 func (t Tensor) OneHot(depth int) Tensor {
-	g := t.graph()
+	g := t.Graph()
 	if depth < 1 {
 		g.Failf("OneHot needs a positive depth, but got %d", depth)
 	}
@@ -80,5 +80,5 @@ func (t Tensor) OneHot(depth int) Tensor {
 
 // SegmentSum adds each row of t to the row of the result that its entry in ids names. The result has count rows.
 func (t Tensor) SegmentSum(ids Tensor, count int) Tensor {
-	return t.apply("UnsortedSegmentSum", nil, ids, t.graph().int(count))
+	return t.apply("UnsortedSegmentSum", nil, ids, t.Graph().int(count))
 }

@@ -76,9 +76,7 @@ func (g *Graph) parameterGradients(loss Tensor, variables []*Variable) []Gradien
 		}
 	}
 	if len(gradients) == 0 && len(g.setting.Freeze) > 0 {
-		panic(&program.OptionError{
-			Name: "freeze", Value: strings.Join(g.setting.Freeze, ","), Reason: "it leaves no parameter to train",
-		})
+		panic(program.BadOption("freeze", strings.Join(g.setting.Freeze, ","), "it leaves no parameter to train"))
 	}
 	if len(gradients) == 0 {
 		failAt(g.modelSite, "the model has no parameter to train; declare one with Param, or freeze less")

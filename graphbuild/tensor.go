@@ -60,7 +60,7 @@ func (g *Graph) ints(values ...int) Tensor {
 
 // like returns a scalar constant of t's element type.
 func (t Tensor) like(value float64) Tensor {
-	g := t.graph()
+	g := t.Graph()
 	if !t.DType().IsFloat() && value != float64(int64(value)) {
 		g.Failf("%v cannot be combined with the fraction %v; Cast it to Float32 first", t, value)
 	}
@@ -75,9 +75,7 @@ func (t Tensor) like(value float64) Tensor {
 }
 
 // Graph returns the graph that t belongs to.
-func (t Tensor) Graph() *Graph { return t.graph() }
-
-func (t Tensor) graph() *Graph {
+func (t Tensor) Graph() *Graph {
 	if t.g == nil {
 		failAt(callSite(), "a Tensor is used that was never given a value")
 	}
@@ -89,13 +87,13 @@ func (t Tensor) IsZero() bool { return t.g == nil }
 
 // DType returns the element type.
 func (t Tensor) DType() DType {
-	t.graph()
+	t.Graph()
 	return t.v.Type().DType
 }
 
 // Shape returns the dimensions, with [Batch] for one that is known only at run time.
 func (t Tensor) Shape() []int {
-	if g := t.graph(); t.v.Type().UnknownRank {
+	if g := t.Graph(); t.v.Type().UnknownRank {
 		g.Failf("the rank of %s's output is not known before it runs; Reshape it first", t.v.Node.Op)
 	}
 	return slices.Clone(t.v.Type().Shape)
@@ -139,7 +137,7 @@ func (t Tensor) shapeTensor() Tensor {
 }
 
 func (t Tensor) apply(op string, attrs Attrs, others ...Tensor) Tensor {
-	return t.graph().op(op, attrs, append([]Tensor{t}, others...)...)
+	return t.Graph().op(op, attrs, append([]Tensor{t}, others...)...)
 }
 
 func isStatic(shape []int) bool {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 // The numbers of pb.TensorProto's typed lists.
@@ -21,13 +22,13 @@ const (
 
 // scalarOf returns the number in an encoded tensor, if it holds exactly one.
 func scalarOf(tensor []byte) (value float32, ok bool) {
-	var dtype pb.DataType
+	var dataType pb.DataType
 	var bits uint64 // a tensor with no values at all holds zero
 	f := fields{message: tensor}
 	for f.next() {
 		switch list := f.key >> 3; {
 		case f.key == tensorType:
-			dtype = pb.DataType(f.number)
+			dataType = pb.DataType(f.number)
 		case f.key == tensorShape:
 			if !holdsOneElement(f.bytes) {
 				return 0, false
@@ -43,7 +44,7 @@ func scalarOf(tensor []byte) (value float32, ok bool) {
 			}
 		}
 	}
-	value, ok = toFloat32(dtype, bits)
+	value, ok = toFloat32(dataType, bits)
 	return value, ok && !f.malformed
 }
 
@@ -57,8 +58,8 @@ func holdsOneElement(shape []byte) bool {
 	return true
 }
 
-func toFloat32(dtype pb.DataType, bits uint64) (float32, bool) {
-	switch dtype {
+func toFloat32(dataType pb.DataType, bits uint64) (float32, bool) {
+	switch dataType {
 	case pb.DataType_DT_FLOAT:
 		return math.Float32frombits(uint32(bits)), true
 	case pb.DataType_DT_DOUBLE:
@@ -66,7 +67,7 @@ func toFloat32(dtype pb.DataType, bits uint64) (float32, bool) {
 	case pb.DataType_DT_BFLOAT16:
 		return math.Float32frombits(uint32(bits) << 16), true
 	case pb.DataType_DT_HALF:
-		return halfToFloat32(uint16(bits)), true
+		return dtype.FromFloat16(uint16(bits)), true
 	case pb.DataType_DT_INT8:
 		return float32(int8(bits)), true
 	case pb.DataType_DT_INT16:
@@ -80,13 +81,4 @@ func toFloat32(dtype pb.DataType, bits uint64) (float32, bool) {
 	default:
 		return 0, false
 	}
-}
-
-func halfToFloat32(half uint16) float32 {
-	const infinity = 0x7c00
-	bits := uint32(half&0x8000)<<16 | uint32(half&0x7fff)<<13
-	if half&infinity == infinity {
-		return math.Float32frombits(bits | 0x7f800000)
-	}
-	return math.Float32frombits(bits) * 0x1p112 // the difference of the exponent biases; subnormals come out right too
 }

@@ -3,7 +3,13 @@ package tf
 // #include "binding.h"
 import "C"
 
-import "errors"
+import (
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/graphtrain/graphtrain/internal/pb"
+)
 
 // Device is a processor that a session can use.
 type Device struct {
@@ -12,16 +18,17 @@ type Device struct {
 	Memory int64  // in bytes
 }
 
-// probeConfig is ConfigProto{gpu_options: {allow_growth: true}, use_per_session_threads: true},
-// so that listing devices neither takes all GPU memory nor sizes the shared inter-op pool.
-var probeConfig = []byte{6<<3 | 2, 2, 4 << 3, 1, 9 << 3, 1}
-
 // Devices lists this machine's devices. It opens a session to do so: if that is the
 // process's first, the intra-op thread pool keeps its default size, or TF_NUM_INTRAOP_THREADS.
 func Devices() ([]Device, error) {
+	// Listing devices must neither take all GPU memory nor size the shared inter-op pool.
+	config, err := proto.Marshal(&pb.ConfigProto{GpuOptions: &pb.GPUOptions{AllowGrowth: true}, UsePerSessionThreads: true})
+	if err != nil {
+		return nil, err
+	}
 	g := NewGraph()
 	defer g.Close()
-	s, err := NewSession(g, probeConfig)
+	s, err := NewSession(g, config)
 	if err != nil {
 		return nil, err
 	}

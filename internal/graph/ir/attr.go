@@ -1,11 +1,12 @@
 package ir
 
 import (
+	"encoding/binary"
 	"fmt"
-	"unsafe"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
 // Attrs holds attributes as the Go values that Attr accepts.
@@ -83,29 +84,13 @@ type Element interface {
 
 // Const returns a constant node that is in no graph yet. Without a shape it is a scalar.
 func Const[T Element](name string, values []T, shape ...int) *Node {
-	tensor := &pb.TensorProto{TensorShape: ShapeProto(shape)}
-	var dt dtype.DType
-	switch v := any(values).(type) {
-	case []float32:
-		dt = dtype.Float32
-	case []float64:
-		dt = dtype.Float64
-	case []int32:
-		dt = dtype.Int32
-	case []int64:
-		dt = dtype.Int64
-	case []uint64:
-		dt = dtype.Uint64
-	case []bool:
-		dt = dtype.Bool
-	case []string:
-		dt = dtype.String
-		tensor.StringVal = mapped(v, func(s string) []byte { return []byte(s) })
+	dt := dtype.Of[T]()
+	tensor := &pb.TensorProto{Dtype: pb.DataType(dt), TensorShape: ShapeProto(shape)}
+	if texts, ok := any(values).([]string); ok {
+		tensor.StringVal = mapped(texts, func(s string) []byte { return []byte(s) })
+	} else {
+		tensor.TensorContent, _ = binary.Append(nil, binary.NativeEndian, values) // numbers always encode
 	}
-	if size := len(values) * dt.Size(); size > 0 {
-		tensor.TensorContent = append([]byte(nil), unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), size)...)
-	}
-	tensor.Dtype = pb.DataType(dt)
 	n := &Node{Name: name, Op: "Const", Outputs: []Type{{DType: dt, Shape: shape}}}
 	n.Set("dtype", dt)
 	n.Set("value", tensor)
@@ -114,7 +99,7 @@ func Const[T Element](name string, values []T, shape ...int) *Node {
 
 // ConstValues returns the elements of a value made by Const with element type T.
 func ConstValues[T float32 | int32 | int64](v Value) ([]T, bool) {
-	if v.Node.Op != "Const" || v.Type().DType != Const("", []T{}, 0).Outputs[0].DType {
+	if v.Node.Op != "Const" || v.Type().DType != dtype.Of[T]() {
 		return nil, false
 	}
 	tensor := v.Node.Attrs["value"].GetTensor()
@@ -127,7 +112,7 @@ func ConstValues[T float32 | int32 | int64](v Value) ([]T, bool) {
 		return nil, false
 	}
 	values := make([]T, size)
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(content)), content)
+	copy(rawmem.Bytes(values), content)
 	return values, true
 }
 

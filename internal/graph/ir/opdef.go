@@ -45,9 +45,6 @@ func OpDef(op string) (*pb.OpDef, error) {
 
 func indexOps() error {
 	const opDefName = 1
-	if err := tf.Load(); err != nil {
-		return err
-	}
 	list, err := tf.OpList()
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ package passes
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
@@ -32,7 +31,7 @@ func Keep(p *program.Program) map[string]bool {
 
 // prune orders the graph after a rewrite, and drops what neither p nor the extra tensors need.
 func prune(p *program.Program, extra ...string) {
-	keep := maps.Clone(Keep(p))
+	keep := Keep(p)
 	for _, name := range extra {
 		keep[ir.NodeName(name)] = true
 	}

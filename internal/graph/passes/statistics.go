@@ -36,9 +36,7 @@ func BatchStatistics(model *program.Model) (*program.Program, error) {
 		return nil, b.err
 	}
 	prune(p)
-	p.Inputs = slices.DeleteFunc(slices.Clone(model.Eval.Inputs), func(in program.Port) bool {
-		return p.Graph.Node(ir.NodeName(in.Tensor)) == nil
-	})
+	p.Inputs = presentIn(p.Graph, model.Eval.Inputs)
 	return p, nil
 }
 

@@ -65,7 +65,7 @@ func (d *DType) UnmarshalText(text []byte) error {
 }
 
 // Of returns the type that holds a T.
-func Of[T float32 | float64 | int32 | int64 | uint8 | uint64 | bool]() DType {
+func Of[T float32 | float64 | int32 | int64 | uint8 | uint64 | bool | string]() DType {
 	switch any((*T)(nil)).(type) {
 	case *float32:
 		return Float32
@@ -79,6 +79,8 @@ func Of[T float32 | float64 | int32 | int64 | uint8 | uint64 | bool]() DType {
 		return Uint8
 	case *uint64:
 		return Uint64
+	case *string:
+		return String
 	}
 	return Bool
 }

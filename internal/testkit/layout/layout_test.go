@@ -30,7 +30,7 @@ var mayImport = map[string][]string{
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
 	"data/...":        {"data/internal/...", "internal/...", "third_party/..."},
-	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/words"},
+	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/tensor/dtype", "internal/words"},
 	"internal/...":    {"internal/...", "third_party/..."},
 	"third_party/...": {},
 	"examples/...":    {"cli", "models", "pretrained", "engine", "graphbuild/...", "summaries", "data"},
