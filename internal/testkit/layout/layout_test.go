@@ -25,7 +25,7 @@ var mayImport = map[string][]string{
 	"cmd/...":         {"cli", "models"},
 	"cli/...":         {"cli/internal/...", "engine", "models", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"graphbuild/..."},
-	"pretrained/...":  {"pretrained/internal/...", "models", "graphbuild", "data", "internal/..."},
+	"pretrained/...":  {"pretrained/internal/...", "models", "graphbuild/...", "data", "internal/..."},
 	"engine/...":      {"engine/internal/...", "pretrained", "models", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
