@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("--train", default="bin/train")
     parser.add_argument("--pretrained", default="timm/resnet18.a1_in1k")
-    parser.add_argument("--epochs", default="3", help="the default is that of train on flower_photos")
+    parser.add_argument("--epochs", default="5", help="the default is that of train on flower_photos")
     args = parser.parse_args()
 
     shared = ["--pretrained", args.pretrained, "--epochs", args.epochs]

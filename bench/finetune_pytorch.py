@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-BATCH, RATE, TRUNK_SHARE, WARMUP, CROP = 16, 0.003, 0.1, 0.1, 0.4
+BATCH, RATE, TRUNK_SHARE, WARMUP, CROP = 16, 0.01, 0.1, 0.1, 0.4
 
 
 def rate_share(step: int, total: int) -> float:

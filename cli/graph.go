@@ -19,7 +19,7 @@ import (
 
 func (a *app) newGraphCommand() *cobra.Command {
 	var (
-		models modelFlags
+		flags  stepFlags
 		shape  madeUpData
 		config engine.GraphConfig
 		mode   string
@@ -34,16 +34,23 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
   train graph --mode predict --format pbtxt --logdir graphs`, a.models[0].Name),
 		Args: refuseArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			model, err := models.chosenFor(cmd.Flags(), shape.schema(), a.console.note)
+			if err := a.usePretrained(cmd, &flags); err != nil {
+				return err
+			}
+			p := flags.data.options.Preprocessing
+			if p != nil && !cmd.Flags().Changed("input-shape") {
+				shape.shape = []int{p.Size, p.Size, 3}
+			}
+			model, err := flags.model.chosenFor(cmd.Flags(), shape.schema(), a.console.note)
 			if err != nil {
 				return err
 			}
 			if cmd.Flags().Changed("format") && config.Dir == "" {
 				return usageErrorf("%s needs --logdir, the directory to write to", a.describeFlag("format"))
 			}
-			config.Options = models.given
+			config.Options = flags.model.given
 			config.Mode = map[string]gb.Mode{"train": gb.Train, "eval": gb.Eval, "predict": gb.Predict}[mode]
-			if shape.given(cmd.Flags()) {
+			if shape.given(cmd.Flags()) || p != nil {
 				config.Schema = new(shape.schema())
 			}
 			description, err := engine.ExportGraphWith(model.Build, config)
@@ -68,7 +75,8 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 			"events for TensorBoard, or pb or pbtxt for a GraphDef")
 		shape.register(flags)
 	})
-	models.register(cmd, a.models)
+	flags.model.register(cmd, a.models)
+	group(cmd, "Pretrained model", flags.pretrained.register)
 	return cmd
 }
 

@@ -92,6 +92,8 @@ func TestMistakesWithPretrainedAreExplained(t *testing.T) {
 		assert.Contains(t, stderr, want, args)
 	}
 	assert.NoDirExists(t, "runs")
+	_, layers, _ := executeApp(t, models.All(), "graph", "--pretrained", "model")
+	assert.Regexp(t, `\ntrunk +\[N, \d+\]`, layers)
 
 	_, notes := trainPlainly(t, "--data %s --model mlp --epochs 1", folder)
 	assert.Contains(t, notes, "add --pretrained timm/resnet18.a1_in1k")

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,6 +12,7 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/models"
 )
 
 // scaledNormModel normalises w·x, and pushes w up by 1 on each step, so moving averages always trail far behind.
@@ -76,4 +78,32 @@ func TestPredictingBetweenStepsMeasuresButChangesNoVariable(t *testing.T) {
 	one := data.Of([]float32{1})
 	require.NoError(t, run.SetWeights(map[string]data.Tensor{"w": data.Scalar[float32](1), "norm/moving_mean": one, "norm/moving_variance": one}))
 	assert.InDelta(t, 6.5, predict(), 1e-3, "statistics that are set are kept")
+}
+
+// BenchmarkStatisticsShare reports what measuring batch norm's statistics adds to an epoch's steps, for resnet on the sample.
+func BenchmarkStatisticsShare(b *testing.B) {
+	set, err := data.Open(b.Context(), "", data.Options{})
+	require.NoError(b, err)
+	defer set.Close()
+	var began time.Time
+	var steps, measuring time.Duration
+	one := data.Batch{"image": data.Zeros(data.Uint8, 1, 28, 28, 1)}
+	config := engine.Config{Dir: b.TempDir(), Train: set.Train, MaxBatchSize: 128, Epochs: b.N + 1}
+	config.OnEpoch = func(*engine.Run, engine.EpochResult) error {
+		began = time.Now()
+		return nil
+	}
+	config.OnStep = func(run *engine.Run, step engine.StepResult) error {
+		if step.Step%run.Status().StepsPerEpoch != 0 {
+			return nil
+		}
+		ended := time.Now()
+		_, err := run.Predict(b.Context(), one)
+		if step.Epoch > 1 { // the first prepares the graphs
+			steps, measuring = steps+ended.Sub(began), measuring+time.Since(ended)
+		}
+		return err
+	}
+	require.NoError(b, engine.Train(b.Context(), models.ResNet().Build, config))
+	b.ReportMetric(100*measuring.Seconds()/steps.Seconds(), "%-of-steps")
 }

@@ -33,9 +33,9 @@ func (m *Model) tuning(tune string) tuning {
 	case tune == TuneHead:
 		return tuning{batchSize: 32, rate: 0.003, decay: 0.05, examples: 30_000, fewestEpochs: 10, mostEpochs: 50}
 	case m.Family() == "ResNet":
-		return tuning{batchSize: 16, rate: 0.003, trunkShare: 0.1, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
+		return tuning{batchSize: 16, rate: 0.01, trunkShare: 0.1, examples: 14_000, fewestEpochs: 3, mostEpochs: 15}
 	}
-	return tuning{batchSize: 16, rate: 0.001, trunkShare: 0.01, examples: 8000, fewestEpochs: 3, mostEpochs: 12}
+	return tuning{batchSize: 16, rate: 0.001, trunkShare: 0.01, examples: 14_000, fewestEpochs: 3, mostEpochs: 15}
 }
 
 // DefaultTune is the way that suits the model. A transformer's features serve as they are, and cost most to train.
@@ -77,7 +77,7 @@ func (t tuning) optimizer(g *gb.Graph) gb.Optimizer {
 		rate *= math.Sqrt(float64(size) / float64(t.batchSize))
 		rate, _ = strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 2, 64), 64)
 	}
-	warmup := 0.1
+	const warmup = 0.1
 	return opt.AdamW{Rate: opt.Cosine(rate).Warmup(warmup), WeightDecay: t.decay, Groups: []opt.Group{
 		{Match: models.TrunkScope, RateScale: t.trunkShare},
 	}}
