@@ -156,12 +156,16 @@ func TestAPoorResultIsCalledPoor(t *testing.T) {
 	}
 }
 
-// The fixture was written by the first release, whose recipe had batches of 128, a rate of 0.05 and no clipping.
+// The fixtures were written by the first release. It had batches of 128, a rate of 0.05 and no clipping,
+// and kept 8 bits of a 16-bit image.
 func TestAReleasedRunGoesOnWithItsOwnRecipe(t *testing.T) {
-	fixture := os.DirFS("../testdata/runs/table-1")
-	for _, args := range []string{"--logdir run", "--data line.csv --hidden 4 --eval-split 0 --epochs 3 --logdir run"} {
+	for args, fixture := range map[string]string{
+		"--logdir run": "table-1",
+		"--data line.csv --hidden 4 --eval-split 0 --epochs 3 --logdir run": "table-1",
+		"--data images --logdir run":                                        "sixteen-bits-1",
+	} {
 		dir := t.TempDir()
-		require.NoError(t, os.CopyFS(dir, fixture))
+		require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/runs/"+fixture)))
 		t.Run(args, func(t *testing.T) {
 			t.Chdir(dir)
 			text, err := os.ReadFile("result.json")

@@ -55,6 +55,7 @@ func (a *app) applyStoredOptions(m *rundir.Manifest, given *data.Options) error 
 	}
 	text, err := json.Marshal(given)
 	err = cmp.Or(err, json.Unmarshal(text, &options))
+	options.Resumed = m.Data.Schema
 	*given = options
 	return err
 }
