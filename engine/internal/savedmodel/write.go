@@ -105,7 +105,8 @@ func (b *builder) metaGraph(p *program.Program, about *About) (*pb.MetaGraphDef,
 	}
 	b.g.Prune(keep)
 	meta := &pb.MetaGraphDef{
-		MetaInfoDef:  &pb.MetaGraphDef_MetaInfoDef{Tags: []string{serveTag}, TensorflowVersion: tf.Version(), StrippedDefaultAttrs: true},
+		MetaInfoDef: &pb.MetaGraphDef_MetaInfoDef{Tags: []string{serveTag}, TensorflowVersion: tf.Version(),
+			StrippedDefaultAttrs: true},
 		SignatureDef: map[string]*pb.SignatureDef{defaultSignature: signature},
 	}
 	if image := signature.Inputs[tensor.ImageField]; len(image.GetTensorShape().GetDim()) == 4 && takesImageFiles(about.Schema) {
@@ -182,7 +183,8 @@ func (b *builder) addSaver(meta *pb.MetaGraphDef, variables []program.Binding) {
 	for _, v := range variables {
 		keys, types = append(keys, v.Key), append(types, v.DType)
 	}
-	file := b.op("save/filename", "PlaceholderWithDefault", ir.Attrs{"shape": []int{}}, b.g.Add(ir.Const("save/default", []string{"model"})).Out(0))
+	file := b.op("save/filename", "PlaceholderWithDefault", ir.Attrs{"shape": []int{}},
+		b.g.Add(ir.Const("save/default", []string{"model"})).Out(0))
 	bundle := []ir.Value{
 		file.Out(0),
 		b.g.Add(ir.Const("save/keys", keys, len(keys))).Out(0),
