@@ -13,7 +13,6 @@ func completeChoices(cmd *cobra.Command) {
 		"optimizer":  {"sgd", "momentum", "nesterov", "adam", "adamw"},
 		"schedule":   {"constant", "linear", "cosine"},
 		"checkpoint": {"last", "best"},
-		"task":       {"classification", "regression"},
 		"format":     {"table", "csv", "json"},
 	}
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {

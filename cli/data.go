@@ -47,7 +47,7 @@ func newDataCommand() *cobra.Command {
 			case augment.Shift < 0:
 				return usageErrorf("--shift must not be negative")
 			case len(args) == 1:
-				flags.source = expandHome(args[0])
+				flags.source = setting.ExpandHome(args[0])
 			}
 			flags.options.CheckAll = true
 			set, err := flags.open(cmd.Context(), cmd.ErrOrStderr())
@@ -71,8 +71,8 @@ func newDataCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	flags.register(f)
-	f.Uint64Var(&flags.options.Seed, "seed", 0, "picks the held-out examples, as in training, and those on the contact sheet")
-	f.StringVar(&sheet, "contact-sheet", "", "write 64 augmented training images, with their labels, to this PNG `file`")
+	f.Uint64Var(&flags.options.Seed, "seed", 0, "picks the test set, as in training, and the examples on the contact sheet")
+	f.Var(setting.Path(&sheet), "contact-sheet", "write 64 augmented training images, with their labels, to this PNG `file`")
 	f.BoolVar(&augment.Flip, "flip", true, "mirror half of the contact sheet's images, unless they may be digits")
 	f.IntVar(&augment.Shift, "shift", 2, "move the contact sheet's images by up to this many `pixels`")
 	f.Var(setting.Fraction(&augment.Crop, "0.5"), "crop", "show random crops of at least this share of each image's area")

@@ -53,7 +53,8 @@ func TestDataKeepsClassNamesFromActingOnTheTerminal(t *testing.T) {
 }
 
 func TestDataRefusesWrongUsage(t *testing.T) {
-	for _, args := range [][]string{{"a", "b"}, {"--eval-split", "1"}, {"--task", "guess"}, {"--channels", "2"}, {"--contact-sheet", "data.csv"}} {
+	for _, args := range [][]string{{"a", "b"}, {"--eval-split", "1"}, {"--task", "guess"}, {"--channels", "2"},
+		{"--contact-sheet", "data.csv"}} {
 		_, err := runDataCommand(t, args...)
 		assert.ErrorAs(t, err, new(usageError), "%v", args)
 	}

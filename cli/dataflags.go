@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 // dataFlags are the flags that say which data to read, and how. The command sets options.Seed.
@@ -19,7 +20,7 @@ type dataFlags struct {
 
 // register adds every data flag.
 func (f *dataFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.source, "data", "", "a `path`, or fashion-mnist, mnist or cifar10 (default: a sample of Fashion-MNIST)")
+	flags.Var(setting.Path(&f.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: a sample of Fashion-MNIST)")
 	f.registerTraining(flags)
 }
 

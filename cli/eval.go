@@ -87,10 +87,11 @@ if it has none, read with the run's classes and preprocessing. The run may still
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&files.source, "data", "", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
+	flags.Var(setting.Path(&files.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
 	flags.Var(setting.AtLeast(&worst.limit, 1), "mistakes", "also list this many of the examples that the model gets most wrong")
-	flags.StringVar(&sheet, "contact-sheet", "", fmt.Sprintf("draw those (default: %d) in this PNG `file`", defaultMistakesOnSheet))
+	flags.Var(setting.Path(&sheet), "contact-sheet",
+		fmt.Sprintf("draw those (default: %d) in this PNG `file`", defaultMistakesOnSheet))
 	load.register(flags)
 	files.registerReading(flags)
 	return cmd
@@ -144,7 +145,8 @@ func writeSheetOfMistakes(log io.Writer, path string, worst *worstMistakes) erro
 func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, options data.Options) (*data.Set, error) {
 	stored := run.Manifest.Data
 	if stored.Schema == nil {
-		return nil, fmt.Errorf("%s does not say how to read files for it, since its loop was given no data set or schema; evaluate it from Go, with engine.Load", run.Path)
+		return nil, fmt.Errorf("%s does not say how to read files for it, since its loop was given no data set or schema; "+
+			"evaluate it from Go, with engine.Load", run.Path)
 	}
 	if source == "" {
 		return openOwnTestSet(cmd, run, options)
@@ -170,14 +172,16 @@ func openExamplesToEvaluate(cmd *cobra.Command, run *rundir.Dir, source string, 
 func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*data.Set, error) {
 	stored := run.Manifest.Data
 	if stored.Origin == nil {
-		return nil, fmt.Errorf("%s does not record where its test set came from, since a Go program supplied the data; name the examples with --data", run.Path)
+		return nil, fmt.Errorf("%s does not record where its test set came from, since a Go program supplied the data; "+
+			"name the examples with --data", run.Path)
 	}
 	var options data.Options
 	if err := stored.Origin.DecodeOptions(&options); err != nil {
 		return nil, fmt.Errorf("%s: %w; name the examples with --data", run.Path, err)
 	}
 	if options.EvalSplit < 0 && stored.EvalExamples == 0 {
-		return nil, fmt.Errorf("%s was trained on every example (--eval-split 0), so it has no test set; name one with --data", run.Path)
+		return nil, fmt.Errorf("%s was trained on every example (--eval-split 0), so it has no test set; name one with --data",
+			run.Path)
 	}
 	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
@@ -185,7 +189,8 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 	options.Ignore = append(options.Ignore, given.Ignore...)
 	set, err := data.Open(cmd.Context(), stored.Origin.Source, options)
 	if err != nil && cmd.Context().Err() == nil {
-		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data, or repeat the training command with its new path: %w", err)
+		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data, "+
+			"or repeat the training command with its new path: %w", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -200,7 +205,8 @@ func openOwnTestSet(cmd *cobra.Command, run *rundir.Dir, given data.Options) (*d
 		return nil, err
 	}
 	if stored.EvalFingerprint != "" && fingerprint != stored.EvalFingerprint {
-		warnOfUse(cmd.ErrOrStderr(), "the test set has changed since the run was trained (%d examples then, %d now), so the figures will differ "+
+		warnOfUse(cmd.ErrOrStderr(), "the test set has changed since the run was trained (%d examples then, %d now), "+
+			"so the figures will differ "+
 			"from the run's own; a share that is held out may now include training examples", stored.EvalExamples, set.Eval.Len())
 	}
 	return set, nil

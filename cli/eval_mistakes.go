@@ -177,7 +177,8 @@ func (w *worstMistakes) writeJSON(out *bufio.Writer) {
 		m := worst[i]
 		text := `{"input": ` + pointfmt.JSONString(data.Name(w.source, m.index))
 		if len(w.classes()) == 0 {
-			return text + fmt.Sprintf(`, "true": %s, "predicted": %s, "miss": %s}`, number(m.truth), number(m.guess), number(m.guess-m.truth))
+			return text + fmt.Sprintf(`, "true": %s, "predicted": %s, "miss": %s}`, number(m.truth),
+				number(m.guess), number(m.guess-m.truth))
 		}
 		text += fmt.Sprintf(`, "true": %d, "predicted": %d, "true_class": %s, "predicted_class": %s`,
 			int(m.truth), int(m.guess), pointfmt.JSONString(name(m.truth)), pointfmt.JSONString(name(m.guess)))

@@ -71,7 +71,8 @@ func TestOnlyTheWorstMistakesAreKept(t *testing.T) {
 	order := make([]int, 300)
 	for i := range order {
 		order[i] = i
-		require.NoError(t, worst.add(data.Batch{"label": data.Of([]int32{0})}, data.Batch{"logits": data.Of([]float64{0.05, logit(i)}, 1, 2)}))
+		require.NoError(t, worst.add(data.Batch{"label": data.Of([]int32{0})},
+			data.Batch{"logits": data.Of([]float64{0.05, logit(i)}, 1, 2)}))
 		require.Less(t, len(worst.kept), 2*worst.limit)
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(logit(b), logit(a)) })
@@ -102,7 +103,8 @@ func TestAContactSheetShowsTheMistakenImages(t *testing.T) {
 	set, err := data.Open(t.Context(), "photos", data.Options{EvalSplit: -1})
 	require.NoError(t, err)
 	defer set.Close()
-	require.NoError(t, engine.Train(t.Context(), models.MLP().Build, engine.Config{Dir: "run", Train: set.Train, Epochs: 3, BatchSize: 4}))
+	require.NoError(t, engine.Train(t.Context(), models.MLP().Build,
+		engine.Config{Dir: "run", Train: set.Train, Epochs: 3, BatchSize: 4}))
 	args := []string{"run", "--data", "photos", "--contact-sheet", "sheet.png"}
 	assert.Equal(t, []map[string]any{}, listedMistakes(t, args...))
 	assert.NoFileExists(t, "sheet.png")

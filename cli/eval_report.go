@@ -193,12 +193,15 @@ func writeJSONList(out *bufio.Writer, name string, length int, element func(i in
 
 func (r *evalReport) writeClassesJSON(out *bufio.Writer) {
 	figures := func(precision, recall, f1 float64) string {
-		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, pointfmt.JSONNumber(precision, 64), pointfmt.JSONNumber(recall, 64), pointfmt.JSONNumber(f1, 64))
+		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, pointfmt.JSONNumber(precision, 64),
+			pointfmt.JSONNumber(recall, 64), pointfmt.JSONNumber(f1, 64))
 	}
-	fmt.Fprintf(out, ",\n  \"macro_average\": {%s}", figures(r.macro(classScore.precision), r.macro(classScore.recall), r.macro(classScore.f1)))
+	fmt.Fprintf(out, ",\n  \"macro_average\": {%s}",
+		figures(r.macro(classScore.precision), r.macro(classScore.recall), r.macro(classScore.f1)))
 	writeJSONList(out, "classes", len(r.scores), func(i int) string {
 		s := r.scores[i]
-		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, pointfmt.JSONString(r.Classes[i]), figures(s.precision(), s.recall(), s.f1()), s.support)
+		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, pointfmt.JSONString(r.Classes[i]),
+			figures(s.precision(), s.recall(), s.f1()), s.support)
 	})
 	writeJSONList(out, "confusions", len(r.confusions), func(i int) string {
 		pair := r.confusions[i]

@@ -79,7 +79,8 @@ func TestEvalRepeatsTheRunsOwnFigures(t *testing.T) {
 	got, stderr := evalAsJSON(t, "moved")
 	assert.NotContains(t, stderr, "warning")
 	assert.Equal(t, status.Eval, got.Scalars)
-	assert.Equal(t, []any{status.Eval["loss"], status.Eval["accuracy"], 30, "ckpt-18"}, []any{got.Loss, *got.Accuracy, got.Examples, got.Checkpoint})
+	assert.Equal(t, []any{status.Eval["loss"], status.Eval["accuracy"], 30, "ckpt-18"},
+		[]any{got.Loss, *got.Accuracy, got.Examples, got.Checkpoint})
 	assert.InDelta(t, *got.Accuracy, float64(got.ConfusionMatrix[0][0]+got.ConfusionMatrix[1][1])/30, 1e-6)
 	got, _ = evalAsJSON(t, "moved", "--checkpoint", "9")
 	assert.Equal(t, "ckpt-9", got.Checkpoint)
@@ -163,7 +164,8 @@ Confusion matrix, with a row for each true class and a column for each predicted
 `, text)
 	assert.Equal(t, "NaN", parsed["loss"])
 	assert.Equal(t, 0.6, parsed["accuracy"])
-	assert.Equal(t, map[string]any{"index": 0.0, "name": "猫", "precision": 0.5, "recall": 1.0, "f1": 2.0 / 3, "support": 1.0}, parsed["classes"].([]any)[0])
+	assert.Equal(t, map[string]any{"index": 0.0, "name": "猫", "precision": 0.5, "recall": 1.0, "f1": 2.0 / 3, "support": 1.0},
+		parsed["classes"].([]any)[0])
 	assert.Equal(t, map[string]any{"true": 1.0, "predicted": 0.0, "count": 1.0}, parsed["confusions"].([]any)[0])
 }
 

@@ -62,8 +62,9 @@ With --format huggingface, a run made with --pretrained becomes a folder that th
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&out, "out", "", "the `directory` to write to; a SavedModel becomes its next numbered version")
-	cmd.Flags().Var(setting.Choice(&format, "savedmodel", "huggingface"), "format", "savedmodel, or huggingface for timm or transformers")
+	cmd.Flags().Var(setting.Path(&out), "out", "the `directory` to write to; a SavedModel becomes its next numbered version")
+	cmd.Flags().Var(setting.Choice(&format, "savedmodel", "huggingface"), "format",
+		"savedmodel, or huggingface for timm or transformers")
 	load.registerCheckpoint(cmd.Flags())
 	return cmd
 }
@@ -78,7 +79,8 @@ func refuseConvertedFormats(out string) error {
 	if way == "" {
 		return nil
 	}
-	return usageErrorf("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s", ext, way)
+	return usageErrorf("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s",
+		ext, way)
 }
 
 func oneRunDirectory(cmd *cobra.Command, args []string) error {

@@ -39,7 +39,8 @@ func TestHuggingFaceExportHasWhatEvaluationUses(t *testing.T) {
 
 	reopened, err := pretrained.Open(t.Context(), dir)
 	require.NoError(t, err)
-	assert.Equal(t, []int{24, run.Manifest.Data.Schema.Preprocessing.Resize}, []int{reopened.Preprocessing.Size, reopened.Preprocessing.Resize})
+	assert.Equal(t, []int{24, run.Manifest.Data.Schema.Preprocessing.Resize},
+		[]int{reopened.Preprocessing.Size, reopened.Preprocessing.Resize})
 	assert.Regexp(t, `"label_names": \[\s+"blue",\s+"red"\s+\]`, string(reopened.Source.Config))
 	_, _, err = useModel(t, newExportCommand(), "run", "--format", "huggingface", "--out", dir)
 	assert.ErrorContains(t, err, "not an empty folder")

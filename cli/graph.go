@@ -69,7 +69,7 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 		},
 	}
 	group(cmd, "Graph", func(flags *pflag.FlagSet) {
-		flags.StringVar(&config.Dir, "logdir", "", "write the graph into this `directory`")
+		flags.Var(setting.Path(&config.Dir), "logdir", "write the graph into this `directory`")
 		flags.Var(setting.Choice(&mode, "train", "eval", "predict"), "mode", "the graph to write: train, eval or predict")
 		flags.Var(setting.Choice(&config.Format, "events", "pb", "pbtxt"), "format",
 			"events for TensorBoard, or pb or pbtxt for a GraphDef")

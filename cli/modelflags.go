@@ -38,10 +38,12 @@ func checkDefinitions(models []gb.Definition) error {
 		for _, option := range model.Options {
 			name, _, _ := option.Flag()
 			if !optionName.MatchString(name) {
-				return fmt.Errorf("the model %s has an option named %q; a flag's name has only letters, digits and hyphens", model.Name, name)
+				return fmt.Errorf("the model %s has an option named %q; a flag's name has only letters, digits and hyphens",
+					model.Name, name)
 			}
 			if slices.Contains(reservedFlags, name) {
-				return fmt.Errorf("the model %s has an option named %q, but --%s is one of the command line's own flags; rename it", model.Name, name, name)
+				return fmt.Errorf("the model %s has an option named %q, but --%s is one of the command line's own flags; rename it",
+					model.Name, name, name)
 			}
 		}
 	}

@@ -64,7 +64,7 @@ that is off the scale. It needs no libtensorflow.`,
 			return damage
 		},
 	}
-	cmd.Flags().StringVar(&out, "out", "", "the `file` to write, ending in .png or .svg")
+	cmd.Flags().Var(setting.Path(&out), "out", "the `file` to write, ending in .png or .svg")
 	cmd.Flags().StringArrayVar(&options.tags, "tag", nil, "draw only this `tag`; may be repeated, and * stands for any text")
 	cmd.Flags().Var(setting.Fraction(&options.smoothing, "0.9"),
 		"smooth", "draw a moving average that keeps this share at each point, as TensorBoard does")

@@ -23,7 +23,8 @@ import (
 type pretrainedFlags struct{ name, tune string }
 
 func (f *pretrainedFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.name, "pretrained", "", "fine-tune this image model: a Hugging Face `name`, with an optional @revision, or a folder")
+	flags.Var(setting.Path(&f.name), "pretrained",
+		"fine-tune this image model: a Hugging Face `name`, with an optional @revision, or a folder")
 	tune := setting.Choice(&f.tune, pretrained.TuneHead, pretrained.TuneAll)
 	f.tune = ""
 	flags.Var(tune, "tune", "with --pretrained: head for the new last layer alone, or all (default: all for a ResNet, else head)")

@@ -116,7 +116,7 @@ func (a *app) newRootCommand() *cobra.Command {
 	var verbose bool
 	flags := root.PersistentFlags()
 	flags.SortFlags = false
-	flags.StringVar(&config, "config", "", "read flags from this YAML or JSON `file`")
+	flags.Var(setting.Path(&config), "config", "read flags from this YAML or JSON `file`")
 	flags.Var(setting.Choice(&logFormat, "text", "json"), "log-format", "text, or json for one object per line")
 	flags.BoolVar(&verbose, "verbose", false, "also show TensorFlow's own log")
 	flags.BoolP("help", "h", false, "print this help")

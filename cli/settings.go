@@ -45,28 +45,13 @@ func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {
 		}
 	})
 	if err == nil && *config != "" {
-		err = a.applyFile(cmd, expandHome(*config))
-	}
-	for _, name := range pathFlags {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && err == nil {
-			err = flag.Value.Set(expandHome(flag.Value.String()))
-		}
+		err = a.applyFile(cmd, *config)
 	}
 	if err == nil {
 		a.console.json = cmd.Flag("log-format").Value.String() == "json"
 		a.warnOfMisspeltVariables(cmd.Root())
 	}
 	return err
-}
-
-var pathFlags = []string{"data", "eval-data", "logdir", "init-from", "pretrained", "out", "contact-sheet"}
-
-// expandHome does for ~/ what the shell does not do in a config file, in a quoted pattern or after --flag=.
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
-		return home + path[1:]
-	}
-	return path
 }
 
 func (a *app) applyFile(cmd *cobra.Command, path string) error {

@@ -50,7 +50,8 @@ func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
 		return err
 	}
 	// An unset shell variable must not quietly train on the sample, or start a run that cannot be found again.
-	for name, value := range map[string]string{"logdir": flags.config.Dir, "data": flags.data.source, "pretrained": flags.pretrained.name} {
+	for name, value := range map[string]string{"logdir": flags.config.Dir, "data": flags.data.source,
+		"pretrained": flags.pretrained.name} {
 		if value == "" && cmd.Flags().Changed(name) && len(flags.model.modelsWith(name)) == 0 {
 			return usageErrorf("%s is empty; give a path, or leave it out", a.describeFlag(name))
 		}

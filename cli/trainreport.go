@@ -52,7 +52,8 @@ func (r *trainingReport) begin(s engine.Status) {
 	if s.Workers > 1 {
 		text += fmt.Sprintf(", as worker %d", s.Worker)
 	}
-	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", words.Count(c.Epochs, "epoch"), words.Count(s.StepsPerEpoch, "step"), s.BatchSize, dir)
+	text += fmt.Sprintf("\n%s of %s, batch size %d, in %s", words.Count(c.Epochs, "epoch"),
+		words.Count(s.StepsPerEpoch, "step"), s.BatchSize, dir)
 	if recipe := describeRecipe(s); recipe != "" {
 		text += "\n" + recipe
 	}
@@ -147,7 +148,8 @@ func (r *trainingReport) epoch(_ *engine.Run, e engine.EpochResult) error {
 		line = strings.NewReplacer("  train ", "  ", " accuracy ", " acc ").Replace(line)
 	}
 	r.console.result("epoch", line, fields{
-		"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds, "examples_per_sec": rate,
+		"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds,
+		"examples_per_sec": rate,
 	})
 	r.current, r.epochBegan, r.shown = pace{}, now, now
 	return nil
@@ -185,7 +187,8 @@ func (r *trainingReport) profile(step int, p *engine.Profile) {
 	}
 	text := fmt.Sprintf("The costliest ops of step %d:\n  %9s  %5s  %5s  op", step, "ms", "share", "count")
 	for _, op := range p.Ops[:min(len(p.Ops), costliestOps)] {
-		text += fmt.Sprintf("\n  %9.3f  %4.1f%%  %5d  %s", op.Time.Seconds()*1000, 100*float64(op.Time)/float64(max(total, 1)), op.Count, op.Op)
+		text += fmt.Sprintf("\n  %9.3f  %4.1f%%  %5d  %s", op.Time.Seconds()*1000,
+			100*float64(op.Time)/float64(max(total, 1)), op.Count, op.Op)
 	}
 	text += "\nThe trace, for Perfetto or chrome://tracing: " + pointfmt.Printable(p.File)
 	r.console.result("profile", text, fields{"step": step, "file": p.File, "ops": ops})

@@ -41,13 +41,15 @@ func (r *trainingReport) end(ctx context.Context, s engine.Status) {
 			r.console.note("warning: there is no baseline to compare with: " + err.Error())
 		} else if base != nil {
 			result["baseline"] = map[string]float64{base.tag: base.value}
-			lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", base.tag, shortNumber(base.value), base.answer))
+			lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", base.tag,
+				shortNumber(base.value), base.answer))
 		}
 		warnings = append(warnings, r.warnings(s, scores, base)...)
 	}
 	if s.BestEpoch > 0 {
 		result["monitor"], result["best_epoch"], result["best_value"] = s.Monitor, s.BestEpoch, s.BestValue
-		lines = append(lines, fmt.Sprintf("Best: %s %s, in epoch %d", words.Printable(s.Monitor), shortNumber(s.BestValue), s.BestEpoch),
+		lines = append(lines, fmt.Sprintf("Best: %s %s, in epoch %d", words.Printable(s.Monitor),
+			shortNumber(s.BestValue), s.BestEpoch),
 			r.whoPickedTheBest(s))
 	}
 	for _, warning := range warnings {
@@ -60,7 +62,8 @@ func (r *trainingReport) end(ctx context.Context, s engine.Status) {
 func (r *trainingReport) howItEnded(s engine.Status, seconds float64) string {
 	text := fmt.Sprintf("Finished %s (%s)", words.Count(s.Epoch, "epoch"), words.Count(s.Step, "step"))
 	if s.StoppedEarly {
-		text = fmt.Sprintf("Stopped early after %s, as %s no longer improved", words.Count(s.Epoch, "epoch"), words.Printable(s.Monitor))
+		text = fmt.Sprintf("Stopped early after %s, as %s no longer improved", words.Count(s.Epoch, "epoch"),
+			words.Printable(s.Monitor))
 	} else if !s.Finished {
 		text = fmt.Sprintf("Reached --max-steps at step %d of %d", s.Step, r.totalSteps())
 	}
@@ -87,7 +90,8 @@ func (r *trainingReport) warnings(s engine.Status, scores map[string]float64, ba
 		overfits := trained && s.Eval != nil && base.overfits(training, scores[base.tag])
 		switch {
 		case !base.beatenBy(scores[base.tag]):
-			warnings = append(warnings, "the model is no better than the baseline, within what chance allows. "+r.whyNoBetter(s, base, overfits))
+			warnings = append(warnings, "the model is no better than the baseline, within what chance allows. "+r.whyNoBetter(s,
+				base, overfits))
 		case overfits:
 			warnings = append(warnings, fmt.Sprintf("the model is much worse on the test set than in training (%s %s against %s). %s",
 				base.tag, shortNumber(scores[base.tag]), shortNumber(training), r.againstOverfitting(s)))
@@ -135,7 +139,8 @@ func (r *trainingReport) againstOverfitting(s engine.Status) string {
 
 func (r *trainingReport) nextSteps(s engine.Status) []string {
 	dir := plainPath(s.Dir)
-	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir, "--out", "curves.png"), "  " + tensorBoardCommand(s.Dir)}
+	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir, "--out", "curves.png"),
+		"  " + tensorBoardCommand(s.Dir)}
 	eval := shellCommand(r.program, "eval", dir)
 	if r.config.Eval == nil {
 		eval += " --data TEST"

@@ -50,11 +50,12 @@ func TestABadExampleIsNamedOrSkippedAndCounted(t *testing.T) {
 		`t.csv:4: label "inf" is not a finite number`:               table("5,inf"),
 		"x.npy[2]: value 0 is +Inf":                                 arrays(float32(math.Inf(1)), 0),
 		"y.npy, label -1 is out of range":                           arrays(0, -1),
-		"do not match their checksum":                               records(strings.Replace(imageRecord(t, good, 0), "IDAT", "XDAT", 1) + two),
-		"r.tfrecord: record 5: the file ends inside a record":       records(two + two[:30]),
-		"r.tfrecord: record 3: not a tf.Example":                    records(string(record.Append(nil, []byte("hello"))) + two),
-		"r.tfrecord: record 3: not a JPEG":                          records(imageRecord(t, "hello", 0) + two),
-		"b.bin[2]: label 10 is out of range":                        {"b.bin": cifarBatch("\x00", "\x01", "\x0a", "\x00", "\x01")},
+		"do not match their checksum": records(strings.Replace(imageRecord(t, good, 0),
+			"IDAT", "XDAT", 1) + two),
+		"r.tfrecord: record 5: the file ends inside a record": records(two + two[:30]),
+		"r.tfrecord: record 3: not a tf.Example":              records(string(record.Append(nil, []byte("hello"))) + two),
+		"r.tfrecord: record 3: not a JPEG":                    records(imageRecord(t, "hello", 0) + two),
+		"b.bin[2]: label 10 is out of range":                  {"b.bin": cifarBatch("\x00", "\x01", "\x0a", "\x00", "\x01")},
 		"test-labels.idx, label 2 is out of range": {
 			"train-images.idx": idx(make([]byte, 3), 3, 1, 1), "train-labels.idx": idx([]byte{0, 1, 1}, 3),
 			"test-images.idx": idx(make([]byte, 2), 2, 1, 1), "test-labels.idx": idx([]byte{2, 0}, 2),
@@ -74,7 +75,8 @@ func TestABadExampleIsNamedOrSkippedAndCounted(t *testing.T) {
 
 func TestAStrayLabelIsOutOfRangeButSparseLabelsAreClasses(t *testing.T) {
 	tree := func(labels string) string {
-		return files{"images.idx": idx(make([]byte, len(labels)), len(labels), 1, 1), "labels.idx": idx([]byte(labels), len(labels))}.write(t)
+		return files{"images.idx": idx(make([]byte, len(labels)), len(labels), 1, 1),
+			"labels.idx": idx([]byte(labels), len(labels))}.write(t)
 	}
 	_, err := Open(t.Context(), tree(strings.Repeat("\x00\x01\x02", 10)+"\xc8"), Options{})
 	require.ErrorContains(t, err, "label 200 is out of range")
@@ -112,7 +114,8 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"line 2 holds a zero byte":         {"t.csv.gz": gzipped("a,label\n" + strings.Repeat("\x00", 1<<20))},
 		"t.csv is a Parquet file":          {"t.csv": "PAR1\x15\x04"},
 		"no columns to learn from":         {"t.csv": "label\na\nb\n"},
-		"but the training data has [2]":    {"x_train.npy": npy(Zeros(Float32, 2, 2)), "x_test.npy": npy(Zeros(Float32, 2, 3)), "y_train.npy": npy(Of([]int64{0, 1})), "y_test.npy": npy(Of([]int64{0, 1}))},
+		"but the training data has [2]": {"x_train.npy": npy(Zeros(Float32, 2, 2)), "x_test.npy": npy(Zeros(Float32, 2, 3)),
+			"y_train.npy": npy(Of([]int64{0, 1})), "y_test.npy": npy(Of([]int64{0, 1}))},
 	} {
 		_, err := Open(t.Context(), tree.write(t), Options{})
 		assert.ErrorContains(t, err, want)
@@ -157,7 +160,8 @@ func boastfulFiles(t *testing.T) map[string]files {
 	incompressible := fixture(t, "../../third_party/fashionmnist/train-images-idx3-ubyte.gz")
 	const big, little = "\x00\x00\x3e\x80", "\x80\x3e\x00\x00" // 16,000
 	tiff := fixture(t, "images/colour.tiff")
-	tiff = strings.NewReplacer("\x01\x00\x00\x00\x18\x00\x00\x00", "\x01\x00\x00\x00"+little, "\x01\x00\x00\x00\x10\x00\x00\x00", "\x01\x00\x00\x00"+little).Replace(tiff)
+	tiff = strings.NewReplacer("\x01\x00\x00\x00\x18\x00\x00\x00", "\x01\x00\x00\x00"+little, "\x01\x00\x00\x00\x10\x00\x00\x00",
+		"\x01\x00\x00\x00"+little).Replace(tiff)
 	return map[string]files{
 		"claims 1568000000000 bytes":   {"x.idx": idx(nil, 2e9, 28, 28), "y.idx": ""},
 		"compressed bytes can hold":    {"x.idx.gz": gzipped(idx(nil, 1e6, 28, 28)), "y.idx": ""},
@@ -173,8 +177,9 @@ func boastfulFiles(t *testing.T) map[string]files {
 		"BMP header claims":            patch("colour.bmp", 18, little+little),
 		"GIF header claims":            patch("colour.gif", 6, little[:2]+little[:2]),
 		"WebP header claims":           patch("lossless.webp", 21, "\xff\xff\xff\x0f"),
-		"JPEG header claims":           patch("colour.jpg", strings.Index(fixture(t, "images/colour.jpg"), "\xff\xc0")+5, big[2:]+big[2:]),
-		"TIFF header claims":           {"a/1.tiff": tiff, "b/1.tiff": tiff},
+		"JPEG header claims": patch("colour.jpg",
+			strings.Index(fixture(t, "images/colour.jpg"), "\xff\xc0")+5, big[2:]+big[2:]),
+		"TIFF header claims": {"a/1.tiff": tiff, "b/1.tiff": tiff},
 	}
 }
 
@@ -207,7 +212,8 @@ func TestBoastfulHeadersAreRefusedUnderAMemoryCap(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	tftest.Load(f)
 	f.Setenv(download.CacheEnvVar, f.TempDir())
-	for _, name := range []string{"arrays/keras.npz", "arrays/floats.npz", "tfrecord/raw.tfrecord.gz", "tfrecord/sharded/train-00000-of-00002"} {
+	for _, name := range []string{"arrays/keras.npz", "arrays/floats.npz", "tfrecord/raw.tfrecord.gz",
+		"tfrecord/sharded/train-00000-of-00002"} {
 		f.Add([]byte(fixture(f, name)))
 	}
 	f.Add([]byte(strings.Replace(cleanTable, "kind", "label", 1)))

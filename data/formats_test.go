@@ -79,7 +79,8 @@ func TestFloatImagesAndByteImagesMeetOnOneScale(t *testing.T) {
 	assert.Equal(t, []string{"ant", "bee", "été"}, floats.Classes)
 	bytes := open(t, fixtures+"arrays/unnamed.npz", Options{}).Train.Schema()
 	assert.Equal(t, counting(12*90), all(t, openInputs(t, bytes, fixtures+"arrays/floats.npz"), "image"))
-	assert.Equal(t, slices.Repeat([]float32{0.2}, 90), all(t, openInputs(t, floats, writeFile(t, "a.png", flatPNG(9, 9, 51))), "image"))
+	assert.Equal(t, slices.Repeat([]float32{0.2}, 90),
+		all(t, openInputs(t, floats, writeFile(t, "a.png", flatPNG(9, 9, 51))), "image"))
 	floats.White = 0
 	_, err := OpenInputs(t.Context(), []string{fixtures + "images/grey.png"}, floats, Options{})
 	assert.ErrorContains(t, err, "scale of their own")
@@ -108,10 +109,12 @@ func TestArrayFilesFindTheirLabels(t *testing.T) {
 	pixels, labels := Of(counting(12*30), 12, 6, 5).Convert(Uint8), Of(twelveLabels).Convert(Uint8)
 	images, classes := idx(pixels.Bytes(), 12, 6, 5), idx(labels.Bytes(), 12)
 	for source, tree := range map[string]files{
-		"":                        {"raw/train-images-idx3-ubyte": images, "raw/train-images-idx3-ubyte.gz": gzipped(images), "raw/train-labels-idx1-ubyte.gz": gzipped(classes)},
-		".":                       {"pictures.idx": images, "answers.idx": classes, "README.txt": "hello"},
-		"train-images.idx3-ubyte": {"train-images.idx3-ubyte": images, "train-labels.idx1-ubyte": classes, "t10k-labels.idx1-ubyte": ""},
-		"X_train.npy":             {"X_train.npy": npy(pixels), "ytrain.npy": npy(labels)},
+		"": {"raw/train-images-idx3-ubyte": images, "raw/train-images-idx3-ubyte.gz": gzipped(images),
+			"raw/train-labels-idx1-ubyte.gz": gzipped(classes)},
+		".": {"pictures.idx": images, "answers.idx": classes, "README.txt": "hello"},
+		"train-images.idx3-ubyte": {"train-images.idx3-ubyte": images, "train-labels.idx1-ubyte": classes,
+			"t10k-labels.idx1-ubyte": ""},
+		"X_train.npy": {"X_train.npy": npy(pixels), "ytrain.npy": npy(labels)},
 		"*.npy": {
 			"x-0.npy": npy(pixels.Rows(0, 5)), "y-0.npy": npy(labels.Rows(0, 5)),
 			"x-1.npy": npy(pixels.Rows(5, 12)), "y-1.npy": npy(labels.Rows(5, 12)),
@@ -201,14 +204,17 @@ func TestNamedSetsDownloadOnceAndAreChecked(t *testing.T) {
 
 func TestImageFolders(t *testing.T) {
 	dir := files{
-		"train/cat/1.png": flatPNG(4, 6, 10), "train/cat/more/misnamed.jpg": flatPNG(4, 6, 20), "train/dog/no-extension": flatPNG(4, 6, 30),
+		"train/cat/1.png": flatPNG(4, 6, 10), "train/cat/more/misnamed.jpg": flatPNG(4, 6,
+			20), "train/dog/no-extension": flatPNG(4, 6, 30),
 		"train/eel/1.PNG": flatPNG(4, 6, 40), "train/eel/notes.txt": "hello", "train/eel/Thumbs.db": "x", "train/eel/._1.PNG": "x",
-		"train/.DS_Store": "x", "train/.ipynb_checkpoints/a.png": "x", "valid/eel/1.png": flatPNG(4, 6, 50), "test/dog/1.png": flatPNG(4, 6, 60),
+		"train/.DS_Store": "x", "train/.ipynb_checkpoints/a.png": "x", "valid/eel/1.png": flatPNG(4, 6,
+			50), "test/dog/1.png": flatPNG(4, 6, 60),
 	}.write(t)
 	set := open(t, dir, Options{})
 	schema := set.Train.Schema()
 	assert.Equal(t, []string{"cat", "dog", "eel"}, schema.Classes)
-	assert.Equal(t, Field{Name: "image", DType: Uint8, Shape: []int{4, 6, 1}, Mean: []float32{25}, Std: []float32{11.18034}}, schema.Fields[0])
+	assert.Equal(t, Field{Name: "image", DType: Uint8, Shape: []int{4, 6, 1}, Mean: []float32{25}, Std: []float32{11.18034}},
+		schema.Fields[0])
 	assert.Equal(t, []float32{0, 0, 1, 2}, all(t, set.Train, "label"))
 	assert.Equal(t, []float32{2}, all(t, set.Eval, "label"))
 	assert.Contains(t, notes(set), "not images (1)")
@@ -229,7 +235,8 @@ func TestImageFolders(t *testing.T) {
 func TestImageShapeIsChosenFromAllFiles(t *testing.T) {
 	tftest.Load(t)
 	// Here train is a vehicle, not a split.
-	dir := files{"car/a.png": flatPNG(100, 200, 1), "car/b.png": flatPNG(150, 300, 1), "train/c.jpg": fixture(t, "images/colour.jpg")}.write(t)
+	dir := files{"car/a.png": flatPNG(100, 200, 1), "car/b.png": flatPNG(150, 300, 1),
+		"train/c.jpg": fixture(t, "images/colour.jpg")}.write(t)
 	set := open(t, dir, Options{})
 	assert.Equal(t, []string{"car", "train"}, set.Train.Schema().Classes)
 	assert.Equal(t, []int{32, 64, 3}, set.Train.Schema().Fields[0].Shape)
@@ -239,7 +246,8 @@ func TestImageShapeIsChosenFromAllFiles(t *testing.T) {
 
 func TestATestSetWithoutLabelsIsNotUsed(t *testing.T) {
 	for _, tree := range []files{
-		{"train/a/1.png": flatPNG(2, 2, 1), "train/a/2.png": flatPNG(2, 2, 2), "train/b/3.png": flatPNG(2, 2, 3), "test/4.png": flatPNG(2, 2, 4)},
+		{"train/a/1.png": flatPNG(2, 2, 1), "train/a/2.png": flatPNG(2, 2, 2), "train/b/3.png": flatPNG(2, 2, 3),
+			"test/4.png": flatPNG(2, 2, 4)},
 		{"train.csv": "x,label\n1,a\n2,a\n3,b\n", "test.csv": "x\n4\n", "sample_submission.csv": "id,label\n1,a\n"},
 	} {
 		set := open(t, tree.write(t), Options{})
@@ -292,7 +300,8 @@ func TestEveryFormatGivesTheSameBatchesWhateverTheCacheAndWorkers(t *testing.T) 
 	tftest.Load(t)
 	t.Setenv(download.CacheEnvVar, t.TempDir())
 	photos := files{}
-	for i, name := range []string{"colour.jpg", "turned-6.jpg", "cmyk.jpg", "alpha.png", "lossy.webp", "grey.bmp", "lzw.tiff", "colour.gif"} {
+	for i, name := range []string{"colour.jpg", "turned-6.jpg", "cmyk.jpg", "alpha.png", "lossy.webp", "grey.bmp",
+		"lzw.tiff", "colour.gif"} {
 		photos[fmt.Sprintf("%c/%s", "ab"[i%2], name)] = fixture(t, "images/"+name)
 	}
 	for _, source := range []string{

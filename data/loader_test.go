@@ -58,7 +58,8 @@ func TestShardsAndWorkersAddUpToOneLoader(t *testing.T) {
 			for shard, err := range loader.Epoch(t.Context(), 2, first) {
 				require.NoError(r, err)
 				require.Equal(r, max(shard.Count, 1), shard.Batch["image"].Shape()[0])
-				copy(got[(batch*config.BatchSize+shard.Offset)*33:], Values[float32](shard.Batch["image"].Rows(0, shard.Count).Convert(Float32)))
+				copy(got[(batch*config.BatchSize+shard.Offset)*33:],
+					Values[float32](shard.Batch["image"].Rows(0, shard.Count).Convert(Float32)))
 				batch++
 			}
 			require.Equal(r, loader.Len(), batch)
@@ -83,7 +84,8 @@ func TestRandomNumbersNeverChange(t *testing.T) {
 	assert.Equal(t, uint64(0xe220a8397b1dcdaf), s.Next(), "SplitMix64's first output")
 	config := LoaderConfig{BatchSize: 4, Shuffle: true, Seed: 1, Augment: Augment{Flip: true, Shift: 1}}
 	assert.Equal(t, "[7 5 1 4 2 0 9 6 8 3]", fmt.Sprint(collect(t, numbered(t, 10, 1), "label", config, 1, 0)))
-	assert.Equal(t, "[197 196 195 194 193 192 191 190 189 188 0]", fmt.Sprint(collect(t, numbered(t, 10, 1), "image", config, 1, 0)[44:55]))
+	assert.Equal(t, "[197 196 195 194 193 192 191 190 189 188 0]",
+		fmt.Sprint(collect(t, numbered(t, 10, 1), "image", config, 1, 0)[44:55]))
 }
 
 func TestAugmentationGivesEveryShiftAndFlipAndNothingElse(t *testing.T) {
@@ -104,7 +106,8 @@ func TestAugmentationGivesEveryShiftAndFlipAndNothingElse(t *testing.T) {
 			allowed[fmt.Sprint(want)] = true
 		}
 		for epoch := range 200 {
-			seen[fmt.Sprint(collect(t, source, "image", LoaderConfig{BatchSize: 1, Augment: Augment{Flip: true, Shift: 1}}, epoch+1, 0))] = true
+			seen[fmt.Sprint(collect(t, source, "image",
+				LoaderConfig{BatchSize: 1, Augment: Augment{Flip: true, Shift: 1}}, epoch+1, 0))] = true
 		}
 		assert.Equal(t, allowed, seen)
 		assert.Len(t, collect(t, source, "image", LoaderConfig{BatchSize: 1, Augment: Augment{Shift: 99}}, 1, 0), len(original))
@@ -116,7 +119,8 @@ type ownSource func(index int, into Batch) error
 func (ownSource) Len() int                           { return 20 }
 func (s ownSource) Read(index int, into Batch) error { return s(index, into) }
 func (ownSource) Schema() Schema {
-	return Schema{Classes: []string{"a", "b"}, Fields: []Field{{Name: "features", DType: Float32, Shape: []int{1}}, {Name: "label", DType: Int32}}}
+	return Schema{Classes: []string{"a", "b"},
+		Fields: []Field{{Name: "features", DType: Float32, Shape: []int{1}}, {Name: "label", DType: Int32}}}
 }
 
 func TestFaultsOfAUsersSourceBecomeErrors(t *testing.T) {
@@ -254,7 +258,8 @@ func fingerprint(t *testing.T, source Source) string {
 
 // BenchmarkLoader times one batch of 128 images of the embedded sample.
 func BenchmarkLoader(b *testing.B) {
-	loader, err := NewLoader(open(b, "", Options{}).Train, LoaderConfig{BatchSize: 128, Shuffle: true, Augment: Augment{Flip: true, Shift: 2}})
+	loader, err := NewLoader(open(b, "", Options{}).Train,
+		LoaderConfig{BatchSize: 128, Shuffle: true, Augment: Augment{Flip: true, Shift: 2}})
 	require.NoError(b, err)
 	b.ResetTimer()
 	for epoch, batches := 1, 0; batches < b.N; epoch++ {

@@ -73,13 +73,15 @@ func (o *Options) Flags() setting.Groups {
 	text, names := setting.Text, setting.Names
 	return setting.Groups{
 		"training": {
-			flag("eval-data", text(&o.EvalData), "`path` of the test examples (default: the data's own split)"),
+			flag("eval-data", setting.Path(&o.EvalData), "`path` of the test examples (default: the data's own split)"),
 			flag("eval-split", setting.NotNegative(&o.EvalSplit).ZeroAs(-1),
 				"`share` to hold out as the test set if the data has none; 0 trains on everything (default 0.1)"),
-			flag("task", text(&o.Task), "classification or regression (default: guessed from the labels)"),
+			flag("task", text(&o.Task).Offering(dataset.Classification, dataset.Regression),
+				"classification or regression (default: guessed from the labels)"),
 			flag("class-names", names(&o.Classes), "`names` for the labels 0, 1, 2 and so on"),
 			flag("image-size", setting.Size(&o.ImageHeight, &o.ImageWidth), "resize images to N, or HEIGHTxWIDTH"),
-			flag("channels", setting.AtLeast(&o.Channels, 0), "1 for grey or 3 for colour (default: 3 if any image is stored in colour)"),
+			flag("channels", setting.AtLeast(&o.Channels, 0),
+				"1 for grey or 3 for colour (default: 3 if any image is stored in colour)"),
 			flag("categorical", names(&o.Categorical), "`columns` that hold categories, even if they look like numbers"),
 		},
 		"reading": {

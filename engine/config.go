@@ -127,13 +127,13 @@ func (c *Config) Flags() setting.Groups {
 	return setting.Groups{
 		"Run": {
 			flag("epochs", whole(&c.Epochs, 1, maxEpochs), mayDiffer, "length of the run"),
-			flag("logdir", setting.Text(&c.Dir), forgotten, "the run's `directory` (default: a new runs/MODEL-TIME)"),
+			flag("logdir", setting.Path(&c.Dir), forgotten, "the run's `directory` (default: a new runs/MODEL-TIME)"),
 			flag("max-steps", atLeast(&c.MaxSteps, 1), forgotten, "stop at this step, and leave the schedule as it is"),
 			flag("eval-every", atLeast(&c.EvalEvery, 1), mayDiffer, "epochs between evaluations; the last is always evaluated"),
 			flag("checkpoint-every", setting.StepsOrDuration(&c.CheckpointSteps, &c.CheckpointInterval), mayDiffer,
 				"steps, or a duration such as 10m, between checkpoints; one also ends each epoch"),
 			flag("keep", atLeast(&c.Keep, 1), mayDiffer, "recent checkpoints to keep, besides the best"),
-			flag("init-from", setting.Text(&c.InitFrom), fixed, "start from the weights in this `path`: a run, .npz or .safetensors"),
+			flag("init-from", setting.Path(&c.InitFrom), fixed, "start from the weights in this `path`: a run, .npz or .safetensors"),
 			flag("profile", atLeast(&c.ProfileStep, 1), forgotten, "trace this step, and print its costliest ops"),
 		},
 		"Step": {
@@ -151,7 +151,8 @@ func (c *Config) Flags() setting.Groups {
 				"vary brightness, contrast and saturation by up to this share (default: the model's)"),
 			flag("clip-norm", setting.NotNegative(&c.ClipNorm).ZeroAs(math.Inf(1)), fixed,
 				"scale the gradients down to this global norm; 0 turns that off (default: the model's)"),
-			flag("ema", setting.Fraction(&c.EMA, "0.999"), fixed, "decay of a moving average of the weights, for evaluation and export"),
+			flag("ema", setting.Fraction(&c.EMA, "0.999"), fixed,
+				"decay of a moving average of the weights, for evaluation and export"),
 			flag("freeze", setting.Repeated(&c.Freeze), fixed, "leave the variables that match this `pattern` alone; may be repeated"),
 		},
 		"Hardware": {
@@ -161,15 +162,18 @@ func (c *Config) Flags() setting.Groups {
 				"float32, mixed, float16 or bfloat16"),
 			flag("xla", setting.Switch(&c.XLA), forgotten, "turn on TensorFlow's just-in-time compiler"),
 			flag("threads", whole(&c.Threads, 0, 1024), forgotten, "CPU threads (default: all that the process may use)"),
-			flag("kernels", setting.Either(&c.StockKernels, "auto", "stock"), forgotten, "auto, or stock for TensorFlow's CPU kernels alone"),
+			flag("kernels", setting.Either(&c.StockKernels, "auto", "stock"), forgotten,
+				"auto, or stock for TensorFlow's CPU kernels alone"),
 		},
 		"Best checkpoint, early stopping and plateaus": {
 			flag("monitor", setting.Text(&c.Monitor), fixed,
 				"the `tag` to judge by; min:TAG or max:TAG says which way is better (default: accuracy, else loss)"),
 			flag("min-delta", setting.NotNegative(&c.MinDelta), fixed, "the least change that counts as an improvement"),
 			flag("early-stop", atLeast(&c.EarlyStop, 0), fixed, "end the run after this many evaluations without an improvement"),
-			flag("plateau", atLeast(&c.Plateau, 0), fixed, "lower the learning rate after this many evaluations without an improvement"),
-			flag("plateau-factor", setting.Decimal(&c.PlateauFactor, "above 0 and below 1", func(x float64) bool { return x > 0 && x < 1 }),
+			flag("plateau", atLeast(&c.Plateau, 0), fixed,
+				"lower the learning rate after this many evaluations without an improvement"),
+			flag("plateau-factor", setting.Decimal(&c.PlateauFactor, "above 0 and below 1",
+				func(x float64) bool { return x > 0 && x < 1 }),
 				fixed, "what --plateau multiplies the learning rate by"),
 		},
 	}
@@ -235,17 +239,20 @@ func (c Config) stepsPerEpoch() int {
 func checkAlike(train, eval data.Schema) error {
 	for _, want := range train.Fields {
 		if got, ok := eval.Field(want.Name); ok && !slices.Equal(got.Shape, want.Shape) {
-			return fmt.Errorf("%q has shape %v in the training set, but %v in the test set; give both the same", want.Name, want.Shape, got.Shape)
+			return fmt.Errorf("%q has shape %v in the training set, but %v in the test set; give both the same",
+				want.Name, want.Shape, got.Shape)
 		}
 	}
 	// A test set that only numbers its classes may lack the last ones.
 	for i, name := range eval.Classes[:min(len(eval.Classes), len(train.Classes))] {
 		if !rundir.SameText(name, train.Classes[i]) {
-			return fmt.Errorf("class %d is %.200q in the test set, but %.200q in the training set; give both the same list of classes", i, name, train.Classes[i])
+			return fmt.Errorf("class %d is %.200q in the test set, but %.200q in the training set; give both the same list of classes",
+				i, name, train.Classes[i])
 		}
 	}
 	if n := len(train.Classes); n > 0 && len(eval.Classes) > n {
-		return fmt.Errorf("the test set has the class %.200q, which is not among the training set's %d; give both the same list of classes", eval.Classes[n], n)
+		return fmt.Errorf("the test set has the class %.200q, which is not among the training set's %d; "+
+			"give both the same list of classes", eval.Classes[n], n)
 	}
 	return nil
 }
@@ -254,7 +261,8 @@ func (r *Run) modelSetting() program.Setting {
 	c := r.config
 	s := settingFor(c.Schema)
 	if c.Train != nil && r.beginning.Version > 0 {
-		s.Plan = program.Plan{Examples: c.Train.Len(), BatchSize: min(c.BatchSize*c.Accumulate, c.Train.Len()), Epochs: r.beginning.FirstEpochs}
+		s.Plan = program.Plan{Examples: c.Train.Len(), BatchSize: min(c.BatchSize*c.Accumulate, c.Train.Len()),
+			Epochs: r.beginning.FirstEpochs}
 	}
 	s.TotalSteps, s.Seed, s.Options = c.TotalSteps, c.Seed, c.Options
 	s.Freeze, s.ClipNorm, s.EMA = c.Freeze, c.ClipNorm, c.EMA

@@ -91,7 +91,8 @@ func TestAccumulationEqualsOneLargeBatch(t *testing.T) {
 	source := sourceOf(t, data.Batch{"x": data.Of(values), "y": data.Of(values)})
 	losses := func(batchSize, accumulate int) []float32 {
 		dir := t.TempDir()
-		require.NoError(t, engine.Train(t.Context(), lineModel, engine.Config{Dir: dir, Train: source, Epochs: 3, BatchSize: batchSize, Accumulate: accumulate}))
+		require.NoError(t, engine.Train(t.Context(), lineModel,
+			engine.Config{Dir: dir, Train: source, Epochs: 3, BatchSize: batchSize, Accumulate: accumulate}))
 		return curvesIn(t, dir)["train:loss"].Values
 	}
 	whole := losses(6, 1)
@@ -170,7 +171,8 @@ func TestInitFromAnNpzFile(t *testing.T) {
 		InitFrom: writeNpz(t, map[string]any{"logits/bias": []float64{1, 2, 3}, "spare": []float32{1}}),
 	})
 	assert.Equal(t, []float32{1, 2, 3}, weightOf(t, run, "logits/bias"))
-	assert.Regexp(t, `^loaded 1 of 7 .*\nnew, since .* lacks them: conv/kernel, .*\nnot used by this model: spare$`, strings.Join(notes, "\n"))
+	assert.Regexp(t, `^loaded 1 of 7 .*\nnew, since .* lacks them: conv/kernel, .*\nnot used by this model: spare$`,
+		strings.Join(notes, "\n"))
 
 	scalar := openRun(t, lineModel, engine.Config{InitFrom: writeNpz(t, map[string]any{"w": 2.5})})
 	assert.Equal(t, []float32{2.5}, weightOf(t, scalar, "w"))

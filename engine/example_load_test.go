@@ -25,7 +25,8 @@ func trainToDouble() string {
 	}
 	line := func(g *gb.Graph) gb.Spec {
 		guess := g.Data("x").Mul(g.Param("w", gb.Zeros).Value())
-		return gb.Spec{Loss: guess.Sub(g.Data("y")).Square().Mean(), Optimizer: opt.SGD{Rate: opt.Constant(0.5)}, Outputs: gb.Named{"y": guess}}
+		return gb.Spec{Loss: guess.Sub(g.Data("y")).Square().Mean(), Optimizer: opt.SGD{Rate: opt.Constant(0.5)},
+			Outputs: gb.Named{"y": guess}}
 	}
 	if err := engine.Train(context.Background(), line, engine.Config{Dir: dir, Train: examples, Epochs: 1}); err != nil {
 		log.Fatal(err)

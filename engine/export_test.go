@@ -63,18 +63,21 @@ func TestAnExportedImageRunsFrom0To255(t *testing.T) {
 		want  []float32
 	}{
 		"normalised": {data.Field{DType: data.Uint8, Mean: []float32{51}, Std: []float32{102}}, gb.Float32, 0, []float32{0, 2, 2.5}},
-		"0 to 1":     {data.Field{DType: data.Float32, Mean: []float32{0.2}, Std: []float32{0.4}}, gb.Float32, 1, []float32{0, 2, 2.5}},
-		"bytes":      {data.Field{DType: data.Uint8}, gb.Uint8, 0, []float32{51, 255, 255}},
+		"0 to 1": {data.Field{DType: data.Float32, Mean: []float32{0.2}, Std: []float32{0.4}}, gb.Float32,
+			1, []float32{0, 2, 2.5}},
+		"bytes": {data.Field{DType: data.Uint8}, gb.Uint8, 0, []float32{51, 255, 255}},
 	} {
 		echo := func(g *gb.Graph) gb.Spec {
 			x := g.Input("image", c.takes, gb.Batch, 1, 1, 1).Cast(gb.Float32)
-			return gb.Spec{Loss: x.Mul(g.Param("w", gb.Zeros).Value()).Mean(), Optimizer: opt.SGD{Rate: opt.Constant(1)}, Outputs: gb.Named{"seen": x}}
+			return gb.Spec{Loss: x.Mul(g.Param("w", gb.Zeros).Value()).Mean(), Optimizer: opt.SGD{Rate: opt.Constant(1)},
+				Outputs: gb.Named{"seen": x}}
 		}
 		c.field.Name, c.field.Shape = "image", []int{1, 1, 1}
 		run := openRun(t, echo, engine.Config{Schema: &data.Schema{Fields: []data.Field{c.field}, White: c.white}})
 		require.NoError(t, run.Checkpoint())
 		model := loadTrained(t, exportTrained(t, run.Status().Dir), "")
-		assert.InDeltaSlice(t, c.want, predictFloats(t, model, data.Batch{"image": data.Of([]float32{51, 255, 306}, 3, 1, 1, 1)}, "seen"), 1e-5, name)
+		assert.InDeltaSlice(t, c.want, predictFloats(t, model,
+			data.Batch{"image": data.Of([]float32{51, 255, 306}, 3, 1, 1, 1)}, "seen"), 1e-5, name)
 		assert.Equal(t, 255*c.white, model.Info().Schema.White, name)
 	}
 }

@@ -46,7 +46,8 @@ func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor
 	}
 	for _, v := range trunk {
 		if loaded[v.Name] = weights[v.Name]; !slices.Equal(weights[v.Name].Shape(), v.Shape) {
-			return fmt.Errorf("%s has no weight %s of shape %v; build the trunk with that model's Features", source.Name, v.Name, v.Shape)
+			return fmt.Errorf("%s has no weight %s of shape %v; build the trunk with that model's Features",
+				source.Name, v.Name, v.Shape)
 		}
 	}
 	r.notef("loaded %s from %s", words.Count(len(trunk), "variable"), source)
@@ -83,7 +84,8 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 		case r.differsByClasses(value.Shape(), v.Shape):
 			head = append(head, v.Name)
 		default:
-			return nil, fmt.Errorf("cannot start from %s: %s has shape %v there, but %v in this model; use the same model options and input shape",
+			return nil, fmt.Errorf("cannot start from %s: %s has shape %v there, but %v in this model; "+
+				"use the same model options and input shape",
 				source, v.Name, value.Shape(), v.Shape)
 		}
 		if v.Frozen {
@@ -92,7 +94,8 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 	}
 	unused := slices.Sorted(maps.Keys(offered))
 	if len(loaded) == 0 {
-		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike, or give a model of timm or transformers to --pretrained",
+		return nil, fmt.Errorf("cannot start from %s: none of its weights (%s) fits one of the model's (%s); name them alike, "+
+			"or give a model of timm or transformers to --pretrained",
 			source, words.ListAtMost(6, unused), words.ListAtMost(6, append(missing, head...)))
 	}
 	r.notef("loaded %d of %d variables from %s", len(loaded), len(loaded)+len(head)+len(missing), source)

@@ -32,7 +32,8 @@ func TestTheTopLevelOfAnExportedGraphReadsLikeTheArchitecture(t *testing.T) {
 		if node.GetOp() == "Conv2D" {
 			assert.Len(t, node.GetAttr()["_output_shapes"].GetList().GetShape()[0].GetDim(), 4)
 		}
-		if strings.HasPrefix(node.GetName(), "stage2/") && slices.ContainsFunc(node.GetInput(), func(in string) bool { return strings.HasPrefix(in, "stage1/") }) {
+		if strings.HasPrefix(node.GetName(), "stage2/") &&
+			slices.ContainsFunc(node.GetInput(), func(in string) bool { return strings.HasPrefix(in, "stage1/") }) {
 			entries++
 		}
 		assert.Less(t, proto.Size(node.GetAttr()["value"]), 100, "%s holds data", node.GetName())
@@ -48,11 +49,13 @@ func TestGraphFormatsHoldTheSameGraph(t *testing.T) {
 	description, err := engine.ExportGraphWith(stripesModel, config)
 	require.NoError(t, err)
 	assert.Equal(t, 3*3*2+2*2+72*3+3, description.Parameters)
-	assert.Equal(t, []engine.Layer{{"conv", []int{-1, 6, 6, 2}, 18}, {"norm", []int{-1, 6, 6, 2}, 4}, {"dropout", []int{-1, 72}, 0}, {"logits", []int{-1, 3}, 219}},
+	assert.Equal(t, []engine.Layer{{"conv", []int{-1, 6, 6, 2}, 18}, {"norm", []int{-1, 6, 6, 2}, 4}, {"dropout", []int{-1, 72}, 0},
+		{"logits", []int{-1, 3}, 219}},
 		description.Layers)
 
 	want := graphIn(t, config.Dir)
-	assert.False(t, slices.ContainsFunc(want.GetNode(), func(n *pb.NodeDef) bool { return strings.HasPrefix(n.GetName(), "gradients") }))
+	assert.False(t, slices.ContainsFunc(want.GetNode(),
+		func(n *pb.NodeDef) bool { return strings.HasPrefix(n.GetName(), "gradients") }))
 	for format, unmarshal := range map[string]func([]byte, proto.Message) error{"pb": proto.Unmarshal, "pbtxt": prototext.Unmarshal} {
 		config.Format = format
 		description, err := engine.ExportGraphWith(stripesModel, config)
@@ -79,10 +82,12 @@ func TestTheDescriptionHasLayersButNoLossesOrMetrics(t *testing.T) {
 		x := nn.MaxPool{Size: 2}.Apply("shrink", g.Data("image"))
 		logits := nn.GlobalAvgPool{}.Apply("pool", nn.Conv{Filters: 10, Size: 1}.Apply("conv", x))
 		g.Scalar("accuracy", nn.Accuracy(logits, g.Data("label")))
-		return gb.Spec{Loss: nn.CrossEntropy(logits, g.Data("label")), Optimizer: models.Recipe(0.1), Outputs: gb.Named{"logits": logits}}
+		return gb.Spec{Loss: nn.CrossEntropy(logits, g.Data("label")), Optimizer: models.Recipe(0.1),
+			Outputs: gb.Named{"logits": logits}}
 	}, engine.GraphConfig{})
 	require.NoError(t, err)
-	assert.Equal(t, []engine.Layer{{"shrink", []int{-1, 14, 14, 1}, 0}, {"conv", []int{-1, 14, 14, 10}, 20}, {"pool", []int{-1, 10}, 0}}, description.Layers)
+	assert.Equal(t, []engine.Layer{{"shrink", []int{-1, 14, 14, 1}, 0}, {"conv", []int{-1, 14, 14, 10}, 20},
+		{"pool", []int{-1, 10}, 0}}, description.Layers)
 
 	for _, model := range []gb.Definition{models.MLP(), models.VGGCenter()} {
 		description, err := engine.ExportGraphWith(model.Build, engine.GraphConfig{})

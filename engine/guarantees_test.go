@@ -223,7 +223,8 @@ func TestEvaluationCountsEachExampleOnce(t *testing.T) {
 	assert.InDelta(t, 10116.0/128, results["ratio"], 1e-4)
 
 	rows := func(from, to int) data.Batch {
-		return data.Batch{"x": data.Zeros(data.Float32, to-from), "y": data.Zeros(data.Float32, to-from), "copy": all["copy"].Rows(from, to)}
+		return data.Batch{"x": data.Zeros(data.Float32, to-from), "y": data.Zeros(data.Float32, to-from),
+			"copy": all["copy"].Rows(from, to)}
 	}
 	assert.InDelta(t, 30.0/10, stepOnce(t, run, rows(0, 4)).Scalars["ratio"], 1e-6)
 	assert.InDelta(t, 10116.0/128, stepOnce(t, run, rows(4, 9)).Scalars["ratio"], 1e-4, "over the epoch so far")

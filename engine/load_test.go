@@ -100,10 +100,12 @@ func TestALoadedRunRepeatsWhatTrainingMeasured(t *testing.T) {
 			for i, class := range data.Values[int32](want["classes"]) {
 				confusion[[2]int{i % 3, int(class)}]++
 			}
-			assert.Equal(t, &engine.Evaluation{Examples: 11, Values: result.Values, Classes: []string{"0", "1", "2"}, Confusion: confusion}, result)
+			assert.Equal(t, &engine.Evaluation{Examples: 11, Values: result.Values, Classes: []string{"0", "1", "2"},
+				Confusion: confusion}, result)
 
 			exported := loadTrained(t, exportTrained(t, run.Status().Dir), "")
-			assert.InDeltaSlice(t, data.Values[float32](want["probabilities"]), predictFloats(t, exported, batch, "probabilities"), 1e-4)
+			assert.InDeltaSlice(t, data.Values[float32](want["probabilities"]),
+				predictFloats(t, exported, batch, "probabilities"), 1e-4)
 		})
 	}
 }
@@ -125,7 +127,8 @@ func TestLoadPicksTheCheckpointOfARunThatIsStillTraining(t *testing.T) {
 	}{"": {3, 3}, "last": {3, 3}, "best": {2, 1}, "1": {1, 1}, "ckpt-3": {3, 3}} {
 		model := loadTrained(t, dir, which)
 		assert.Equal(t, want.step, model.Info().Step, which)
-		assert.InDeltaSlice(t, []float32{2 * want.w}, predictFloats(t, model, data.Batch{"x": data.Of([]int32{2})}, "guess"), 1e-5, which)
+		assert.InDeltaSlice(t, []float32{2 * want.w},
+			predictFloats(t, model, data.Batch{"x": data.Of([]int32{2})}, "guess"), 1e-5, which)
 	}
 	assert.Equal(t, before, filesIn(t, dir))
 	_, err = engine.LoadWith(dir, engine.LoadConfig{Checkpoint: "9"})
@@ -192,7 +195,8 @@ func TestADamagedStoredGraphIsRefusedOrHarmless(t *testing.T) {
 	small := func(g *gb.Graph) gb.Spec {
 		logits, y := g.Data("image").Flatten().MatMul(g.Param("w", gb.Zeros, 36, 3).Value()), g.Data("label")
 		nn.RecordStreamingAccuracy("streaming", logits, y)
-		return gb.Spec{Loss: nn.CrossEntropy(logits, y), Optimizer: opt.SGD{Rate: opt.Constant(1e-4)}, Outputs: gb.Named{"logits": logits}}
+		return gb.Spec{Loss: nn.CrossEntropy(logits, y), Optimizer: opt.SGD{Rate: opt.Constant(1e-4)},
+			Outputs: gb.Named{"logits": logits}}
 	}
 	run := t.TempDir()
 	require.NoError(t, engine.Train(t.Context(), small, engine.Config{Dir: run, Train: source, Epochs: 1}))

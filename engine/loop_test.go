@@ -139,7 +139,8 @@ func TestRandomDrawsDependOnSeedStepPathAndPosition(t *testing.T) {
 func TestRunsWithoutADirectoryGetNewOnes(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for range 2 {
-		require.NoError(t, engine.Train(t.Context(), lineModel, engine.Config{Name: "../a b", Train: sourceOf(t, lineBatch(1)), Epochs: 1}))
+		require.NoError(t, engine.Train(t.Context(), lineModel,
+			engine.Config{Name: "../a b", Train: sourceOf(t, lineBatch(1)), Epochs: 1}))
 	}
 	runs, err := os.ReadDir("runs")
 	require.NoError(t, err)

@@ -24,7 +24,8 @@ type monitor struct {
 
 func newMonitor(c Config, model *program.Model) (monitor, error) {
 	if c.Plateau > 0 && !slices.ContainsFunc(model.Train.Step.Fed, func(f program.Fed) bool { return f.IsRate }) {
-		return monitor{}, errors.New("reduce-on-plateau has no learning rate to lower; the optimizer must take its rate from Graph.Rate")
+		return monitor{}, errors.New("reduce-on-plateau has no learning rate to lower; " +
+			"the optimizer must take its rate from Graph.Rate")
 	}
 	p := model.Train
 	if c.Eval != nil || c.Train == nil {

@@ -117,7 +117,7 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 	m = &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
 		Given: slices.Sorted(maps.Keys(c.Options)), Recipe: r.beginning.Recipe,
-		Settings: settings, Remembered: flags.MayDiffer(),
+		Settings: settings, Changeable: flags.MayDiffer(),
 		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
 		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
 		Data:      rundir.Data{Origin: origin, Schema: c.Schema},
@@ -131,7 +131,8 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 		}
 	}
 	for _, v := range r.machine.Variables {
-		m.Variables = append(m.Variables, rundir.Variable{Name: v.Name, Kind: v.Kind, DType: v.DType, Shape: append([]int{}, v.Shape...), Frozen: v.Frozen})
+		m.Variables = append(m.Variables, rundir.Variable{Name: v.Name, Kind: v.Kind, DType: v.DType,
+			Shape: append([]int{}, v.Shape...), Frozen: v.Frozen})
 	}
 	if c.Train != nil {
 		m.Data.TrainExamples = c.Train.Len()
@@ -234,7 +235,8 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 	}
 	r.loop, r.resumed = saved.Loop, true
 	if epochs := r.config.Epochs; epochs > 0 && (r.loop.Epoch > epochs || (r.loop.Epoch == epochs && r.loop.Batch > 0)) {
-		r.notef("warning: the run is already at step %d, past the end of epoch %d; fewer epochs do not take it back", r.loop.Step, epochs)
+		r.notef("warning: the run is already at step %d, past the end of epoch %d; fewer epochs do not take it back",
+			r.loop.Step, epochs)
 	}
 	if before, now := r.dir.Manifest.Execution, r.manifest.Execution; before != now && !r.finished() {
 		r.notef("the run began on %s and goes on with %s, so it may round differently from an uninterrupted one",
@@ -257,7 +259,8 @@ func (r *Run) noteHigherRate(earlierTotal int) {
 	}
 	scale, next := r.rateScale(), r.loop.Step+1
 	if before, now := scheduledRate(earlier, min(next, earlierTotal))*scale, scheduledRate(r.model, next)*scale; now > 1.01*before {
-		r.notef("extending the run stretches its schedule, and raises the learning rate from %.3g to %.3g: the scores may dip before they recover", before, now)
+		r.notef("extending the run stretches its schedule, and raises the learning rate from %.3g to %.3g: "+
+			"the scores may dip before they recover", before, now)
 	}
 }
 

@@ -95,7 +95,8 @@ func (r *Run) losePatience() {
 			scale = lowestRateScale
 		}
 		if scale != loop.RateScale {
-			r.notef("%s has stopped improving: after epoch %d, the learning rate is %.3g times its schedule", r.monitor.tag, loop.Epoch, scale)
+			r.notef("%s has stopped improving: after epoch %d, the learning rate is %.3g times its schedule",
+				r.monitor.tag, loop.Epoch, scale)
 		}
 		loop.RateScale, loop.SinceCut = scale, 0
 	}
@@ -116,7 +117,8 @@ func (r *Run) stopEarly() {
 		loop.CoolDownFrom, loop.CoolDownSteps = 0, 0
 		return
 	}
-	r.notef("%s has stopped improving: the learning rate now falls to 0, and the run ends with epoch %d", r.monitor.tag, loop.Epoch+epochs)
+	r.notef("%s has stopped improving: the learning rate now falls to 0, and the run ends with epoch %d",
+		r.monitor.tag, loop.Epoch+epochs)
 }
 
 // scheduledRate is the model's first learning rate for a step, before any scaling. It is 0 if there is none.

@@ -35,7 +35,8 @@ func TestAPlateauLowersTheRateToAThousandthAtMost(t *testing.T) {
 	model, config := scripted(t, make([]float64, 6)...)
 	config.Plateau, config.PlateauFactor = 1, 0.05
 	require.NoError(t, engine.Train(t.Context(), model, config))
-	assert.InEpsilonSlice(t, []float32{0.1, 0.1, 5e-3, 2.5e-4, 1e-4, 1e-4}, curvesIn(t, config.Dir)["train:learning_rate"].Values, 1e-6)
+	assert.InEpsilonSlice(t, []float32{0.1, 0.1, 5e-3, 2.5e-4, 1e-4, 1e-4},
+		curvesIn(t, config.Dir)["train:learning_rate"].Values, 1e-6)
 }
 
 func TestEarlyStoppingBringsTheEndOfAFallingScheduleForward(t *testing.T) {

@@ -47,7 +47,8 @@ func TestARefusalShowsWhereLongListsDiffer(t *testing.T) {
 	require.NoError(t, engine.Train(t.Context(), stripesModel, config))
 
 	config.Eval = named("dog")
-	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `class 2 is "dog" in the test set, but "cat" in the training set`)
+	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config),
+		`class 2 is "dog" in the test set, but "cat" in the training set`)
 	config.Train, config.Eval = named("\x1bdog"), nil
 	assert.ErrorContains(t, engine.Train(t.Context(), stripesModel, config), `b, cat in the run, "...aaaaaaaaaaaaaaa, b, \x1bdog" now`)
 }

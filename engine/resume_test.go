@@ -129,8 +129,9 @@ func TestADifferentRunIsRefusedAndNothingIsTouched(t *testing.T) {
 
 func TestADirectoryThatIsNotOursIsRefused(t *testing.T) {
 	for file, c := range map[string]struct{ contents, want string }{
-		"thesis.tex":  {"", `holds files that are not a graphtrain run, such as "thesis.tex"`},
-		"run.json":    {`{"format_version": 2, "model": []}`, "has format version 2, but this graphtrain reads up to version 1; upgrade"},
+		"thesis.tex": {"", `holds files that are not a graphtrain run, such as "thesis.tex"`},
+		"run.json": {`{"format_version": 2, "model": []}`,
+			"has format version 2, but this graphtrain reads up to version 1; upgrade"},
 		"./run.json":  {`{"name": "mine"}`, "was not written by graphtrain"},
 		".//run.json": {"{\n\"format_version\": 1,\n,", "run.json is damaged at line 3"},
 	} {

@@ -143,7 +143,7 @@ func (r *Run) usable() error {
 	if r.broken != nil {
 		return r.broken
 	}
-	return r.model.Late()
+	return r.model.UseAfterBuild()
 }
 
 // mayAdvance is usable for the methods that advance the loop, which would lose its place if a callback did that.

@@ -76,7 +76,8 @@ func TestPredictingBetweenStepsMeasuresButChangesNoVariable(t *testing.T) {
 		assert.Equal(t, before, weightOf(t, run, "norm/moving_mean"))
 	}
 	one := data.Of([]float32{1})
-	require.NoError(t, run.SetWeights(map[string]data.Tensor{"w": data.Scalar[float32](1), "norm/moving_mean": one, "norm/moving_variance": one}))
+	require.NoError(t, run.SetWeights(map[string]data.Tensor{"w": data.Scalar[float32](1), "norm/moving_mean": one,
+		"norm/moving_variance": one}))
 	assert.InDelta(t, 6.5, predict(), 1e-3, "statistics that are set are kept")
 }
 

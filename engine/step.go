@@ -126,7 +126,8 @@ func (r *Run) stepWroteNothing() bool {
 }
 
 func (r *Run) diverged(step int, symptom string) error {
-	r.broken = fmt.Errorf("%w at step %d: %s; nothing from this step on is saved. Try a lower learning rate, a longer warm-up or gradient clipping, in a new run",
+	r.broken = fmt.Errorf("%w at step %d: %s; nothing from this step on is saved. Try a lower learning rate, "+
+		"a longer warm-up or gradient clipping, in a new run",
 		ErrDiverged, step, symptom)
 	return r.broken
 }

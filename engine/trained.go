@@ -81,7 +81,8 @@ func (m *Trained) Export(dir string) (string, error) {
 	case dir == "":
 		return "", errors.New("Export needs a directory to write to")
 	case len(p.Outputs) == 0:
-		return "", fmt.Errorf("the model in %s has no outputs to export; name them in its Spec's Outputs, and run the training again", m.info.Dir)
+		return "", fmt.Errorf("the model in %s has no outputs to export; name them in its Spec's Outputs, and run the training again",
+			m.info.Dir)
 	}
 	weights, err := m.weightsByKey()
 	if err != nil {

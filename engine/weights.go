@@ -48,7 +48,8 @@ func (r *Run) Checkpoint() error {
 
 func (r *Run) checkpointIfDue() error {
 	c := r.config
-	if (c.CheckpointSteps > 0 && r.loop.Step%c.CheckpointSteps == 0) || (c.CheckpointInterval > 0 && time.Since(r.savedAt) >= c.CheckpointInterval) {
+	if (c.CheckpointSteps > 0 && r.loop.Step%c.CheckpointSteps == 0) ||
+		(c.CheckpointInterval > 0 && time.Since(r.savedAt) >= c.CheckpointInterval) {
 		return r.Checkpoint()
 	}
 	return nil
@@ -98,7 +99,8 @@ func (r *Run) SetWeights(weights map[string]data.Tensor) error {
 	}
 	r.unsaved = true
 	r.statistics.invalidate()
-	if r.statistics.stale && slices.ContainsFunc(r.machine.Statistics.Program.Outputs, func(p program.Port) bool { _, ok := all[p.Name]; return ok }) {
+	if r.statistics.stale && slices.ContainsFunc(r.machine.Statistics.Program.Outputs,
+		func(p program.Port) bool { _, ok := all[p.Name]; return ok }) {
 		r.statistics.stale = false // the weights came with their statistics
 	}
 	return nil

@@ -50,7 +50,7 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 		}
 	}()
 	defer recoverMistake(&err)
-	m := &program.Model{Tags: map[string]bool{}, Late: b.lateError}
+	m := &program.Model{Tags: map[string]bool{}, UseAfterBuild: b.lateError}
 	m.Train = b.graph(Train, model, func(g *Graph, spec Spec) {
 		m.Structure = g.structure(spec)
 		m.Layers = g.describeLayers(spec)

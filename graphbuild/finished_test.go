@@ -63,13 +63,13 @@ func TestAnyUseOfAFinishedGraphIsAnError(t *testing.T) {
 					}
 				}).Compile(program.Setting{})
 				require.NoError(t, err)
-				require.NoError(t, built.Late())
+				require.NoError(t, built.UseAfterBuild())
 				p := []*program.Program{built.Train, built.Eval, built.Predict}[mode]
 				graph, tensors, variables := p.Graph.Def(""), p.Tensors(), len(p.Variables)
 
 				use(k)
-				assert.ErrorContains(t, built.Late(), "the "+mode.String()+" graph is used after its build")
-				assert.ErrorContains(t, built.Late(), "finished_test.go:")
+				assert.ErrorContains(t, built.UseAfterBuild(), "the "+mode.String()+" graph is used after its build")
+				assert.ErrorContains(t, built.UseAfterBuild(), "finished_test.go:")
 				use(k) // now its names are taken too
 				assert.True(t, proto.Equal(graph, p.Graph.Def("")), "the graph has changed")
 				assert.Equal(t, tensors, p.Tensors())

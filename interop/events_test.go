@@ -164,12 +164,14 @@ func checkPRCurvesTab(t require.TestingT, board *tensorBoard) {
 	}
 	var curves map[string][]curve
 	board.getJSON(t, &curves, "/data/plugin/pr_curves/pr_curves", "run", "wide/eval", "tag", "pr")
-	assert.Equal(t, []curve{{[]float64{0.5, 0.75, 1}, []float64{1, 0.75, 0.25}, []float64{0, 0.5, 1}, []int{0, 3, 4}}}, curves["wide/eval"])
+	assert.Equal(t, []curve{{[]float64{0.5, 0.75, 1}, []float64{1, 0.75, 0.25}, []float64{0, 0.5, 1}, []int{0, 3, 4}}},
+		curves["wide/eval"])
 }
 
 func checkGraphsTab(t require.TestingT, board *tensorBoard) {
 	assert.Contains(t, string(board.get(t, "/data/plugin/graphs/graph", "run", "wide/eval")), `name: "conv/kernel"`)
-	assert.Contains(t, string(board.get(t, "/data/plugin/graphs/run_metadata", "run", "wide/eval", "tag", "step 1")), "all_end_rel_micros: 42")
+	assert.Contains(t, string(board.get(t, "/data/plugin/graphs/run_metadata", "run", "wide/eval", "tag", "step 1")),
+		"all_end_rel_micros: 42")
 }
 
 func checkHParamsTab(t require.TestingT, board *tensorBoard) {
@@ -188,7 +190,8 @@ func checkHParamsTab(t require.TestingT, board *tensorBoard) {
 		MetricValues []metric
 	}
 	var answer struct{ SessionGroups []group }
-	board.getJSON(t, &answer, "/data/plugin/hparams/session_groups", "request", `{"allowedStatuses":["STATUS_UNKNOWN"],"sliceSize":10}`)
+	board.getJSON(t, &answer, "/data/plugin/hparams/session_groups", "request",
+		`{"allowedStatuses":["STATUS_UNKNOWN"],"sliceSize":10}`)
 	accuracy := struct{ Group, Tag string }{"epochs/eval", "epoch/accuracy"}
 	assert.Equal(t, []group{
 		{"deep", map[string]any{"model": "resnet", "depth": 20.0, "nesterov": true}, []metric{{accuracy, 0.5}}},

@@ -94,7 +94,8 @@ func TestHandingAModelOver(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 
 	t.Run("the signature raw, ONNX and LiteRT get our predictions", func(t *testing.T) {
-		cases, list := handOver(t, train, "savedmodel", "--model resnet --depth 8 --image-size 16", tiny+"timm-resnet-basic", tiny+"dinov2")
+		cases, list := handOver(t, train, "savedmodel", "--model resnet --depth 8 --image-size 16",
+			tiny+"timm-resnet-basic", tiny+"dinov2")
 		var python []struct {
 			Raw, ONNX, LiteRT []float32
 			Names             []string

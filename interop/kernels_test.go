@@ -14,6 +14,7 @@ import (
 func TestKernelPrototypesMatchTensorFlowsHeaders(t *testing.T) {
 	const findPackage = "import importlib.util; print(importlib.util.find_spec('tensorflow').submodule_search_locations[0])"
 	include := strings.TrimSpace(string(runPython(t, "-c", findPackage))) + "/include"
-	output, err := exec.Command("c++", "-std=c++17", "-fsyntax-only", "-I", include, "../internal/kernels/testdata/prototypes.cc").CombinedOutput()
+	output, err := exec.Command("c++", "-std=c++17", "-fsyntax-only", "-I", include,
+		"../internal/kernels/testdata/prototypes.cc").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }

@@ -98,7 +98,8 @@ func (c *pretrainedCase) trainAndExport(t *testing.T) {
 	stated, err := json.Marshal(m.Preprocessing)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(c.out, "preprocessing.json"), stated, 0o600))
-	require.NoError(t, safetensors.WriteFile(filepath.Join(c.out, "images.safetensors"), data.Batch{"images": check.Reference["images"]}))
+	require.NoError(t, safetensors.WriteFile(filepath.Join(c.out, "images.safetensors"),
+		data.Batch{"images": check.Reference["images"]}))
 }
 
 func TestTheCacheIsSharedWithPython(t *testing.T) {
@@ -119,7 +120,8 @@ print(repo.refs["main"].commit_hash)`
 		require.NoError(t, err)
 		return m.Source.Revision
 	}
-	for title, clients := range map[string][2]func(*testing.T) string{"Python downloads": {python, ours}, "we download": {ours, python}} {
+	for title, clients := range map[string][2]func(*testing.T) string{"Python downloads": {python, ours},
+		"we download": {ours, python}} {
 		t.Run(title, func(t *testing.T) {
 			t.Setenv("HF_HUB_CACHE", t.TempDir())
 			commit := clients[0](t)

@@ -37,7 +37,8 @@ type servedRun struct {
 
 func trainForServing(t *testing.T, model gb.Definition, examples data.Source, ema float64, images data.Tensor) (s servedRun) {
 	first := filepath.Join(t.TempDir(), "run")
-	run, err := engine.OpenWith(t.Context(), model.Build, engine.Config{Dir: first, Train: examples, Epochs: 1, BatchSize: 16, MaxSteps: 12, EMA: ema})
+	run, err := engine.OpenWith(t.Context(), model.Build,
+		engine.Config{Dir: first, Train: examples, Epochs: 1, BatchSize: 16, MaxSteps: 12, EMA: ema})
 	require.NoError(t, err)
 	require.NoError(t, run.Train(t.Context()))
 	s.outputs, err = run.Predict(t.Context(), data.Batch{"image": images})

@@ -32,7 +32,8 @@ func MLP() gb.Definition {
 			for i, text := range strings.Split(hiddenOption.Get(g), ",") {
 				units, err := strconv.Atoi(strings.TrimSpace(text))
 				if err != nil || units < 1 || units > maxUnits {
-					hiddenOption.Refuse(g, fmt.Sprintf("it must be numbers from 1 to %d with commas between, such as 256,128", maxUnits))
+					hiddenOption.Refuse(g, fmt.Sprintf("it must be numbers from 1 to %d with commas between, such as 256,128",
+						maxUnits))
 				}
 				x = hiddenLayer(fmt.Sprintf("hidden%d", i+1), x, units, fraction(g, dropoutOption))
 			}

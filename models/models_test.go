@@ -27,7 +27,8 @@ type options = map[string]string
 
 func imageSetting(side, channels, classes int, given options) program.Setting {
 	return program.Setting{
-		Fields:  []program.Field{{Name: "image", DType: data.Uint8, Shape: []int{side, side, channels}}, {Name: "label", DType: data.Int32}},
+		Fields: []program.Field{{Name: "image", DType: data.Uint8, Shape: []int{side, side, channels}},
+			{Name: "label", DType: data.Int32}},
 		Classes: classes, TotalSteps: 100, Options: given,
 	}
 }
@@ -116,7 +117,8 @@ func TestModelsLearn(t *testing.T) {
 		{models.ResNet18(), options{"width": "4"}},
 	} {
 		t.Run(c.model.Name, func(t *testing.T) {
-			run := train(t, c.model, engine.Config{Train: stripes(t, 800, 1), Eval: stripes(t, 40, 2), BatchSize: 16, Epochs: 1, Options: c.given})
+			run := train(t, c.model, engine.Config{Train: stripes(t, 800, 1), Eval: stripes(t, 40, 2), BatchSize: 16,
+				Epochs: 1, Options: c.given})
 			assert.Greater(t, run.Status().Eval["accuracy"], 0.94)
 		})
 	}
@@ -175,7 +177,8 @@ func TestMLPDoesRegressionInTheLabelsOwnUnits(t *testing.T) {
 	table, err := data.FromTensors(data.Batch{"features": data.Of(features, examples, 1), "label": data.Of(labels)})
 	require.NoError(t, err)
 	source := standardised{table}
-	run := train(t, models.MLP(), engine.Config{Train: source, Eval: source, BatchSize: 7, Epochs: 2, Options: options{"hidden": "16"}})
+	run := train(t, models.MLP(), engine.Config{Train: source, Eval: source, BatchSize: 7, Epochs: 2,
+		Options: options{"hidden": "16"}})
 	outputs, err := run.Predict(t.Context(), data.Batch{"features": data.Of(features, examples, 1)})
 	require.NoError(t, err)
 	var absolute, squared float64

@@ -103,7 +103,8 @@ func transformersResNet(c trunkConfig) (*Trunk, error) {
 		return nil, err
 	}
 	s := resNetShape{settings.Layer == "bottleneck", settings.Depths, settings.Stem, settings.Widths}
-	return s.trunk(&Trunk{Classifier: "classifier.1", Class: "ResNetForImageClassification", Prefix: "resnet."}, transformersResNetNames)
+	return s.trunk(&Trunk{Classifier: "classifier.1", Class: "ResNetForImageClassification", Prefix: "resnet."},
+		transformersResNetNames)
 }
 
 func (s resNetShape) trunk(t *Trunk, names resNetNames) (*Trunk, error) {

@@ -95,7 +95,8 @@ func timmViT(c trunkConfig, size, patch, image string) (viTShape, error) {
 		s.Depth = 24
 	}
 	err := c.timmArguments("token", map[string]any{
-		"embed_dim": &s.Width, "depth": &s.Depth, "num_heads": &s.Heads, "mlp_ratio": &ratio, "img_size": &s.Image, "patch_size": &s.Patch,
+		"embed_dim": &s.Width, "depth": &s.Depth, "num_heads": &s.Heads, "mlp_ratio": &ratio,
+		"img_size": &s.Image, "patch_size": &s.Patch,
 	})
 	s.Hidden = int(float64(s.Width) * ratio)
 	return s, err

@@ -54,7 +54,8 @@ func VGGCenter() gb.Definition {
 			g.Scalar("batch_acc", nn.Accuracy(logits, labels))
 			nn.RecordStreamingAccuracy("streaming_acc", logits, labels)
 			g.Histogram("embeddings", embeddings)
-			return gb.Spec{Loss: loss, Optimizer: opt.Adam{Rate: opt.Staircase(fittedRate(g, 1e-3, math.Sqrt), 2000, 0.5)}, Outputs: outputs}
+			return gb.Spec{Loss: loss, Optimizer: opt.Adam{Rate: opt.Staircase(fittedRate(g, 1e-3, math.Sqrt), 2000, 0.5)},
+				Outputs: outputs}
 		},
 	}
 }

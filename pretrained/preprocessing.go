@@ -176,7 +176,8 @@ func transformersPreprocessing(text []byte, family string) (data.Preprocessing, 
 	p := data.Preprocessing{
 		Resize: cmp.Or(s.Size.bare, s.Size.Shorter, s.Size.Height),
 		Squash: s.Size.Height != 0 || s.Size.bare != 0 && s.Type == "ViT",
-		Filter: cmp.Or(map[int]string{pillowBilinear: "bilinear", pillowBicubic: "bicubic"}[s.Filter], fmt.Sprint("number ", s.Filter)),
+		Filter: cmp.Or(map[int]string{pillowBilinear: "bilinear", pillowBicubic: "bicubic"}[s.Filter],
+			fmt.Sprint("number ", s.Filter)),
 	}
 	p.Size = p.Resize
 	const convNextSquashesFrom = 384

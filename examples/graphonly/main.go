@@ -13,7 +13,8 @@ import (
 )
 
 func export(dir string, out io.Writer) error {
-	graph, err := engine.ExportGraphWith(models.ResNet18().Build, engine.GraphConfig{Dir: dir, InputShape: []int{224, 224, 3}, Classes: 2})
+	graph, err := engine.ExportGraphWith(models.ResNet18().Build,
+		engine.GraphConfig{Dir: dir, InputShape: []int{224, 224, 3}, Classes: 2})
 	if err != nil {
 		return err
 	}

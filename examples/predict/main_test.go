@@ -15,12 +15,14 @@ import (
 
 func TestClassifiesWithARunAndItsExport(t *testing.T) {
 	t.Chdir(t.TempDir())
-	require.NoError(t, os.WriteFile("old.csv", []byte("celsius,label\n"+strings.Repeat("-5,cold\n2,cold\n28,hot\n35,hot\n", 10)), 0o666))
+	require.NoError(t, os.WriteFile("old.csv",
+		[]byte("celsius,label\n"+strings.Repeat("-5,cold\n2,cold\n28,hot\n35,hot\n", 10)), 0o666))
 	require.NoError(t, os.WriteFile("new.csv", []byte("celsius\n31\n-1\n"), 0o666))
 	set, err := data.Open(t.Context(), "old.csv", data.Options{Label: "label"})
 	require.NoError(t, err)
 	defer set.Close()
-	require.NoError(t, engine.Train(t.Context(), models.MLP().Build, engine.Config{Dir: "run", Train: set.Train, Epochs: 1, BatchSize: 4}))
+	require.NoError(t, engine.Train(t.Context(), models.MLP().Build,
+		engine.Config{Dir: "run", Train: set.Train, Epochs: 1, BatchSize: 4}))
 	model, err := engine.Load("run")
 	require.NoError(t, err)
 	defer model.Close()

@@ -22,7 +22,8 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 			if !SameText(a[key], b[key]) {
-				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key], b[key]), name, brief(b[key], a[key]), otherName))
+				found = append(found, fmt.Sprintf("%s%s: %s %s, %s %s", prefix, key, brief(a[key], b[key]), name,
+					brief(b[key], a[key]), otherName))
 			}
 		}
 		return found
@@ -62,7 +63,7 @@ func (m *Manifest) Describe() map[string]string {
 func (m *Manifest) Flags() map[string][]string {
 	all := map[string][]string{}
 	texts := m.Describe()
-	maps.Copy(texts, m.Remembered)
+	maps.Copy(texts, m.Changeable)
 	for name, text := range texts {
 		_, isOption := m.Hyperparameters[name]
 		switch list := decoded[[]string](m.Settings[strings.ReplaceAll(name, "-", "_")]); {

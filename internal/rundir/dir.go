@@ -41,7 +41,8 @@ func Open(path string) (*Dir, error) {
 		if _, err := os.Stat(path); err != nil {
 			return nil, fmt.Errorf("%w; give the directory of a run", err)
 		}
-		return nil, fmt.Errorf("%s is not a run directory: it has no %s; give the directory that training wrote to", path, manifestFile)
+		return nil, fmt.Errorf("%s is not a run directory: it has no %s; give the directory that training wrote to",
+			path, manifestFile)
 	}
 	if err != nil {
 		return nil, err
@@ -76,7 +77,8 @@ func Inspect(path string) (*Dir, error) {
 	for _, entry := range entries {
 		// A start that was cut short, a mounted volume, or a file browser leaves these.
 		if !slices.Contains([]string{lockFile, durable.TempName, "lost+found", ".DS_Store", "Thumbs.db"}, entry.Name()) {
-			return nil, fmt.Errorf("%s holds files that are not a graphtrain run, such as %q; choose a new or empty directory", path, entry.Name())
+			return nil, fmt.Errorf("%s holds files that are not a graphtrain run, such as %q; choose a new or empty directory",
+				path, entry.Name())
 		}
 	}
 	return d, nil
@@ -137,7 +139,8 @@ func readManifest(dir string) (*Manifest, error) {
 	_, noGraph := os.Stat(filepath.Join(dir, graphFile(program.Eval))) // written after run.json, so looked at before it
 	text, err := readText(path)
 	if errors.Is(err, fs.ErrNotExist) && noGraph == nil {
-		return nil, fmt.Errorf("%s is a run that has lost its %s; restore that file from a copy, or from a new run of the same command", dir, manifestFile)
+		return nil, fmt.Errorf("%s is a run that has lost its %s; restore that file from a copy, "+
+			"or from a new run of the same command", dir, manifestFile)
 	}
 	if err != nil {
 		return nil, err
@@ -157,7 +160,8 @@ func readManifest(dir string) (*Manifest, error) {
 		err = json.Unmarshal(text, m)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged%s: %w; restore it from a copy, or choose another directory", path, jsonLine(text, err), err)
+		return nil, fmt.Errorf("%s is damaged%s: %w; restore it from a copy, or choose another directory", path,
+			jsonLine(text, err), err)
 	}
 	return m, nil
 }

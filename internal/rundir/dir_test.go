@@ -121,7 +121,8 @@ func TestDifferencesAreWhatKeepsARunFromResuming(t *testing.T) {
 		"other data":      {func(_, m manifest) { m.Data.TrainFingerprint = "x" }, "data train-fingerprint: abc before, x now"},
 		"a setting":       {func(_, m manifest) { m.Settings["batch_size"] = []byte("4") }, "batch-size: 8 before, 4 now"},
 		"an option":       {func(_, m manifest) { m.Hyperparameters = nil }, "depth: 20 before, none now"},
-		"a variable":      {func(_, m manifest) { m.Variables[0].Frozen = true }, "variable w: param [2] before, param [2] frozen now"},
+		"a variable": {func(_, m manifest) { m.Variables[0].Frozen = true },
+			"variable w: param [2] before, param [2] frozen now"},
 		"the code":        {func(_, m manifest) { m.Structure.Hash = "new" }, "the model's code computes a different loss"},
 		"a later release": {func(_, m manifest) { m.Structure = rundir.Structure{Version: 2, Hash: "new"} }, ""},
 		"a length that may be built into the graph": {

@@ -38,8 +38,8 @@ type Manifest struct {
 	Given    []string `json:"given_hyperparameters,omitempty"`
 	Recipe   Recipe   `json:"recipe"`
 	Settings Settings `json:"settings"`
-	// Remembered holds, by flag, the settings that a later command may change.
-	Remembered map[string]string `json:"remembered,omitempty"`
+	// Changeable holds, by flag, the settings that a later command may change.
+	Changeable map[string]string `json:"changeable_settings,omitempty"`
 	Length     Length            `json:"length"`
 	Execution  Execution         `json:"execution"`
 	Data       Data              `json:"data"`

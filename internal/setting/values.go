@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,6 +125,30 @@ func Text(target *string) *Value {
 		*target = text
 		return nil
 	}}
+}
+
+// Path is Text with ExpandHome.
+func Path(target *string) *Value {
+	v := Text(target)
+	v.Parse = func(text string) error {
+		*target = ExpandHome(text)
+		return nil
+	}
+	return v
+}
+
+// ExpandHome does for ~/ what the shell does not do in a config file, in a quoted pattern or after --flag=.
+func ExpandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}
+
+// Offering has shell completion suggest some values.
+func (v *Value) Offering(choices ...string) *Value {
+	v.Choices = choices
+	return v
 }
 
 // Names reads a list with commas between.

@@ -64,7 +64,8 @@ func ChromeTrace(trace *pb.RunMetadata) ([]byte, error) {
 	origin := slices.Min(starts)
 	var events []traceEvent
 	for process, device := range devices {
-		events = append(events, traceEvent{Name: "process_name", Phase: "M", Process: process, Args: map[string]string{"name": device.GetDevice()}})
+		events = append(events, traceEvent{Name: "process_name", Phase: "M", Process: process,
+			Args: map[string]string{"name": device.GetDevice()}})
 		nodes := slices.Clone(device.GetNodeStats())
 		slices.SortStableFunc(nodes, func(a, b *pb.NodeExecStats) int { return cmp.Compare(start(a), start(b)) })
 		var busyUntil []time.Duration // of each row; viewers drop spans that overlap within a row

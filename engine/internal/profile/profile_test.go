@@ -36,7 +36,8 @@ func TestChromeTracePutsOverlappingOpsInRowsOfTheirOwn(t *testing.T) {
 	var decoded struct{ TraceEvents []span }
 	require.NoError(t, json.Unmarshal(encoded, &decoded))
 	assert.Equal(t, []span{
-		{"process_name", "M", 0, 0, 0}, {"NoOp", "X", 0, 0, 1}, {"MatMul", "X", 0, 10, 30}, {"Relu", "X", 1, 20.5, 40.25}, {"MatMul", "X", 0, 40, 20},
+		{"process_name", "M", 0, 0, 0}, {"NoOp", "X", 0, 0, 1}, {"MatMul", "X", 0, 10, 30}, {"Relu", "X", 1, 20.5,
+			40.25}, {"MatMul", "X", 0, 40, 20},
 	}, decoded.TraceEvents)
 
 	_, err = ChromeTrace(&pb.RunMetadata{})

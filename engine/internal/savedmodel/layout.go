@@ -2,7 +2,6 @@
 package savedmodel
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/graphtrain/graphtrain/internal/durable"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
@@ -50,7 +50,8 @@ func Find(path string) (dir string, found bool) {
 	_, newest := newestVersion(path)
 	return filepath.Join(path, newest), slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		_, numbered := versionOf(entry)
-		return numbered && (isModel(filepath.Join(path, entry.Name())) || exists(filepath.Join(path, entry.Name(), variablesPrefix+".index")))
+		return numbered && (isModel(filepath.Join(path, entry.Name())) ||
+			exists(filepath.Join(path, entry.Name(), variablesPrefix+".index")))
 	})
 }
 
@@ -80,52 +81,21 @@ func versionOf(entry fs.DirEntry) (uint64, bool) {
 }
 
 // addVersion lets fill write a directory, which then appears in parent under the next number, whole or not at all.
-func addVersion(parent string, fill func(dir string) error) (string, error) {
+func addVersion(parent string, fill func(dir string) error) (dir string, err error) {
 	if isModel(parent) {
 		return "", errors.New("it is itself a SavedModel, and versions go beside one another")
 	}
 	// A server that watches parent passes over names that are not numbers.
-	temp := filepath.Join(parent, ".export-"+rand.Text())
-	if err := os.MkdirAll(temp, 0o777); err != nil {
-		return "", err
-	}
-	defer func() { _ = os.RemoveAll(temp) }()
-	if err := fill(temp); err != nil {
-		return "", err
-	}
-	if err := syncTree(temp); err != nil {
-		return "", err
-	}
-	version, _ := newestVersion(parent)
-	for {
-		version++
-		dir := filepath.Join(parent, fmt.Sprint(version))
-		// os.Rename never replaces a directory, so of two exports at once, one takes the number after.
-		if err := os.Rename(temp, dir); err == nil {
-			_ = syncPath(parent)
-			return dir, nil
-		} else if !exists(dir) {
-			return "", err
+	err = durable.WriteDir(parent, fill, func(temp string) error {
+		version, _ := newestVersion(parent)
+		for {
+			version++
+			dir = filepath.Join(parent, fmt.Sprint(version))
+			// os.Rename never replaces a directory, so of two exports at once, one takes the number after.
+			if err := os.Rename(temp, dir); err == nil || !exists(dir) {
+				return err
+			}
 		}
-	}
-}
-
-func syncTree(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if err := syncPath(path); !entry.IsDir() { // not every file system can sync a directory
-			return err
-		}
-		return nil
 	})
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return dir, err
 }

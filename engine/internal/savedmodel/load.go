@@ -29,8 +29,9 @@ import (
 var widened = map[pb.DataType]dtype.DType{
 	pb.DataType_DT_FLOAT: dtype.Float32, pb.DataType_DT_HALF: dtype.Float32, pb.DataType_DT_BFLOAT16: dtype.Float32,
 	pb.DataType_DT_DOUBLE: dtype.Float64, pb.DataType_DT_BOOL: dtype.Bool, pb.DataType_DT_UINT8: dtype.Uint8,
-	pb.DataType_DT_INT32: dtype.Int32, pb.DataType_DT_INT8: dtype.Int32, pb.DataType_DT_INT16: dtype.Int32, pb.DataType_DT_UINT16: dtype.Int32,
-	pb.DataType_DT_INT64: dtype.Int64, pb.DataType_DT_UINT32: dtype.Int64,
+	pb.DataType_DT_INT32: dtype.Int32, pb.DataType_DT_INT8: dtype.Int32, pb.DataType_DT_INT16: dtype.Int32,
+	pb.DataType_DT_UINT16: dtype.Int32,
+	pb.DataType_DT_INT64:  dtype.Int64, pb.DataType_DT_UINT32: dtype.Int64,
 }
 
 // Model is a loaded SavedModel. It is safe for concurrent use.
@@ -125,7 +126,8 @@ func (m *Model) readAbout(dir string) error {
 	}
 	model, err := os.ReadFile(filepath.Join(dir, modelFile))
 	if err == nil && crc32.ChecksumIEEE(model) != m.About.Checksum {
-		err = fmt.Errorf("%s has changed since it was exported (if you edited it, take saved_model_crc32 out of %s)", modelFile, aboutFile)
+		err = fmt.Errorf("%s has changed since it was exported (if you edited it, take saved_model_crc32 out of %s)",
+			modelFile, aboutFile)
 	}
 	return err
 }
@@ -144,7 +146,8 @@ func (m *Model) useSignature(all map[string]*pb.SignatureDef) error {
 		info := signature.GetInputs()[name]
 		port := portOf(name, info)
 		if port.Tensor == "" || widened[info.GetDtype()] != port.DType || port.DType == 0 {
-			return fmt.Errorf("its input %q is %s; export it with dense inputs of float32, float64, int32, int64, uint8 or bool", name, kindOf(info))
+			return fmt.Errorf("its input %q is %s; export it with dense inputs of float32, float64, int32, int64, uint8 or bool",
+				name, kindOf(info))
 		}
 		m.Inputs = append(m.Inputs, port)
 	}

@@ -47,7 +47,8 @@ func (b *builder) regroupGELU(product *ir.Node) {
 		return
 	}
 	sum, half := halved.Inputs[0], halved.Inputs[1]
-	if value, _ := ir.ConstValues[float32](half); slices.Equal(value, []float32{0.5}) && sum.Node.Op == "AddV2" && sum.Node.Inputs[0].Node.Op == "Erf" {
+	if value, _ := ir.ConstValues[float32](half); slices.Equal(value, []float32{0.5}) && sum.Node.Op == "AddV2" &&
+		sum.Node.Inputs[0].Node.Op == "Erf" {
 		product.Inputs = []ir.Value{b.op(product.Name+"/half", "Mul", nil, product.Inputs[0], half).Out(0), sum}
 	}
 }

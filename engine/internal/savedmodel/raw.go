@@ -33,7 +33,8 @@ func (b *builder) addRaw(served *pb.SignatureDef, schema *tensor.Schema) *pb.Sig
 	image, nodes := served.GetInputs()[tensor.ImageField], slices.Clone(b.g.Nodes)
 	field, _ := schema.Field(tensor.ImageField)
 	files := b.op(rawInput, "Placeholder", ir.Attrs{"dtype": dtype.String, "shape": []int{-1}}).Out(0)
-	prepare := b.function("prepare_image", dtype.String, func(b *builder, file ir.Value) ir.Value { return b.prepareImage(file, schema) })
+	prepare := b.function("prepare_image", dtype.String,
+		func(b *builder, file ir.Value) ir.Value { return b.prepareImage(file, schema) })
 	pixels := b.cast(b.mapRows(files, prepare, field.Shape), dtype.DType(image.GetDtype()))
 	if b.err != nil {
 		return nil
@@ -92,7 +93,8 @@ func (b *builder) addClassNames(outputs map[string]*pb.TensorInfo, classes []str
 		default:
 			continue
 		}
-		outputs[classNamesOutput] = tensorInfo(program.Port{Tensor: b.at(classes, chosen).String(), DType: dtype.String, Shape: []int{-1}})
+		outputs[classNamesOutput] = tensorInfo(program.Port{Tensor: b.at(classes, chosen).String(),
+			DType: dtype.String, Shape: []int{-1}})
 		return
 	}
 }

@@ -56,7 +56,8 @@ func edit(t *testing.T, dir string, change func(*pb.MetaGraphDef)) {
 	require.NoError(t, proto.Unmarshal(raw, &saved))
 	change(saved.GetMetaGraphs()[0])
 	raw, err = proto.Marshal(&saved)
-	require.NoError(t, errors.Join(err, os.WriteFile(filepath.Join(dir, modelFile), raw, 0o666), os.Remove(filepath.Join(dir, aboutFile))))
+	require.NoError(t, errors.Join(err, os.WriteFile(filepath.Join(dir, modelFile), raw, 0o666),
+		os.Remove(filepath.Join(dir, aboutFile))))
 }
 
 func TestAnExportLoadsWithItsWeightsAndDescription(t *testing.T) {

@@ -56,8 +56,8 @@ type Model struct {
 	Tags map[string]bool
 	// Structure is a hash of what the model function built for training.
 	Structure string
-	// Late returns an error once the model's code has used a graph after the build.
-	Late func() error
+	// UseAfterBuild returns an error once the model's code has used a graph after the build.
+	UseAfterBuild func() error
 }
 
 // ErrNoData is wrapped by the error of a model that asked about its data, and was built without any.
