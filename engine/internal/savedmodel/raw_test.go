@@ -115,6 +115,9 @@ func imageFiles(t *testing.T) map[string]string {
 	asJPEG := func(w io.Writer, img image.Image) error { return jpeg.Encode(w, img, nil) }
 	asGIF := func(w io.Writer, img image.Image) error { return gif.Encode(w, img, nil) }
 	small := image.Rect(0, 0, 37, 26)
+	indexed := func(colours ...color.Color) string {
+		return encoded(t, png.Encode, paint(image.NewPaletted(small, colours), colours[0] == color.Transparent))
+	}
 	files := map[string]string{
 		"grey.jpg":             encoded(t, asJPEG, paint(image.NewGray(small), false)),
 		"rgb.png":              encoded(t, png.Encode, paint(image.NewRGBA(small), false)),
@@ -123,11 +126,11 @@ func imageFiles(t *testing.T) map[string]string {
 		"grey16.png":           encoded(t, png.Encode, paint(image.NewGray16(small), false)),
 		"rgba.png":             encoded(t, png.Encode, paint(image.NewNRGBA(small), true)),
 		"rgba16.png":           encoded(t, png.Encode, paint(image.NewNRGBA64(small), true)),
-		"palette.png":          encoded(t, png.Encode, paint(image.NewPaletted(small, palette.Plan9), false)),
-		"transparent.png":      encoded(t, png.Encode, paint(image.NewPaletted(small, append(color.Palette{color.Transparent}, palette.WebSafe...)), true)),
-		"1bit.png":             encoded(t, png.Encode, paint(image.NewPaletted(small, color.Palette{color.Black, color.White}), false)),
-		"4bit.png":             encoded(t, png.Encode, paint(image.NewPaletted(small, palette.WebSafe[:16]), false)),
-		"2bit-transparent.png": encoded(t, png.Encode, paint(image.NewPaletted(small, color.Palette{color.Transparent, color.Black, color.Gray{99}}), true)),
+		"palette.png":          indexed(palette.Plan9...),
+		"transparent.png":      indexed(append(color.Palette{color.Transparent}, palette.WebSafe...)...),
+		"1bit.png":             indexed(color.Black, color.White),
+		"4bit.png":             indexed(palette.WebSafe[:16]...),
+		"2bit-transparent.png": indexed(color.Transparent, color.Black, color.Gray{99}),
 		"palette.gif":          encoded(t, asGIF, paint(image.NewPaletted(small, palette.Plan9), false)),
 		"palette.bmp":          encoded(t, bmp.Encode, paint(image.NewPaletted(small, palette.Plan9), false)),
 		"rgb.bmp":              encoded(t, bmp.Encode, paint(image.NewRGBA(small), false)),
@@ -166,9 +169,9 @@ func TestRawPreparesFilesAsPredictDoes(t *testing.T) {
 	for _, name := range names {
 		batch = append(batch, files[name])
 	}
-	floats := imageSchema(dtype.Float32, 12, 16, 3)
-	floats.White = 1
-	schemas := map[string]tensor.Schema{"colour": imageSchema(dtype.Uint8, 12, 16, 3), "grey": imageSchema(dtype.Uint8, 16, 11, 1), "floats": floats}
+	floats, deep := imageSchema(dtype.Float32, 12, 16, 3), imageSchema(dtype.Float32, 12, 16, 3)
+	floats.White, deep.White = 1, 65535
+	schemas := map[string]tensor.Schema{"bytes": imageSchema(dtype.Uint8, 16, 11, 1), "floats": floats, "16 bits": deep}
 	for title, p := range map[string]tensor.Preprocessing{
 		"bicubic":  {Resize: 19, Size: 16, Filter: "bicubic", RoundToEven: true},
 		"bilinear": {Resize: 21, Size: 16, Filter: "bilinear"},
@@ -233,8 +236,8 @@ func TestRawNamesTheClassesAndRefusesWhatItCannotDecode(t *testing.T) {
 	assert.Empty(t, names.Strings())
 
 	asTIFF := func(w io.Writer, img image.Image) error { return tiff.Encode(w, img, nil) }
-	photo := imageFiles(t)["203.jpg"]
-	for _, bad := range []string{"", "text", "\xff\xd8\xff", photo[:len(photo)/2], red[:40], encoded(t, asTIFF, image.NewGray(image.Rect(0, 0, 2, 2)))} {
+	photo, scan := imageFiles(t)["203.jpg"], encoded(t, asTIFF, image.NewGray(image.Rect(0, 0, 2, 2)))
+	for _, bad := range []string{"", "text", "\xff\xd8\xff", photo[:len(photo)/2], red[:40], scan} {
 		_, err = call("class_names", red, bad)
 		assert.Error(t, err, "%.20q", bad)
 	}
