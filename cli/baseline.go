@@ -54,7 +54,8 @@ func deviation(values []float64, columns int) float64 {
 		means[i%columns] += v / float64(len(values)/columns)
 	}
 	for i, v := range values {
-		squares += math.Pow(v-means[i%columns], 2)
+		offset := v - means[i%columns]
+		squares += offset * offset
 	}
 	return math.Sqrt(squares / float64(len(values)))
 }

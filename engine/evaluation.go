@@ -31,7 +31,8 @@ func (m *Trained) Evaluate(ctx context.Context, source data.Source) (*Evaluation
 
 // EvaluateEach is Evaluate, and shows each batch to each, in the source's order, with the model's outputs for it.
 // The batch lasts until each returns. An error from each ends the evaluation.
-func (m *Trained) EvaluateEach(ctx context.Context, source data.Source, each func(batch, outputs data.Batch) error) (*Evaluation, error) {
+func (m *Trained) EvaluateEach(ctx context.Context, source data.Source,
+	each func(batch, outputs data.Batch) error) (*Evaluation, error) {
 	if err := m.usableRun(ctx, "evaluate"); err != nil {
 		return nil, err
 	}

@@ -108,7 +108,8 @@ func (r *Run) precomputed(ctx context.Context, part *frozenPart, source data.Sou
 }
 
 // computeFeatures goes through the examples in their own order, so that the results do not depend on when it runs.
-func (r *Run) computeFeatures(ctx context.Context, part *frozenPart, source data.Source, bindings []program.Binding) (data.Batch, error) {
+func (r *Run) computeFeatures(ctx context.Context, part *frozenPart, source data.Source,
+	bindings []program.Binding) (data.Batch, error) {
 	const batchSize, noteEvery = 16, 15 * time.Second
 	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: min(batchSize, r.config.BatchSize), Workers: r.config.Threads})
 	if err != nil {

@@ -65,7 +65,7 @@ func jsonRecords(names []string, records [][]Field) string {
 		var members []string
 		for i, f := range record {
 			value := cmp.Or(f.Text, "null")
-			if isFinite := f.Text != "NaN" && !strings.HasSuffix(f.Text, "Inf"); f.Text != "" && !(f.Literal && isFinite) {
+			if isFinite := f.Text != "NaN" && !strings.HasSuffix(f.Text, "Inf"); f.Text != "" && (!f.Literal || !isFinite) {
 				value = JSONString(f.Text)
 			}
 			members = append(members, JSONString(names[i])+":"+value)
