@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"image"
-	"image/png"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -173,15 +170,7 @@ func writeContactSheet(ctx context.Context, path string, source data.Source, con
 		cells = contactSheetCells(shard, source.Schema())
 		break
 	}
-	sheet, err := contactsheet.Draw(cells)
-	if err != nil {
-		return err
-	}
-	var file bytes.Buffer
-	if err := png.Encode(&file, sheet); err != nil {
-		return err
-	}
-	return os.WriteFile(path, file.Bytes(), 0o644)
+	return contactsheet.Write(path, cells)
 }
 
 func contactSheetCells(shard data.Shard, schema data.Schema) []contactsheet.Cell {
