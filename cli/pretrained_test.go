@@ -39,7 +39,7 @@ func lastWeights(t *testing.T, dir string) (*rundir.Dir, *rundir.Checkpoint) {
 
 func TestFineTuningResumesExactlyWithoutThePretrainedFiles(t *testing.T) {
 	folder := photos.RedAndBlue(t, 40)
-	for model, flags := range map[string]string{"timm-resnet-basic": "--jitter 0.2", "dinov2": ""} {
+	for model, flags := range map[string]string{"timm-resnet-basic": "--jitter 0.2", "dinov2": "--image-size 20"} {
 		t.Run(model, func(t *testing.T) {
 			inFolderWithModel(t, model)
 			trunk, err := pretrained.Open(t.Context(), "model")
@@ -77,8 +77,10 @@ func TestMistakesWithPretrainedAreExplained(t *testing.T) {
 	inFolderWithModel(t, "vit")
 	require.NoError(t, os.WriteFile("t.csv", twoClassTable(8), 0o666))
 	for args, want := range map[string]string{
-		"--tune head":                                                  "--tune needs --pretrained",
-		"--pretrained model --tune lora":                               "head or all",
+		"--tune head":                    "--tune needs --pretrained",
+		"--pretrained model --tune lora": "head or all",
+		"--pretrained model --image-size 64 --data " + folder: "error: this ViT takes only images of 16×16 pixels, " +
+			"but these are 64×64; keep",
 		"--pretrained=":                                                "--pretrained is empty",
 		"--pretrained model --model cnn":                               "brings its own model",
 		"--pretrained model --depth 8":                                 "it is an option of resnet",

@@ -66,7 +66,7 @@ func (a *app) usePretrained(cmd *cobra.Command, f *stepFlags) error {
 }
 
 // openPretrained prefers what a run has stored, so that resuming needs neither the network nor the cache,
-// and stays with its revision. A run that --init-from names brings its model too.
+// and stays with its revision. A run that --init-from names brings its model and its image size too.
 func openPretrained(cmd *cobra.Command, f *stepFlags) (*pretrained.Model, error) {
 	name := f.pretrained.name
 	for _, dir := range []string{f.config.Dir, f.config.InitFrom} {
@@ -79,8 +79,13 @@ func openPretrained(cmd *cobra.Command, f *stepFlags) (*pretrained.Model, error)
 			return nil, fmt.Errorf("%s: run.json is damaged at \"pretrained\": %w; restore it from a copy", dir, err)
 		}
 		unnamed := name == "" && !cmd.Flags().Changed("model")
-		if unnamed || name == source.String() || name == source.Name || name == source.Name+"@main" || sameFolder(name, source.Name) {
-			return pretrained.New(source)
+		if unnamed || name == source.String() || name == source.Name || name == source.Name+"@"+cmp.Or(source.Ref, "main") ||
+			sameFolder(name, source.Name) {
+			trunk, err := pretrained.New(source)
+			if schema := run.Manifest.Data.Schema; err == nil && schema != nil && schema.Preprocessing != nil {
+				trunk.Preprocessing = *schema.Preprocessing // its weights were tuned at that size
+			}
+			return trunk, err
 		}
 	}
 	if name == "" {

@@ -199,5 +199,8 @@ func (r *trainingReport) stopped(s engine.Status, byPeer bool, resume string) {
 	if byPeer {
 		text += ", because another worker got a signal"
 	}
+	if s.Step == 0 {
+		text += ", so there is nothing to save"
+	}
 	r.console.progress("stopped", text+". To resume:\n  "+resume, fields{"step": s.Step, "logdir": s.Dir})
 }

@@ -90,7 +90,8 @@ func (o *Options) Flags() setting.Groups {
 			flag("ignore", names(&o.Ignore), "`columns` to leave out"),
 			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
 			flag("skip-bad", setting.Switch(&o.SkipBad), "leave out damaged examples and count them, instead of stopping"),
-			flag("cache-mb", setting.AtLeast(&o.CacheMB, math.MinInt), "`MiB` of memory for examples; -1 for none (default 1024)"),
+			flag("cache-mb", setting.AtLeast(&o.CacheMB, math.MinInt),
+				"`MiB` of memory for examples; -1 for none (default 1024; none with --pretrained)"),
 		},
 	}
 }

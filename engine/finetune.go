@@ -54,6 +54,24 @@ func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor
 	return nil
 }
 
+// noteUnpreparedTrunk warns of the two things that a program can forget, and that would leave it with a poor model.
+func (r *Run) noteUnpreparedTrunk(loaded map[string]data.Tensor) {
+	c := r.config
+	inTrunk := func(v program.Variable) bool { return strings.HasPrefix(v.Name, models.TrunkScope+"/") }
+	if len(loaded) == 0 && len(r.model.Train.Precomputed) > 0 && slices.ContainsFunc(r.model.Variables, inTrunk) {
+		r.notef("warning: the trunk starts from random weights; for its pretrained ones, set Config.Pretrained")
+	}
+	if c.Pretrained == nil || c.Schema == nil || c.Schema.Preprocessing != nil {
+		return
+	}
+	size := c.Pretrained.Preprocessing.Size
+	if image, ok := c.Schema.Field("image"); ok && !slices.Equal(image.Shape, []int{size, size, 3}) {
+		r.notef("warning: the images are %v, but %s was trained on crops of %d×%[3]d; "+
+			"open them with its Preprocessing in data.Options",
+			image.Shape, c.Pretrained.Source.Name, size)
+	}
+}
+
 // initialWeights reads InitFrom, and returns the weights in it that the model takes over.
 func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error) {
 	source := r.config.InitFrom

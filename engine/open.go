@@ -29,7 +29,7 @@ func Open(model gb.Model, dir string) (*Run, error) {
 }
 
 // OpenWith is Open with a configuration. It writes nothing unless the model and the configuration are sound.
-// ctx only limits the wait for other workers and the reading of InitFrom.
+// ctx only limits the wait for other workers and the fetching of first weights.
 func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err error) {
 	r := &Run{definition: model, loop: rundir.NewLoop()}
 	if r.config, err = config.resolved(); err != nil {
@@ -280,6 +280,7 @@ func (r *Run) firstWeights(ctx context.Context) (map[string]data.Tensor, error) 
 	if err != nil {
 		return nil, err
 	}
+	r.noteUnpreparedTrunk(loaded)
 	return machine.InitialValues(r.machine.Variables, loaded)
 }
 

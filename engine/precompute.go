@@ -30,12 +30,17 @@ type frozenPart struct {
 // splitFrozenParts returns the model that the machine runs. Both of the run's parts are nil if that is the whole model.
 func (r *Run) splitFrozenParts() *program.Model {
 	c, model := r.config, *r.model
-	if c.Train == nil || c.Augment != (data.Augment{}) {
+	if c.Train == nil || len(model.Train.Precomputed) == 0 {
 		return r.model
 	}
 	train, trainRest := passes.Precompute(model.Train, model.Variables)
 	eval, evalRest := passes.Precompute(model.Eval, model.Variables)
 	if train == nil || eval == nil {
+		return r.model
+	}
+	if c.Augment != (data.Augment{}) {
+		r.notef("the frozen layers run in every epoch, since the images are augmented; without that they run once, " +
+			"which is far quicker")
 		return r.model
 	}
 	size := 0

@@ -12,6 +12,7 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/pretrained"
 )
 
 // countedSource counts the examples that are read.
@@ -86,4 +87,20 @@ func TestAHandWrittenLoopFeedsImagesToAPrecomputedTrunk(t *testing.T) {
 		return seen
 	}
 	assert.InDeltaSlice(t, losses(false), losses(true), 1e-5)
+}
+
+func TestAForgottenPartOfAPretrainedModelIsNamed(t *testing.T) {
+	trunk, err := pretrained.Open(t.Context(), "../pretrained/testdata/dinov2")
+	require.NoError(t, err)
+	source := sourceOf(t, data.Batch{"image": data.Zeros(data.Uint8, 2, 30, 30, 3), "label": data.Of([]int32{0, 1})})
+	for want, config := range map[string]engine.Config{
+		"set Config.Pretrained":            {},
+		"open them with its Preprocessing": {Pretrained: trunk},
+		"since the images are augmented":   {Pretrained: trunk, Freeze: []string{"trunk"}, Augment: data.Augment{Flip: true}},
+	} {
+		var notes string
+		config.Train, config.Epochs, config.OnNote = source, 1, func(note string) { notes += note }
+		openRun(t, trunk.Definition(pretrained.TuneAll).Build, config)
+		assert.Contains(t, notes, want)
+	}
 }

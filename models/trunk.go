@@ -97,7 +97,8 @@ func (t *Trunk) Features(images gb.Tensor) gb.Tensor {
 	}
 	height, width := images.Dim(1), images.Dim(2)
 	if t.Size != 0 && (height != t.Size || width != t.Size) {
-		g.Failf("this %s takes only images of %d×%d pixels, but these are %d×%d", t.Family, t.Size, t.Size, height, width)
+		g.Failf("this %s takes only images of %d×%d pixels, but these are %d×%d; keep that size, or choose a ResNet or DINOv2",
+			t.Family, t.Size, t.Size, height, width)
 	}
 	if min(height, width) < t.smallest {
 		g.Failf("this %s needs images of at least %d×%d pixels, but these are %d×%d", t.Family, t.smallest, t.smallest, height, width)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -26,6 +27,8 @@ type Source struct {
 	Name string `json:"name"`
 	// Revision is the commit. A folder has none.
 	Revision string `json:"revision,omitempty"`
+	// Ref is the branch, tag or commit that was asked for, if any.
+	Ref string `json:"ref,omitempty"`
 	// Config is config.json, and Preprocessor is the preprocessor_config.json of a model from transformers.
 	Config       json.RawMessage `json:"config"`
 	Preprocessor json.RawMessage `json:"preprocessor,omitempty"`
@@ -57,6 +60,9 @@ func Open(ctx context.Context, name string) (*Model, error) {
 		return nil, err
 	}
 	source := Source{Name: repo.Name, Revision: repo.Commit}
+	if ref, asked := strings.CutPrefix(name, repo.Name+"@"); asked {
+		source.Ref = ref
+	}
 	if source.Config, err = repo.Read(ctx, hub.ConfigFile); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; give a model that timm or transformers saved", err)
 	} else if err != nil {
@@ -107,5 +113,5 @@ func (m *Model) Family() string { return m.trunk.Family }
 
 // Features maps images of shape [Batch, height, width, 3], normalised as in [data.Preprocessing], to the features
 // [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],
-// and start at random until they are given [Model.Weights].
+// and start at random unless the run has this model as its engine.Config.Pretrained.
 func (m *Model) Features(images gb.Tensor) gb.Tensor { return m.trunk.Features(images) }

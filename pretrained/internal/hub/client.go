@@ -234,5 +234,6 @@ func (r *Repo) explain(err error, required bool) error {
 		return fmt.Errorf("there is no such folder, and %s shows no such model; check the spelling of owner/name, "+
 			"and if the model is private, %s", host, login)
 	}
-	return fmt.Errorf("%s refuses it: %w; %s, or choose another model", host, err, login)
+	return fmt.Errorf("%s refuses it: %w; check the spelling of owner/name or of the folder, %s, or choose another model",
+		host, err, login)
 }
