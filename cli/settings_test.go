@@ -126,7 +126,7 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		flags.register(cmd, ownModels())
 		require.NoError(t, cmd.ParseFlags(strings.Fields(args)))
 		require.NoError(t, flags.check(cmd.Flags()))
-		_, config, err := flags.resolve(cmd.Flags(), newRandomSource(data.Schema{}, 0), nil)
+		_, config, err := flags.resolve(cmd.Flags(), newRandomSource((&madeUpData{shape: []int{2}, classes: 2}).schema(), 8), nil)
 		require.NoError(t, err)
 		assert.Equal(t, config.Seed, flags.data.options.Seed)
 		return config

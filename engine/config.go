@@ -146,7 +146,7 @@ func (c *Config) Flags() setting.Groups {
 				"mirror half of the images; --flip=false turns it off (default: the model's)"),
 			flag("shift", whole(&c.Augment.Shift, 0, 1<<15), fixed, "move images by up to this many pixels (default: the model's)"),
 			flag("crop", setting.Fraction(&c.Augment.Crop, "0.5"), fixed,
-				"train on random crops of at least this share of each image's area; 0 turns that off (default: the model's)"),
+				"take random crops of at least this share of each image's area; 0 turns that off (default: the model's)"),
 			flag("jitter", setting.Fraction(&c.Augment.Jitter, "0.2"), fixed,
 				"vary brightness, contrast and saturation by up to this share (default: the model's)"),
 			flag("clip-norm", setting.NotNegative(&c.ClipNorm).ZeroAs(math.Inf(1)), fixed,
