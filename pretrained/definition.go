@@ -31,7 +31,7 @@ type tuning struct {
 func (m *Model) tuning(tune string) tuning {
 	switch {
 	case tune == TuneHead:
-		return tuning{batchSize: 32, rate: 0.003, decay: 0.05, examples: 30_000, fewestEpochs: 10, mostEpochs: 50}
+		return tuning{batchSize: 32, rate: 0.003, decay: 1, examples: 30_000, fewestEpochs: 10, mostEpochs: 50}
 	case m.Family() == "ResNet":
 		return tuning{batchSize: 16, rate: 0.01, trunkShare: 0.1, examples: 14_000, fewestEpochs: 3, mostEpochs: 15}
 	}
