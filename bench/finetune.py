@@ -2,7 +2,8 @@
 
 PHOTOS has class folders under train and val, as flower_photos does. The two take turns of a few seconds, each stopped
 while the other runs, so that the machine's moods touch both alike. Run it with the Python of
-`scripts/tools.sh pytorch`, once the models are in the cache.
+`scripts/tools.sh pytorch`, once the models are in the cache. Keep its shell open: a stopped process whose shell
+leaves gets SIGHUP.
 """
 
 import argparse
