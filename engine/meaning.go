@@ -5,6 +5,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -29,8 +30,8 @@ func withScalingOf(schema, source data.Schema) *data.Schema {
 		if ours, its := white(schema, *f), white(source, theirs); ours > 0 && its > 0 {
 			ratio = ours / its
 		}
-		switch size := lastAxis(f.Shape); {
-		case size != lastAxis(theirs.Shape):
+		switch size := tensor.LastAxis(*f); {
+		case size != tensor.LastAxis(theirs):
 		case theirs.Mean == nil && ratio == 1:
 			f.Mean, f.Std = nil, nil
 		default:
@@ -81,13 +82,6 @@ func white(schema data.Schema, f data.Field) float32 {
 		return 255
 	}
 	return schema.White
-}
-
-func lastAxis(shape []int) int {
-	if len(shape) == 0 {
-		return 1
-	}
-	return shape[len(shape)-1]
 }
 
 // featureNames names each of a table's features.
