@@ -15,16 +15,11 @@ tensorflow=tensorflow
 install_environment() {
 	local dir=$tools/$1 conda packages wheel wheels=()
 	case $1 in
-	# conda-forge's TensorFlow is behind, and it has no tf2onnx or LiteRT, so these come from their makers' wheels.
-	tensorflow)
+	# conda-forge's TensorFlow is behind, as is its PyTorch, so these come from their makers' wheels.
+	tensorflow | pytorch)
 		packages=(python=3.12 pip)
-		while read -r wheel; do wheels+=("$wheel"); done < <(grep -v '^#' "$(dirname "$0")/tensorflow-requirements.txt")
-		wheels+=("$tensorflow==2.22.0")
-		;;
-	pytorch)
-		packages=(python=3.12 'pytorch-cpu=2.13=cpu_mkl*' numpy=2.5 pillow=12
-			'torchvision=0.28=cpu*' timm=1.0.27 transformers=5.17 huggingface_hub=1.32 safetensors=0.8)
-		wheels=(peft==0.22.0)
+		while read -r wheel; do wheels+=("$wheel"); done < <(grep -v '^#' "$(dirname "$0")/$1-requirements.txt")
+		[[ $1 != tensorflow ]] || wheels+=("$tensorflow==2.22.0")
 		;;
 	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*' numpy=2.5) ;;
 	uv) packages=(uv) ;;
@@ -45,7 +40,10 @@ install_environment() {
 	echo "installing the '$1' tools in $dir" >&2
 	rm -rf "$dir"
 	"$conda" create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "${packages[@]}" >&2
-	((${#wheels[@]} == 0)) || "$dir/bin/python" -m pip install --quiet --no-cache-dir --root-user-action ignore "${wheels[@]}" >&2
+	if ((${#wheels[@]})); then
+		install_environment uv # it unpacks PyTorch's gigabytes much sooner than pip
+		"$tools/uv/bin/uv" pip install --quiet --no-cache --python "$dir/bin/python" "${wheels[@]}" >&2
+	fi
 	echo "$wanted" >"$mark"
 }
 
