@@ -66,6 +66,10 @@ type Options struct {
 	Decimal string `json:"decimal,omitempty"`
 	// DateOrder is "dmy", "mdy" or "ymd", for a table whose dates could be read in more than one way.
 	DateOrder string `json:"date_order,omitempty"`
+	// Header says whether a table's first row names its columns. nil works that out.
+	Header *bool `json:"header,omitempty"`
+	// Sheet names the sheet to read, of a workbook that has several.
+	Sheet string `json:"sheet,omitempty"`
 
 	// SkipBad leaves out damaged examples, and counts them in the notes, instead of failing.
 	SkipBad bool `json:"skip_bad,omitempty"`
@@ -115,6 +119,8 @@ func (o *Options) Flags() setting.Groups {
 			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
 			flag("date-order", text(&o.DateOrder).Offering(tensor.DateOrders[:]...),
 				"dmy, mdy or ymd, for dates such as 01/02/03 (default: worked out from the dates)"),
+			flag("header", setting.Optional(&o.Header), "whether a table's first row names its columns (default: worked out from the rows)"),
+			flag("sheet", text(&o.Sheet), "`name` of the sheet to read, if a workbook has several"),
 			flag("skip-bad", setting.Switch(&o.SkipBad), "leave out damaged examples and count them, instead of stopping"),
 			flag("cache-mb", setting.AtLeast(&o.CacheMB, math.MinInt),
 				"`MiB` of memory for examples; -1 for none (default 1024; none with --pretrained)"),

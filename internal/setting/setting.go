@@ -58,6 +58,8 @@ func (l List) Register(flags *pflag.FlagSet) {
 		switch target := s.Value.target.(type) {
 		case *bool:
 			flags.BoolVar(target, s.Name, *target, s.Help)
+		case **bool:
+			flags.VarPF(s.Value, s.Name, "", s.Help).NoOptDefVal = "true"
 		case *[]string:
 			if s.Value.Kind == repeated {
 				flags.StringArrayVar(target, s.Name, *target, s.Help)

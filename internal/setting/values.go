@@ -119,6 +119,17 @@ func (v *Value) ZeroAs(off float64) *Value {
 // Switch is true if its flag is given without a value.
 func Switch(target *bool) *Value { return &Value{target: target} }
 
+// Optional is a Switch that stays nil unless it is given.
+func Optional(target **bool) *Value {
+	return &Value{Kind: "bool", target: target, Parse: func(text string) error {
+		on, err := strconv.ParseBool(text)
+		if *target = &on; err != nil {
+			return errors.New("it must be true or false")
+		}
+		return nil
+	}}
+}
+
 // Text reads any text.
 func Text(target *string) *Value {
 	return &Value{Kind: "string", target: target, Format: func() string { return *target }, Parse: func(text string) error {

@@ -24,6 +24,10 @@ const ExactImages = 1
 // dates are read, codes keep their spelling, and rows of totals are left out.
 const RichTables = 2
 
+// WholeTables is the Schema.Version from which a table keeps its time zone, its lists, its nested records and the
+// columns in its folders' names, and loses its personal identifiers and its rows whose label is NA.
+const WholeTables = 3
+
 // Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×
 // width × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
 // float32 for regression).

@@ -58,6 +58,8 @@ type Options struct {
 	Tokenization                      *tensor.Tokenization
 	Ignore, Categorical               []string
 	Decimal, DateOrder                string
+	Header                            *bool
+	Sheet                             string
 	SkipBad, CheckAll                 bool
 	CacheMB                           int
 	Like, Resumed                     *tensor.Schema
@@ -95,7 +97,7 @@ func (r *Request) Version() int {
 	if stored := cmp.Or(r.Like, r.Resumed); stored != nil {
 		return stored.Version
 	}
-	return tensor.RichTables
+	return tensor.WholeTables
 }
 
 // Notes returns the lines for the user. The last tell of the examples that were skipped.

@@ -36,7 +36,8 @@ func chooseTask(r *Request, found *Contents, train *Examples) error {
 			break
 		}
 		if guessed && p.Labels.Texts == nil && p.Labels.Numbers[index] != math.Trunc(p.Labels.Numbers[index]) {
-			break // one fraction means regression
+			counts = map[string]int{"0.5": 1} // one fraction means regression, even if a float32 would round it away
+			break
 		}
 	}
 	if len(counts) == 0 {

@@ -28,7 +28,7 @@ var (
 func tableOptions(r *dataset.Request) table.Options {
 	// A cell that says y is too common to mark the header.
 	options := table.Options{Known: slices.Concat([]string{r.Label}, usualLabelColumns[:3]), Reject: r.Reject}
-	options.MostRows, r.ReadsTables = r.MostRows, true
+	options.Header, options.MostRows, r.ReadsTables = r.Header, r.MostRows, true
 	if options.Known = append(options.Known, r.Text...); r.IsLanguage() {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
 	}

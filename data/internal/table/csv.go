@@ -18,6 +18,8 @@ type Options struct {
 	Known []string
 	// Decimal is the decimal mark, or 0 to work it out.
 	Decimal byte
+	// Header says whether the first row names the columns, or is nil to work that out.
+	Header *bool
 	// Reject is told of a ragged row. If it returns nil, the row is left out.
 	Reject func(error) error
 	// MostRows, unless it is 0, ends the reading after that many rows, good or bad.
@@ -32,6 +34,9 @@ func ReadCSV(in *store.Stream, options Options) (*Table, error) {
 		return nil, fmt.Errorf("%s: %w", in.Name, err)
 	}
 	layout, found := sniff(head, err != nil, options)
+	if options.Header != nil {
+		layout.headed = *options.Header
+	}
 	s := &splitter{in: text, delimiter: layout.delimiter}
 	var notes []string
 	for err = s.next(); err == nil && s.start < layout.first.line; err = s.next() {
