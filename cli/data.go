@@ -97,14 +97,20 @@ func reportDataSet(cmd *cobra.Command, set *data.Set) error {
 	}
 	fmt.Fprintln(out)
 	schema := set.Train.Schema()
-	if err := printLabelTable(out, schema.Classes, train, eval); err != nil {
-		return err
+	if len(train) > 0 {
+		if err := printLabelTable(out, schema.Classes, train, eval); err != nil {
+			return err
+		}
+		fmt.Fprintln(out)
 	}
-	fmt.Fprintln(out)
 	if input := schema.Fields[0]; len(input.Mean) > 0 && len(input.Mean) <= 12 {
 		fmt.Fprintf(out, "%s: mean %.5g, deviation %.5g\n", input.Name, input.Mean, input.Std)
 	}
-	_, err = fmt.Fprintf(out, "checked all %d examples; fingerprint %s\n", len(train)+len(eval), fingerprint)
+	count := set.Train.Len()
+	if set.Eval != nil {
+		count += set.Eval.Len()
+	}
+	_, err = fmt.Fprintf(out, "checked all %d examples; fingerprint %s\n", count, fingerprint)
 	return err
 }
 
@@ -118,17 +124,22 @@ func readEveryLabel(ctx context.Context, source data.Source, progress func(strin
 		return data.Values[float32](labels.Convert(data.Float32)), err
 	}
 	rows := (1 << 18) / max(tensor.Size(source.Schema().Fields[0]), 1) // small examples go faster in large batches
+	if t := source.Schema().Tokenization; t != nil {
+		rows = min(rows, (1<<18)/t.MaxLength)
+	}
 	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: max(rows, 64)})
 	if err != nil {
 		return nil, err
 	}
-	labels := make([]float32, 0, source.Len())
+	var labels []float32
+	checked := 0
 	for shard, err := range loader.Epoch(ctx, 1, 0) {
 		if err != nil {
 			return nil, err
 		}
 		labels = append(labels, data.Values[float32](shard.Batch["label"].Convert(data.Float32))...)
-		progress("checking", int64(len(labels)), int64(source.Len()))
+		checked = min(checked+max(rows, 64), source.Len())
+		progress("checking", int64(checked), int64(source.Len()))
 	}
 	return labels, nil
 }

@@ -81,7 +81,7 @@ func encodePrompt(t *data.Tokenization, prompt string) ([]int32, error) {
 	if r, lacking := parsed.Lacks(prompt); lacking {
 		return nil, fmt.Errorf("the prompt has %q, which the training text did not, so the model has no token for it; leave it out", r)
 	}
-	for _, ids := range [][]int32{slices.Concat(t.Start, parsed.Encode(prompt)), t.End[:min(len(t.End), 1)], parsed.Encode("\n")} {
+	for _, ids := range [][]int32{tensor.WithStart(t, parsed.Encode(prompt)), t.End[:min(len(t.End), 1)], parsed.Encode("\n")} {
 		if len(ids) > 0 {
 			return slices.Clone(ids), nil
 		}

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"encoding/json"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -73,7 +72,7 @@ for name in sys.argv[2:]:
 		require.NoError(t, err)
 		want, misses := python.Results[name], []string{}
 		for i, text := range texts {
-			ids, _ := ours.Frame(ours.Encode(text), math.MaxInt)
+			ids := ours.Frame(ours.Encode(text))
 			if !slices.Equal(want.IDs[i], ids) || ours.Decode(ids) != want.Decoded[i] {
 				misses = append(misses, text)
 			}

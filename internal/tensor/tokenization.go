@@ -1,11 +1,15 @@
 package tensor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
@@ -22,6 +26,8 @@ const (
 type Tokenization struct {
 	// Columns are those of a table that hold the text. Several are joined with line breaks.
 	Columns []string `json:"columns,omitempty"`
+	// CutLongest is set if the longest of them lose their ends when they do not fit. Otherwise the joined text does.
+	CutLongest bool `json:"cut_longest,omitempty"`
 	// Vocabulary is one more than the largest id.
 	Vocabulary int `json:"vocabulary"`
 	// MaxLength is the most tokens in an example, and Context the most that the model takes.
@@ -94,14 +100,50 @@ func TokenizerOf(t *Tokenization) (*tokenizer.Tokenizer, error) {
 	return f.parsed, f.err
 }
 
-// Encode returns the ids of a text as a classifier takes it: with its special tokens, and cut to MaxLength.
-func (t *Tokenization) Encode(text string) (ids []int32, cut bool, err error) {
+// Encode returns the ids of a text, or of the texts of several columns, as a classifier takes them: with the special
+// tokens, and cut to MaxLength, or to Context if that is 0.
+func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error) {
 	parsed, err := TokenizerOf(t)
 	if err != nil {
 		return nil, false, err
 	}
-	ids, cut = parsed.Frame(parsed.Encode(text), t.MaxLength)
-	return ids, cut, nil
+	limit := cmp.Or(t.MaxLength, t.Context, math.MaxInt)
+	before, after := parsed.Framing()
+	room := limit - len(before) - len(after)
+	if room < 1 {
+		return nil, false, fmt.Errorf("a length of %d leaves no room for text beside the model's own tokens: raise --max-length", limit)
+	}
+	texts = slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" })
+	ids = parsed.Encode(strings.Join(texts, "\n"))
+	if cut = len(ids) > room; cut && t.CutLongest && len(texts) > 1 {
+		parts := [][]int32{parsed.Encode(texts[0])}
+		for _, text := range texts[1:] {
+			parts = append(parts, parsed.Encode("\n"+text))
+		}
+		ids = cutLongest(parts, room)
+	}
+	return parsed.Frame(ids[:min(len(ids), room)]), cut, nil
+}
+
+// cutLongest joins parts, which take turns at the room until it is used up.
+func cutLongest(parts [][]int32, room int) []int32 {
+	kept := make([][]int32, len(parts))
+	for length := range room {
+		for i, part := range parts {
+			if length < len(part) && room > 0 {
+				kept[i], room = part[:length+1], room-1
+			}
+		}
+	}
+	return slices.Concat(kept...)
+}
+
+// WithStart puts a language model's Start before ids, unless the text began with it.
+func WithStart(t *Tokenization, ids []int32) []int32 {
+	if slices.Equal(ids[:min(len(ids), len(t.Start))], t.Start) {
+		return ids
+	}
+	return slices.Concat(t.Start, ids)
 }
 
 // Decode returns the text of ids, without special tokens.

@@ -93,6 +93,15 @@ func (m *bpe) encode(ids []int32, word string) []int32 {
 	return ids[:start+m.mergeAll(ids[start:])]
 }
 
+func (m *bpe) unread(word string) (count int) {
+	for _, r := range word {
+		if _, known := m.characters[r]; !known {
+			count++
+		}
+	}
+	return count
+}
+
 // mergeAll works in place, and returns the number of tokens left. The queue keeps a long word from taking quadratic time.
 func (m *bpe) mergeAll(ids []int32) int {
 	type link struct{ previous, next int }

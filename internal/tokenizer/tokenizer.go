@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // File is the name under which tokenizers are stored.
@@ -32,9 +33,11 @@ type Tokenizer struct {
 	ofCharacters    bool
 }
 
-// model appends the ids of one word.
 type model interface {
+	// encode appends the ids of one word.
 	encode(ids []int32, word string) []int32
+	// unread counts the characters that are lost in that.
+	unread(word string) int
 }
 
 // component is a step of the pipeline, with its settings still unread.
@@ -186,10 +189,15 @@ func (t *Tokenizer) Encode(text string) []int32 {
 // Framing returns the special tokens that the model expects before and after a text. They must not be changed.
 func (t *Tokenizer) Framing() (before, after []int32) { return t.before, t.after }
 
-// Frame puts those special tokens around ids, which it first cuts so that there are at most limit in all.
-func (t *Tokenizer) Frame(ids []int32, limit int) (framed []int32, cut bool) {
-	room := max(limit-len(t.before)-len(t.after), 0)
-	return slices.Concat(t.before, ids[:min(len(ids), room)], t.after), len(ids) > room
+// Frame puts those special tokens around ids.
+func (t *Tokenizer) Frame(ids []int32) []int32 { return slices.Concat(t.before, ids, t.after) }
+
+// Unread counts the characters of a text's words that become no token, or the unknown one, and all of them.
+func (t *Tokenizer) Unread(text string) (unread, all int) {
+	t.split(t.normalize(text), func(word string) {
+		unread, all = unread+t.model.unread(word), all+utf8.RuneCountInString(word)
+	})
+	return unread, all
 }
 
 // Lacks returns the first character of a text for which a tokenizer of [Characters] has no token. Others lack none.

@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 	"testing"
@@ -40,20 +39,11 @@ func TestIDsAndTextsAreThoseOfPythonsLibrary(t *testing.T) {
 	for _, name := range tinyNames {
 		tokenizer, want := open(t, name), cases.Results[name]
 		for i, text := range cases.Texts {
-			ids, _ := tokenizer.Frame(tokenizer.Encode(text), math.MaxInt)
+			ids := tokenizer.Frame(tokenizer.Encode(text))
 			assert.Equal(t, want.IDs[i], append([]int32{}, ids...), "%s: %+q", name, text)
 			assert.Equal(t, want.Decoded[i], tokenizer.Decode(want.IDs[i]), "%s: %+q", name, text)
 		}
 	}
-}
-
-func TestCuttingLeavesRoomForTheSpecialTokens(t *testing.T) {
-	tokenizer := open(t, "uncased")
-	ids, cut := tokenizer.Frame([]int32{7, 8, 9}, 4)
-	assert.Equal(t, []int32{1, 7, 8, 2}, ids)
-	assert.True(t, cut)
-	_, cut = tokenizer.Frame([]int32{7, 8}, 4)
-	assert.False(t, cut)
 }
 
 func TestAStreamHoldsBackHalfACharacter(t *testing.T) {
@@ -94,7 +84,7 @@ func TestWhatIsLackingOrDamagedIsNamed(t *testing.T) {
 }
 
 func checkAnyText(t *testing.T, tokenizer *Tokenizer, text string) {
-	ids, _ := tokenizer.Frame(tokenizer.Encode(text), math.MaxInt)
+	ids := tokenizer.Frame(tokenizer.Encode(text))
 	for _, id := range ids {
 		require.True(t, id >= 0 && int(id) < tokenizer.Size(), "id %d", id)
 	}

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -51,4 +52,11 @@ func (m *wordPiece) encode(ids []int32, word string) []int32 {
 		word = word[n:]
 	}
 	return ids
+}
+
+func (m *wordPiece) unread(word string) int {
+	if slices.Contains(m.encode(nil, word), m.unknown) {
+		return utf8.RuneCountInString(word)
+	}
+	return 0
 }

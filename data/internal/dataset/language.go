@@ -175,7 +175,7 @@ func languageRows(r *Request, p *Part) (func(row int) (prompt, text string, err 
 	return func(row int) (string, string, error) {
 		prompt, err := prompts(row)
 		text, other := texts(row)
-		return prompt, text, cmp.Or(err, other)
+		return strings.Join(prompt, "\n"), strings.Join(text, "\n"), cmp.Or(err, other)
 	}, cmp.Or(err, other)
 }
 
@@ -224,8 +224,16 @@ func readCorpus(r *Request, name string, parts []*Part, t *tensor.Tokenization, 
 	return c.Corpus, c.texts, err
 }
 
-func (c *corpusReader) end() []int32 {
+// ending returns the end token that is to follow ids, or nothing if the text had its own, with at most white space after it.
+func (c *corpusReader) ending(ids []int32) []int32 {
 	end := c.schema.Tokenization.End
+	for _, id := range slices.Backward(ids) {
+		if slices.Contains(end, id) {
+			return nil
+		} else if strings.TrimSpace(c.tokenizer.Decode([]int32{id})) != "" {
+			break
+		}
+	}
 	return end[:min(len(end), 1)]
 }
 
@@ -240,19 +248,30 @@ func (c *corpusReader) noteLacking(p *Part, text string) {
 }
 
 func (c *corpusReader) addProse(p *Part) error {
-	if err := c.out.write(c.schema.Tokenization.Start); err != nil {
-		return err
-	}
+	var ids []int32
+	first := true
 	err := p.Prose(func(text string) error {
 		c.noteLacking(p, text)
-		return c.out.write(c.tokenizer.Encode(text))
+		if ids = c.tokenizer.Encode(text); first {
+			ids, first = tensor.WithStart(c.schema.Tokenization, ids), false
+			if err := checkLegible(p.Name, c.tokenizer, 1, func(int) ([]string, error) { return []string{text}, nil }); err != nil {
+				return err
+			}
+		}
+		return c.out.write(ids)
 	})
-	return cmp.Or(err, c.out.write(c.end()))
+	return cmp.Or(err, c.out.write(c.ending(ids)))
 }
 
 func (c *corpusReader) addRows(p *Part) error {
 	rows, err := languageRows(c.r, p)
 	if err != nil {
+		return err
+	}
+	if err := checkLegible(p.Name, c.tokenizer, p.Count, func(index int) ([]string, error) {
+		prompt, text, err := rows(index)
+		return []string{prompt, text}, err
+	}); err != nil {
 		return err
 	}
 	type row struct {
@@ -270,13 +289,14 @@ func (c *corpusReader) addRows(p *Part) error {
 		if c.noteLacking(p, x.whole); len(x.text) == 0 {
 			return c.r.Drop(p, index, errors.New("the text to learn is empty"))
 		}
-		start, text := c.out.count, slices.Concat(x.text, c.end())
+		start, text := c.out.count, slices.Concat(x.text, c.ending(x.text))
 		c.texts = append(c.texts, c.Len())
 		if len(x.prompt) == 0 {
-			err := c.out.write(t.Start, text)
+			err := c.out.write(tensor.WithStart(t, text))
 			c.addWindows(start, c.out.count)
 			return err
 		}
+		x.prompt = tensor.WithStart(t, x.prompt)[len(t.Start):]
 		// A long prompt loses its start, but keeps half of the room.
 		room := t.MaxLength + 1 - len(t.Start)
 		prompt := x.prompt[max(len(x.prompt)-max(room-len(text), room/2), 0):]

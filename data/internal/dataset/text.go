@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -15,8 +16,8 @@ import (
 
 // Texter is Inputs that have columns of text.
 type Texter interface {
-	// Texts returns what reads the columns of a row, joined with line breaks. It is called from many goroutines at once.
-	Texts(columns []string) (func(row int) (string, error), error)
+	// Texts returns what reads those columns of a row that are not empty. It is called from many goroutines at once.
+	Texts(columns []string) (func(row int) ([]string, error), error)
 	// LanguageColumns returns a language model's column of text, or those of its prompt and then that of its completion.
 	LanguageColumns(r *Request) ([]string, error)
 }
@@ -47,8 +48,8 @@ func chooseMaxLength(r *Request, t *tensor.Tokenization, usual int) error {
 }
 
 // texts returns what reads the text of each example.
-func (e *Examples) texts(columns []string) (func(index int) (string, error), error) {
-	readers := make([]func(int) (string, error), len(e.parts))
+func (e *Examples) texts(columns []string) (func(index int) ([]string, error), error) {
+	readers := make([]func(int) ([]string, error), len(e.parts))
 	for i, p := range e.parts {
 		texter, ok := p.Inputs.(Texter)
 		if !ok {
@@ -59,7 +60,7 @@ func (e *Examples) texts(columns []string) (func(index int) (string, error), err
 			return nil, err
 		}
 	}
-	return func(index int) (string, error) {
+	return func(index int) ([]string, error) {
 		x := e.entries[index]
 		return readers[x.part](int(x.index))
 	}, nil
@@ -82,6 +83,9 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", Language)
 	}
 	t.Columns, schema.Tokenization = schema.Tokenization.Columns, t
+	if t.CutLongest = len(t.Columns) > 1; r.Resumed != nil && r.Resumed.Tokenization != nil {
+		t.CutLongest = r.Resumed.Tokenization.CutLongest
+	}
 	if _, ok := schema.Field(tensor.TokensField); !ok {
 		schema.Fields = append(schema.Fields, tensor.TokenField(tensor.TokensField))
 	}
@@ -97,11 +101,14 @@ func learnWords(train *Examples, columns []string) ([]byte, error) {
 	}
 	sample := make([]string, min(train.Len(), mostTexts))
 	for i := range sample {
-		text, err := read(i * train.Len() / len(sample))
+		texts, err := read(i * train.Len() / len(sample))
 		if err != nil {
 			return nil, err
 		}
-		sample[i] = text[:min(len(text), mostBytes/len(sample))]
+		for j, text := range texts {
+			texts[j] = text[:min(len(text), mostBytes/len(sample)/len(texts))]
+		}
+		sample[i] = strings.Join(texts, "\n")
 	}
 	return tokenizer.Words(sample, leastCount, mostTokens), nil
 }
@@ -120,20 +127,30 @@ func tokenize(r *Request, e *Examples, which string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkLegible(e.parts[0].Name, parsed, e.Len(), read); err != nil {
+		return err
+	}
+	type encoded struct {
+		ids []int32
+		cut bool
+	}
+	before, after := parsed.Framing()
 	cut, empty := 0, 0
 	e.tokenStarts = make([]int64, 1, e.Len()+1)
 	e.tokens, err = spoolIDs(r, func(w *idWriter) error {
-		return encodeAll(r, e.Len(), func(index int) ([]int32, error) {
-			text, err := read(index)
-			return parsed.Encode(text), err
-		}, func(_ int, ids []int32) error {
-			framed, tooLong := parsed.Frame(ids, t.MaxLength)
-			if tooLong {
+		return encodeAll(r, e.Len(), func(index int) (x encoded, err error) {
+			texts, err := read(index)
+			if err == nil {
+				x.ids, x.cut, err = t.Encode(texts...)
+			}
+			return x, err
+		}, func(_ int, x encoded) error {
+			if x.cut {
 				cut++
-			} else if len(ids) == 0 {
+			} else if len(x.ids) == len(before)+len(after) {
 				empty++
 			}
-			err := w.write(framed)
+			err := w.write(x.ids)
 			e.tokenStarts = append(e.tokenStarts, w.count)
 			return err
 		})
@@ -143,6 +160,28 @@ func tokenize(r *Request, e *Examples, which string) error {
 		r.Notef("%s of the %s are empty", words.Thousands(empty), words.Count(e.Len(), which+"text"))
 	}
 	return err
+}
+
+// checkLegible refuses texts of which the tokenizer loses most, going by evenly spaced ones.
+func checkLegible(name string, parsed *tokenizer.Tokenizer, count int, read func(index int) ([]string, error)) error {
+	const mostTexts, mostBytes, leastUnread = 200, 4096, 50 // a few signs, such as emoji, are no other script
+	unread, all, sample := 0, 0, min(count, mostTexts)
+	for i := range sample {
+		texts, err := read(i * count / sample)
+		if err != nil {
+			return err
+		}
+		for _, text := range texts {
+			lost, length := parsed.Unread(text[:min(len(text), mostBytes)])
+			unread, all = unread+lost, all+length
+		}
+	}
+	if unread < leastUnread || 2*unread <= all {
+		return nil
+	}
+	return fmt.Errorf("%s: the model's tokenizer cannot read %d%% of this text; train a model that knows its language: a classifier "+
+		"without --pretrained, or a multilingual one such as sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+		name, 100*unread/all)
 }
 
 // noteCut takes "training ", "test " or "" for which.

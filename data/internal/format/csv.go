@@ -49,6 +49,9 @@ func readCSV(r *dataset.Request, path string) (*dataset.Part, error) {
 	t, err := table.ReadCSV(in, tableOptions(r))
 	mayBeProse := r.Like == nil && r.Label == "" && formatByName(path) == nil
 	if err != nil && mayBeProse && r.Ctx.Err() == nil {
+		if textName.MatchString(path) {
+			return nil, fmt.Errorf("%s seems to be plain text%s. It is not a table: %w", in.Name, languageAdvice, err)
+		}
 		return nil, fmt.Errorf("%w%s", err, languageAdvice)
 	} else if err != nil {
 		return nil, err

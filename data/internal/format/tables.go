@@ -31,6 +31,7 @@ func tableOptions(r *dataset.Request) table.Options {
 	options.Header, options.MostRows, r.ReadsTables = r.Header, r.MostRows, true
 	if options.Known = append(options.Known, r.Text...); r.IsLanguage() {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
+		options.KeepSpace = true
 	}
 	if r.Decimal != "" {
 		options.Decimal = r.Decimal[0]

@@ -43,11 +43,10 @@ func EncodeText(t *tensor.Tokenization, row map[string]any) ([]int32, error) {
 		if !ok {
 			return nil, lacking(name, row)
 		}
-		if text, _ := spellValue(given); text != "" {
-			texts = append(texts, text)
-		}
+		text, _ := spellValue(given)
+		texts = append(texts, text)
 	}
-	ids, _, err := t.Encode(strings.Join(texts, "\n"))
+	ids, _, err := t.Encode(texts...)
 	return ids, err
 }
 

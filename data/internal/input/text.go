@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,21 +17,24 @@ var (
 		`(?i)(^|[-_ ])(text|body|message|review|comment|description|sentence|subject|title|headline|content|tweet|question|query)s?$`)
 	// The last name of each is the completion's.
 	languageColumns = [][]string{
-		{"prompt", "completion"}, {"prompt", "response"}, {"instruction", "input", "output"}, {"instruction", "output"},
-		{"instruction", "response"}, {"question", "answer"}, {"input", "output"}, {"text"},
+		{"prompt", "completion"}, {"prompt", "response"}, {"instruction", "output"}, {"instruction", "response"},
+		{"question", "answer"}, {"input", "output"}, {"text"},
 	}
+	// These join a prompt: the first before it, and the second after it.
+	systemColumns, contextColumns = []string{"system", "system_prompt"}, []string{"input", "context"}
+
 	chatMessages = regexp.MustCompile(`^\[\s*\{\s*"(role|content|from)"`)
 )
 
 // Texts implements dataset.Texter.
-func (t Table) Texts(columns []string) (func(row int) (string, error), error) {
+func (t Table) Texts(columns []string) (func(row int) ([]string, error), error) {
 	places := make([]int, len(columns))
 	for i, name := range columns {
 		if places[i] = t.Find(name); places[i] < 0 {
 			return nil, fmt.Errorf("%s has no column %.80q for the text; its columns are %s", t.Name, name, words.List(t.Names()))
 		}
 	}
-	return func(row int) (string, error) {
+	return func(row int) ([]string, error) {
 		cells, err := t.Row(row, nil)
 		var texts []string
 		for _, place := range places {
@@ -38,20 +42,24 @@ func (t Table) Texts(columns []string) (func(row int) (string, error), error) {
 				texts = append(texts, cells[place])
 			}
 		}
-		return strings.Join(texts, "\n"), err
+		return texts, err
 	}, nil
 }
 
 // LanguageColumns implements dataset.Texter.
 func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
-	choices := languageColumns
-	if r.Like != nil && r.Like.Tokenization.Columns != nil {
-		choices = slices.Concat([][]string{r.Like.Tokenization.Columns}, choices)
-	}
+	lacks := func(name string) bool { return t.Find(name) < 0 }
 	columns := r.Text
-	for _, names := range choices {
-		if columns == nil && !slices.ContainsFunc(names, func(name string) bool { return t.Find(name) < 0 }) {
-			columns = names
+	if stored := cmp.Or(r.Like, r.Resumed); columns == nil && stored != nil && stored.Tokenization != nil &&
+		!slices.ContainsFunc(stored.Tokenization.Columns, lacks) {
+		columns = stored.Tokenization.Columns
+	}
+	for _, names := range languageColumns {
+		if columns != nil || slices.ContainsFunc(names, lacks) {
+			continue
+		}
+		if columns = names; len(names) > 1 {
+			columns = slices.Compact(slices.DeleteFunc(slices.Concat(systemColumns, names[:1], contextColumns, names[1:]), lacks))
 		}
 	}
 	if columns == nil {
@@ -73,6 +81,11 @@ func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 					`write each chat out as a "prompt" and a "completion"`, t.Place(0), name)
 			}
 		}
+	}
+	if r.Text == nil {
+		r.NoteList("left out, as they are not the text: %s", slices.DeleteFunc(t.Names(), func(name string) bool {
+			return slices.ContainsFunc(columns, func(read string) bool { return t.Find(read) == t.Find(name) })
+		}))
 	}
 	return columns, nil
 }

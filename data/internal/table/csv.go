@@ -20,6 +20,8 @@ type Options struct {
 	Decimal byte
 	// Header says whether the first row names the columns, or is nil to work that out.
 	Header *bool
+	// KeepSpace keeps the white space around a text, which a language model learns.
+	KeepSpace bool
 	// Reject is told of a ragged row. If it returns nil, the row is left out.
 	Reject func(error) error
 	// MostRows, unless it is 0, ends the reading after that many rows, good or bad.
@@ -59,6 +61,7 @@ func ReadCSV(in *store.Stream, options Options) (*Table, error) {
 		return nil, fmt.Errorf("%s: line %d: %w", in.Name, s.start, err)
 	}
 	t.Headed, t.Notes, s.blankIsRow = layout.headed, notes, len(header) == 1
+	s.keepQuoted, s.keepBare = options.KeepSpace, options.KeepSpace && !s.padded // a header like "a, b" shows a style
 	if layout.mayBeOneColumn {
 		t.Advice = "; if it is one column of numbers with decimal commas, give --decimal ','"
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -76,6 +77,9 @@ func ReadParquet(ctx context.Context, pool *store.Pool, path string, options Opt
 			for i, c := range columns {
 				if cells[i] = ""; !values[c.leaf][0].IsNull() {
 					cells[i] = c.spell(values[c.leaf][0])
+				}
+				if !options.KeepSpace {
+					cells[i] = strings.TrimSpace(cells[i])
 				}
 				room -= int64(len(cells[i]) + 1)
 			}

@@ -72,7 +72,7 @@ func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Locatio
 	}
 	return func(v parquet.Value) string {
 		if text := string(v.ByteArray()); utf8.ValidString(text) && !strings.Contains(text, "\x00") {
-			return strings.TrimSpace(text)
+			return text
 		}
 		return "0x" + hex.EncodeToString(v.ByteArray())
 	}, true

@@ -55,6 +55,10 @@ type splitter struct {
 	// only if blankIsRow is set.
 	empty      []int
 	blankIsRow bool
+	// The white space around a value is kept if keepQuoted is set and it lies within quotes, or if keepBare is set.
+	keepQuoted, keepBare bool
+	// padded is set once a cell has begun with a space.
+	padded bool
 }
 
 var byteOrderMark = []byte("\ufeff")
@@ -144,13 +148,11 @@ func (s *splitter) readCell(line []byte) (rest []byte, more bool, err error) {
 	if s.cells++; s.cells > MaxColumns {
 		return nil, false, fmt.Errorf("line %d has more than %d columns, the limit", s.start, MaxColumns)
 	}
-	from := len(s.row)
-	for len(line) > 0 && line[0] == ' ' {
-		line = line[1:]
-	}
-	quoted := len(line) > 0 && line[0] == '"'
+	from, start := len(s.row), bytes.TrimLeft(line, " ")
+	s.padded = s.padded || len(start) < len(line)
+	quoted := len(start) > 0 && start[0] == '"'
 	if quoted {
-		if line, err = s.readQuoted(line[1:]); err != nil {
+		if line, err = s.readQuoted(start[1:]); err != nil {
 			return nil, false, err
 		}
 	}
@@ -163,7 +165,10 @@ func (s *splitter) readCell(line []byte) (rest []byte, more bool, err error) {
 	}
 	s.row = append(s.row, line[:end]...)
 	cell := charset.Cell(s.row[from:])
-	s.row = append(append(s.row[:from], bytes.TrimSpace(cell)...), endOfCell)
+	if value := bytes.TrimSpace(cell); len(value) == 0 || !s.keepBare && (!quoted || !s.keepQuoted) {
+		cell = value
+	}
+	s.row = append(append(s.row[:from], cell...), endOfCell)
 	return line[min(end+1, len(line)):], end < len(line), nil
 }
 
