@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"path"
 	"slices"
 
@@ -19,7 +20,7 @@ func (r *Run) alignByName(weights map[string]data.Tensor, source data.Schema) er
 			return err
 		}
 	} else if schema.Columns != nil && source.Columns != nil {
-		r.notef("warning: no column has the name of one in %s (%s), so they are matched by position",
+		return fmt.Errorf("no column has the name of one in %s (%s): rename the columns, or leave out --init-from",
 			r.config.InitFrom, words.List(featureNames(source)))
 	}
 	if len(schema.Classes) == 0 || len(source.Classes) == 0 {
