@@ -33,7 +33,7 @@ func (in *Inputs) Column(name string) ([]string, error) {
 
 // EncodeRows prepares rows of a table for a run with the schema like, as [OpenInputs] would from a file. A row has a value
 // for each column that the run reads, by name: text as a file would hold it, a number, a bool, a [time.Time], or nil for a gap.
-// The batch has "features", "tokens" or both. Errors count the rows from 1.
+// Bytes are text, and a [database/sql.Null] or its like stands for what it holds. The batch has "features", "tokens" or both. Errors count the rows from 1.
 func EncodeRows(like Schema, rows ...map[string]any) (Batch, error) {
 	if err := checkReadable(like); err != nil {
 		return nil, err

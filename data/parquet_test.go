@@ -9,11 +9,11 @@ import (
 )
 
 // parquetAsCSV is the table of testdata/data/generate_parquet.py.
-const parquetAsCSV = `small,large,double,single,half,money,flag,town,zip,day,moment,clock,label
--3,4000000000,1.234,0.1,0.5,-1.25,true,Köln,02134,2024-02-29,2024-01-31 17:30,09:15,yes
-0,1,,2,-3,1000,false,Bern,10001,1950-01-01,1969-07-20 20:17:40.5,23:59:59,no
-,2,1e20,,,,,,00501,2020-05-05,,00:00,no
-100,3,-1e-7,1.125,1024,0.01,true,"a,b",10001,,2024-06-01,12:00,yes
+const parquetAsCSV = `small,large,double,single,half,money,flag,town,zip,day,moment,clock,tags,label
+-3,4000000000,1.234,0.1,0.5,-1.25,true,Köln,02134,2024-02-29,2024-01-31 17:30,09:15,"[""a"",""b""]",yes
+0,1,,2,-3,1000,false,Bern,10001,1950-01-01,1969-07-20 20:17:40.5,23:59:59,[],no
+,2,1e20,,,,,,00501,2020-05-05,,00:00,,no
+100,3,-1e-7,1.125,1024,0.01,true,"a,b",10001,,2024-06-01,12:00,"[""c""]",yes
 `
 
 func TestParquetGivesWhatCSVGives(t *testing.T) {
@@ -24,7 +24,6 @@ func TestParquetGivesWhatCSVGives(t *testing.T) {
 		assert.Equal(t, want.Schema(), set.Train.Schema(), name)
 		assert.Equal(t, all(t, want, "features"), all(t, set.Train, "features"), name)
 		assert.Equal(t, all(t, want, "label"), all(t, set.Train, "label"), name)
-		assert.Contains(t, notes(set), "left out, as lists or records: tags")
 		assert.Equal(t, all(t, want, "features"), all(t, openInputs(t, want.Schema(), path), "features"), name)
 	}
 }

@@ -98,6 +98,8 @@ type Schema = tensor.Schema
 //	Part      string // "trend", "weekday", "month", "day", "year_sin", "year_cos", "hour" or "clock"
 //	DateOrder string // "dmy", "mdy" or "ymd", for dates such as 01/02/03
 //	DateUnit  string // where a number is a date: "s", "ms", "us", "ns", "excel" or "yyyymmdd"
+//
+//	Zones []string // other times are converted to the first; nil takes clocks as they are written
 type Column = tensor.Column
 
 // Preprocessing turns a picture into a pretrained model's input: resize it, cut out the centre, and normalise.

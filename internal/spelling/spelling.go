@@ -12,6 +12,9 @@ var MissingDates = []string{"NaT", "NaN", "nan", "0000-00-00", "0001-01-01", "99
 // GroupedNumber matches a number whose digits may be in groups, with a point as its decimal mark.
 const GroupedNumber = `^([1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?$`
 
+// AccountingZero matches a dash beside a currency sign, which is 0 in a spreadsheet's accounting format.
+const AccountingZero = `^(\p{Sc} *[-–]|[-–] *\p{Sc})$`
+
 const (
 	// FirstShortYear starts the hundred years that two digits may stand for.
 	FirstShortYear = 1940
@@ -28,7 +31,7 @@ const (
 // UnixUnits says how many of each make a second.
 var UnixUnits = map[string]float64{"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
-// Zones are hours ahead of UTC. Where a name has two meanings, the trend is off by hours, which is of no account.
+// Zones are hours ahead of UTC. A name with two meanings has the commoner.
 var Zones = map[string]float64{
 	"Z": 0, "z": 0, "UTC": 0, "UT": 0, "GMT": 0, "Uhr": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3,
 	"MSK": 3, "IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -13,6 +14,7 @@ type Column struct {
 	// Categories has one feature for each value, which is 1 in the rows that hold it. It is nil for a number.
 	// A cell is compared in Unicode's NFC, with a space for a no-break space and with true and false in lower case.
 	// Unless Verbatim is set, a number is first given its shortest spelling as a float32, so 007 and 7.0 are 7.
+	// A cell that is none of them may be another spelling of one, as 1 is of true.
 	Categories []string `json:"categories,omitempty"`
 	// Verbatim compares numbers as they are written, so 007 is not 7, nor 1.10 1.1. Only a point and zeros after a
 	// whole number that has no leading zero are dropped, so 7.0 is still 7.
@@ -33,7 +35,7 @@ type Column struct {
 
 	// Part takes a number or a category out of a date, which then stands for the cell. An empty date sets no category.
 	//
-	//	trend               the Unix time in seconds; a date without a zone is in UTC
+	//	trend               the Unix time in seconds
 	//	weekday             a category, from 1 for Monday to 7
 	//	month               a category, from 1 to 12
 	//	day                 of the month, from 1
@@ -41,8 +43,13 @@ type Column struct {
 	//	hour                a category, from 0 to 23
 	//	clock               the hours since midnight, with their fraction
 	//
-	// All but the trend go by the clock as it is written, whatever its zone. A column without a trend holds times of day.
+	// All but the trend go by the clock, as Zones sets it. A column without a trend holds times of day.
 	Part string `json:"part,omitempty"`
+	// Zones are time zones that agree with training's times, such as +09:00 or Europe/Berlin. Several offsets allow one
+	// with summer time; a single offset comes first, and such a zone may follow it. A time keeps its clock if its offset
+	// is that of any of them at its instant, and is otherwise converted to the first. One without an offset is in the first.
+	// Without Zones, the clock is taken as it is written, and a time without an offset is in UTC.
+	Zones []string `json:"zones,omitempty"`
 	// DateOrder is "dmy", "mdy" or "ymd", for dates in numbers that do not start with a year of four digits.
 	// It is empty if training met none. A year of two digits lies from 1940 to 2039.
 	DateOrder string `json:"date_order,omitempty"`
@@ -90,6 +97,12 @@ func Width(c *Column) int {
 		return 2
 	}
 	return 1
+}
+
+// IsYesOrNo reports whether training's numbers were only 0 and 1, so that a word such as true may stand for one.
+func IsYesOrNo(c *Column) bool {
+	return c.Part == "" && c.Offset == 0 && len(c.Quantiles) > 0 &&
+		!slices.ContainsFunc(c.Quantiles, func(q float32) bool { return q != 0 && q != 1 })
 }
 
 // DaysInYear is the period of YearSine and YearCosine.

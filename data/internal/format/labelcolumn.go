@@ -27,6 +27,11 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 	if err != nil {
 		return err
 	}
+	if p.Labels.Classes = c.Classes; r.Task == dataset.Regression {
+		p.Labels.Classes = nil
+	} else if c.Classes != nil {
+		names = nil
+	}
 	asText := names != nil || !numeric
 	if asText {
 		numeric, p.Labels.Texts = numeric && c.Texts == 0, make([]string, 0, t.Len())

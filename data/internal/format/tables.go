@@ -33,6 +33,7 @@ func tableOptions(r *dataset.Request) table.Options {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
 		options.KeepSpace = true
 	}
+	options.Older = r.Version() < tensor.WholeTables
 	if r.Decimal != "" {
 		options.Decimal = r.Decimal[0]
 	}

@@ -6,11 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/spelling"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -25,6 +27,24 @@ type boundColumn struct {
 	onlyClock bool
 	// continues is set for a Part that is not its date's first.
 	continues bool
+	zones     []*time.Location
+	synonyms  map[string]string
+}
+
+// bind prepares a column for reading, apart from what depends on the table.
+func bind(c tensor.Column) (boundColumn, error) {
+	b := boundColumn{Column: c, order: c.DateOrder, onlyClock: c.Part != tensor.Trend}
+	if c.Part == "" && len(c.Categories) > 1 { // until it is fitted, it has one
+		b.synonyms = spelling.Synonyms(c.Categories)
+	}
+	for _, name := range c.Zones {
+		zone, err := spelling.Location(name)
+		if err != nil {
+			return b, fmt.Errorf("the run's column %.80q: %w", c.Name, err)
+		}
+		b.zones = append(b.zones, zone)
+	}
+	return b, nil
 }
 
 // bindColumns finds each of the columns in a part's table.
@@ -44,14 +64,17 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 			continue
 		}
 		position++
-		if *b = (boundColumn{Column: c, place: position, onlyClock: c.Part != tensor.Trend}); !byPosition {
+		var err error
+		if *b, err = bind(c); err != nil {
+			return nil, err
+		}
+		if b.place = position; !byPosition {
 			b.place = t.Find(c.Name)
 		}
 		if b.place < 0 {
 			missing = append(missing, c.Name)
 			continue
 		}
-		var err error
 		if b.from = &t.Columns[b.place]; c.Part == tensor.Trend {
 			if b.order, err = t.DateOrder(b.place, r.DateOrder, c.DateOrder); err != nil && r.Like == nil {
 				err = fmt.Errorf("%w; if it is no date, name the column in --categorical or --ignore", err)
@@ -80,6 +103,7 @@ type value struct {
 	category string
 	number   float64 // less the column's Offset
 	missing  bool
+	moment   table.Moment // of a Trend
 }
 
 // rowReader reads the values of rows, for one goroutine.
@@ -94,14 +118,31 @@ func (rr *rowReader) read(b *boundColumn, cell string) (value, error) {
 	case b.Part != "":
 		return rr.readPart(b, cell)
 	case b.Verbatim:
-		return value{category: Written(cell)}, nil
+		return b.respell(Written(cell)), nil
 	case b.Categories != nil:
-		return value{category: Category(b.from, cell)}, nil
+		return b.respell(Category(b.from, cell)), nil
 	case table.IsMissing(cell):
 		return value{missing: true}, nil
 	}
 	number, err := b.from.Number(cell)
+	if err != nil && tensor.IsYesOrNo(&b.Column) {
+		if truth, ok := spelling.Truths[strings.ToLower(cell)]; ok {
+			return value{number: map[bool]float64{true: 1}[truth]}, nil
+		}
+	}
 	return value{number: number - b.Offset}, err
+}
+
+// respell gives training's spelling of a category.
+func (b *boundColumn) respell(category string) value {
+	if len(b.synonyms) > 0 {
+		if _, known := slices.BinarySearch(b.Categories, category); !known {
+			if same, ok := b.synonyms[strings.ToLower(category)]; ok {
+				category = same
+			}
+		}
+	}
+	return value{category: category}
 }
 
 // encode sets a value's features, which are zero, and returns their number. A category that training never saw sets none.

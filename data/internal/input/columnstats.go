@@ -28,6 +28,7 @@ type columnStats struct {
 	respelt    bool      // a category has two spellings that may be two codes, as 1.1 and 1.10 may
 	ids        []float64 // the values, if the name is that of an identifier
 	isID       bool
+	offsets    offsetSample
 }
 
 func (s *columnStats) add(b *boundColumn, cell string, v value) {
@@ -53,6 +54,7 @@ func (s *columnStats) add(b *boundColumn, cell string, v value) {
 			s.greatest = v.number
 		}
 		s.Add(v.number)
+		s.offsets.add(v.moment)
 		s.sample.add(float32(v.number))
 		s.rounded = s.rounded || float64(float32(v.number)) != v.number
 		if s.isID = s.isID && v.number == math.Trunc(v.number); s.isID {
@@ -67,7 +69,7 @@ func (t Table) measureColumns(r *dataset.Request, columns []tensor.Column, train
 	stats := make([]columnStats, len(columns))
 	for i, c := range columns {
 		stats[i] = columnStats{
-			sample: newQuantileSample(rows, len(stats)), categories: map[string]string{}, most: maxCategories,
+			sample: newQuantileSample(rows, len(stats)), categories: map[string]string{}, most: maxCategories, offsets: offsetSample{},
 			isID: t.Headed && c.Part == "" && IDColumn.MatchString(c.Name),
 		}
 		if c.Part == "" && !t.isCategorical(r, c.Name) {
@@ -102,7 +104,9 @@ func (t Table) refineColumns(r *dataset.Request, columns []tensor.Column, stats 
 		case s.respelt:
 			c.Verbatim, changed = true, true
 		case c.Part == tensor.Trend:
-			c.Offset, changed = s.least, true
+			if c.Offset, changed = s.least, true; r.Version() >= tensor.WholeTables {
+				c.Zones = s.offsets.zones(t.Columns[t.Find(c.Name)].Zone)
+			}
 		case c.Part == "" && s.rounded && s.TooFineForFloat32():
 			c.Offset, changed, shifted = s.least, true, append(shifted, c.Name)
 		}

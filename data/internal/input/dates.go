@@ -27,6 +27,7 @@ func (rr *rowReader) readPart(b *boundColumn, cell string) (value, error) {
 	if !b.continues {
 		if *d = (date{missing: table.IsMissingDate(cell)}); !d.missing {
 			d.Moment, d.err = b.from.Date(cell, b.order, b.DateUnit, b.onlyClock)
+			d.Moment = inZones(d.Moment, b.zones)
 		}
 	}
 	if d.missing || d.err != nil {
@@ -34,7 +35,7 @@ func (rr *rowReader) readPart(b *boundColumn, cell string) (value, error) {
 	}
 	switch day := calendar(d.Wall); b.Part {
 	case tensor.Trend:
-		return value{number: d.Instant() - b.Offset}, nil
+		return value{number: d.Instant() - b.Offset, moment: d.Moment}, nil
 	case tensor.Weekday:
 		return value{category: strconv.Itoa((int(day.Weekday())+6)%7 + 1)}, nil
 	case tensor.Month:
@@ -113,8 +114,13 @@ func usefulParts(r *dataset.Request, columns []tensor.Column, stats []columnStat
 		}
 	}
 	if trend.Count > 0 {
-		r.Notef("column %.80q holds dates%s, in training from %s to %s, which become: %s", first.Name, dateSpelling(first),
-			spellDate(first.Offset+trend.least), spellDate(first.Offset+trend.greatest), strings.Join(kept, ", "))
+		from, to := spellDate(first.Offset+trend.least), spellDate(first.Offset+trend.greatest)
+		if first.Zones != nil {
+			to += " UTC"
+			kept[len(kept)-1] += ", by the clock of " + first.Zones[0]
+		}
+		r.Notef("column %.80q holds dates%s, in training from %s to %s, which become: %s",
+			first.Name, dateSpelling(first), from, to, strings.Join(kept, ", "))
 	}
 	return useful
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"database/sql/driver"
 	"fmt"
 	"maps"
 	"math"
@@ -24,8 +25,11 @@ func EncodeRow(columns []tensor.Column, row map[string]any, features []float32) 
 		}
 		cell, isText := spellValue(given)
 		from := table.ColumnOf(c.Name, cell, c.DecimalComma && isText)
-		b := boundColumn{Column: c, from: &from, order: c.DateOrder, onlyClock: c.Part != tensor.Trend}
-		b.continues = i > 0 && c.Name == columns[i-1].Name
+		b, err := bind(c)
+		if err != nil {
+			return err
+		}
+		b.from, b.continues = &from, i > 0 && c.Name == columns[i-1].Name
 		v, err := reader.read(&b, cell)
 		if err != nil {
 			return err
@@ -56,14 +60,26 @@ func lacking(column string, row map[string]any) error {
 
 // spellValue writes a Go value as a file would hold it.
 func spellValue(value any) (cell string, isText bool) {
-	if t, ok := value.(time.Time); ok {
-		return t.Format(time.RFC3339Nano), false
-	}
-	switch v := reflect.ValueOf(value); {
-	case !v.IsValid(), v.Kind() == reflect.Pointer && v.IsNil(), v.CanFloat() && math.IsNaN(v.Float()):
+	v := reflect.ValueOf(value)
+	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() || v.CanFloat() && math.IsNaN(v.Float()) {
 		return "", false
+	}
+	switch typed := value.(type) {
+	case time.Time:
+		if typed.IsZero() {
+			return "", false
+		}
+		return typed.Format(time.RFC3339Nano), false
+	case driver.Valuer: // sql.NullString and its like
+		if inner, err := typed.Value(); err == nil {
+			return spellValue(inner)
+		}
+	}
+	switch {
 	case v.Kind() == reflect.Pointer:
 		return spellValue(v.Elem().Interface())
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8: // as a database's driver gives text
+		return strings.TrimSpace(string(v.Bytes())), true
 	case v.CanFloat() && v.Float() == math.Trunc(v.Float()):
 		return fmt.Sprintf("%.0f", v.Float()), false // not 1e+06, which a code would not match
 	default:

@@ -52,6 +52,7 @@ func (t Table) Describe(r *dataset.Request, train, test []*dataset.Part) (tensor
 	if err != nil {
 		return schema, err
 	}
+	t.ignorePersonal(r, ignored)
 	text, err := t.chooseText(r, ignored)
 	if err != nil {
 		return schema, err

@@ -14,6 +14,10 @@ type Column struct {
 	Numbers, Texts int
 	// Categorical is set where the file itself says so.
 	Categorical bool
+	// Zone is the time zone that the file gives for the column.
+	Zone string
+	// Classes names the numbers 0, 1, 2 and so on, if the file does.
+	Classes []string
 
 	seen      [readings]int
 	texts     []string // the first few different ones

@@ -22,6 +22,8 @@ type Options struct {
 	Header *bool
 	// KeepSpace keeps the white space around a text, which a language model learns.
 	KeepSpace bool
+	// Older reads cells as they were read before tensor.WholeTables, for a run that began then.
+	Older bool
 	// Reject is told of a ragged row. If it returns nil, the row is left out.
 	Reject func(error) error
 	// MostRows, unless it is 0, ends the reading after that many rows, good or bad.

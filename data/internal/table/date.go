@@ -16,6 +16,8 @@ type Moment struct {
 	// Wall is the seconds from 1970 on the clock as written, and Zone the seconds by which that is ahead of UTC.
 	Wall float64
 	Zone int
+	// Zoned is set if the cell says so. Otherwise Zone is 0.
+	Zoned bool
 }
 
 // Instant returns the Unix time.
@@ -30,12 +32,12 @@ type writtenDate struct {
 	numbers, digits [3]int
 	count           int
 	// month is set by a name or a quarter, and week by an ISO week. monthFirst says that the name came before any number.
-	month, week int
-	monthFirst  bool
-	separator   rune // the first
-	clock       float64
-	zone        int
-	timed       bool
+	month, week  int
+	monthFirst   bool
+	separator    rune // the first
+	clock        float64
+	zone         int
+	timed, zoned bool
 }
 
 // scan reports whether a cell has the shape of a date, a time of day, or both.
@@ -166,7 +168,7 @@ func (w *writtenDate) scanZone(text string) string {
 	if word != "" && !named {
 		return text
 	}
-	w.zone = int(3600 * hours)
+	w.zone, w.zoned = int(3600*hours), named && word != "Uhr"
 	if len(rest) < 2 || rest[0] != '+' && rest[0] != '-' || w.count == 0 { // 10:00-11:00 is no time with a zone
 		return rest
 	}
@@ -181,7 +183,7 @@ func (w *writtenDate) scanZone(text string) string {
 	if digits == 0 || digits > 4 || offset > 1400 {
 		return rest
 	}
-	if w.zone = offset/100*3600 + offset%100*60; rest[0] == '-' {
+	if w.zone, w.zoned = offset/100*3600+offset%100*60, true; rest[0] == '-' {
 		w.zone = -w.zone
 	}
 	// Go, Java and JavaScript name the zone after its offset.
@@ -240,7 +242,7 @@ func (w *writtenDate) moment(order string) (Moment, bool) {
 }
 
 func (w *writtenDate) on(date time.Time) Moment {
-	return Moment{float64(date.Unix()) + w.clock, w.zone}
+	return Moment{float64(date.Unix()) + w.clock, w.zone, w.zoned}
 }
 
 // civil refuses years that are likelier to be codes.

@@ -215,7 +215,7 @@ func numberAsDate(value float64, unit string) (Moment, bool) {
 	default:
 		seconds = value / spelling.UnixUnits[unit]
 	}
-	return Moment{Wall: seconds}, math.Abs(seconds) < spelling.FarthestTime
+	return Moment{Wall: seconds, Zoned: unit != tensor.ExcelDays}, math.Abs(seconds) < spelling.FarthestTime
 }
 
 // Date reads a cell of the column as a date, or as a time of day on 1 January 1970 if onlyClock is set.

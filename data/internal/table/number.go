@@ -27,6 +27,9 @@ func IsMissing(cell string) bool {
 
 var grouped = regexp.MustCompile(spelling.GroupedNumber)
 
+// accountingZero is how a spreadsheet's accounting format shows 0.
+var accountingZero = regexp.MustCompile(spelling.AccountingZero)
+
 var plainSigns = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " ", "’", "'", "−", "-")
 
 // parseNumber reads a number as programs and spreadsheets write it. NaN and infinities are numbers here.
@@ -60,7 +63,7 @@ func parseFormatted(cell string, mark byte) (float64, bool) {
 		return value, true
 	}
 	if !strings.ContainsAny(cell, "0123456789") {
-		return 0, false
+		return 0, accountingZero.MatchString(plainSigns.Replace(cell))
 	}
 	text, divisor := plainSigns.Replace(cell), 1.0
 	// Spreadsheets keep a number from being reformatted by writing ="007" or '007.

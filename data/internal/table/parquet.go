@@ -9,12 +9,14 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/graphtrain/graphtrain/internal/spelling"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -22,10 +24,76 @@ import (
 // pandasIndex matches the columns in which pandas keeps an index that has no name.
 var pandasIndex = regexp.MustCompile(`^__index_level_\d+__$`)
 
-// parquetColumn is a column whose values can be spelt as the cells of a text file.
-type parquetColumn struct {
-	leaf  int
-	spell func(parquet.Value) string
+// parquetColumns is the columns that a file's schema gives.
+type parquetColumns struct {
+	names []string
+	nodes []*parquetNode
+	zones map[string]string
+
+	leaves []format.SchemaElement
+	older  bool
+}
+
+func columnsOf(file *parquet.File, older bool) (_ *parquetColumns, err error) {
+	defer recoverDamage(&err)
+	p := &parquetColumns{zones: pandasZones(file), older: older}
+	p.leaves = slices.DeleteFunc(slices.Clone(file.Metadata().Schema[1:]), func(e format.SchemaElement) bool { return !e.Type.Valid })
+	if len(p.leaves) != len(file.Schema().Columns()) {
+		return nil, damaged("its schema is not a tree")
+	}
+	if !older {
+		addArrowZones(file, p.zones)
+	}
+	for _, c := range file.Root().Columns() {
+		if !pandasIndex.MatchString(c.Name()) && (!older || c.Leaf() && !c.Repeated()) {
+			p.add(p.node(c))
+		}
+	}
+	if p.nodes == nil {
+		return nil, errors.New("the file has no columns that can be read")
+	}
+	return p, nil
+}
+
+func (p *parquetColumns) node(c *parquet.Column) *parquetNode {
+	n := &parquetNode{Column: c}
+	for _, child := range c.Columns() {
+		n.children = append(n.children, p.node(child))
+	}
+	if c.Leaf() {
+		zone, _ := spelling.Location(p.zones[strings.Join(c.Path(), ".")])
+		if p.older {
+			zone = cmp.Or(zone, time.UTC)
+		}
+		n.spell, n.isText = speller(c.Type(), p.leaves[c.Index()].LogicalType.Value, zone)
+	}
+	return n
+}
+
+// add makes a column of a single value or a list, and of each field of a record.
+func (p *parquetColumns) add(n *parquetNode) {
+	if n.Leaf() || n.Repeated() || n.isList() {
+		p.names, p.nodes = append(p.names, strings.Join(n.Path(), ".")), append(p.nodes, n)
+		return
+	}
+	for _, child := range n.children {
+		p.add(child)
+	}
+}
+
+// nameClasses has a list of class numbers hold their names.
+func nameClasses(n *parquetNode, names []string) {
+	for len(n.children) == 1 {
+		n = n.children[0]
+	}
+	if number := n.spell; n.Leaf() && !n.isText {
+		n.isText, n.spell = true, func(v parquet.Value) string {
+			if i, err := strconv.Atoi(number(v)); err == nil && i >= 0 && i < len(names) {
+				return names[i]
+			}
+			return number(v)
+		}
+	}
 }
 
 // ReadParquet reads a whole Parquet file, and keeps its cells in the pool. A row's place is its number, from 1.
@@ -39,46 +107,32 @@ func ReadParquet(ctx context.Context, pool *store.Pool, path string, options Opt
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	leaves := slices.DeleteFunc(slices.Clone(file.Metadata().Schema[1:]), func(e format.SchemaElement) bool { return !e.Type.Valid })
-	if len(leaves) != len(file.Schema().Columns()) {
-		return nil, fmt.Errorf("%s: %w", name, damaged("its schema is not a tree"))
-	}
-	var columns []parquetColumn
-	var names, nested []string
-	var typed []bool
-	zones := pandasZones(file)
-	for _, c := range file.Root().Columns() {
-		if !c.Leaf() || c.Repeated() {
-			nested = append(nested, c.Name())
-		} else if !pandasIndex.MatchString(c.Name()) {
-			spell, isText := speller(c.Type(), leaves[c.Index()].LogicalType.Value, cmp.Or(zones[c.Name()], time.UTC))
-			columns, names, typed = append(columns, parquetColumn{c.Index(), spell}), append(names, c.Name()), append(typed, !isText)
-		}
-	}
-	if columns == nil {
-		return nil, fmt.Errorf("%s has no column of single values: give each element of a list or a record its own", name)
-	}
-	t, err := New(name, names)
+	columns, err := columnsOf(file, options.Older)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if nested != nil {
-		t.notef("%s: left out, as lists or records: %s", name, words.List(nested))
+	t, err := New(name, columns.names)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	for i := range t.Columns {
-		t.Columns[i].typed = typed[i]
+	classes := classLabels(file)
+	for i, n := range columns.nodes {
+		c, names := &t.Columns[i], classes[columns.names[i]]
+		c.typed, c.Zone = !n.isText, columns.zones[columns.names[i]]
+		if names != nil && n.MaxRepetitionLevel() == 0 && n.Leaf() && !options.Older {
+			c.Classes, c.Categorical = names, true
+		} else if names != nil && !options.Older {
+			nameClasses(n, names)
+		}
 	}
 	err = t.Fill(pool, func(add AddRow) error {
-		cells, line, room := make([]string, len(columns)), 0, store.UnpackLimit(size)
+		cells, line, room := make([]string, len(t.Columns)), 0, store.UnpackLimit(size)
 		err := eachParquetRow(file, func(values [][]parquet.Value) error {
 			if line++; line == options.MostRows {
 				return io.EOF
 			}
-			for i, c := range columns {
-				if cells[i] = ""; !values[c.leaf][0].IsNull() {
-					cells[i] = c.spell(values[c.leaf][0])
-				}
-				if !options.KeepSpace {
+			for i, n := range columns.nodes {
+				if cells[i] = n.cell(values); !options.KeepSpace {
 					cells[i] = strings.TrimSpace(cells[i])
 				}
 				room -= int64(len(cells[i]) + 1)
@@ -128,6 +182,10 @@ func openParquet(in *os.File, size int64) (file *parquet.File, err error) {
 	for _, group := range file.Metadata().RowGroups {
 		for i := range group.Columns {
 			chunk := &group.Columns[i].MetaData
+			if chunk.Codec == format.Lz4 || chunk.Codec == format.LZO {
+				return nil, fmt.Errorf("it is compressed with %v, which Parquet has given up and which cannot be read here: "+
+					"save it with Snappy or Zstandard", chunk.Codec)
+			}
 			unpacked, cells = unpacked+float64(chunk.TotalUncompressedSize), cells+float64(chunk.NumValues)
 		}
 	}

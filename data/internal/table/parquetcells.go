@@ -1,14 +1,13 @@
 package table
 
 import (
+	"cmp"
 	"encoding/hex"
-	"encoding/json"
 	"math"
 	"math/big"
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // a small container has no zones of its own
 	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
@@ -16,6 +15,7 @@ import (
 )
 
 // speller returns how to write a type's values as a CSV file would hold them. logical is the file's own, as t may omit it.
+// zone is nil unless the file notes one.
 func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Location) (spell func(parquet.Value) string, isText bool) {
 	if l := t.LogicalType(); l != nil {
 		logical = l.Value
@@ -27,6 +27,11 @@ func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Locatio
 		return v.Int64()
 	}
 	const dateAndTime = "2006-01-02 15:04:05.999999999"
+	stamp := dateAndTime
+	if l, ok := logical.(*format.TimestampType); zone != nil || ok && l.IsAdjustedToUTC {
+		stamp += "Z07:00"
+	}
+	zone = cmp.Or(zone, time.UTC)
 	instant := func(unit time.Duration, layout string) func(parquet.Value) string {
 		perSecond := int64(time.Second / unit)
 		return func(v parquet.Value) string {
@@ -37,7 +42,7 @@ func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Locatio
 	case *format.DateType:
 		return func(v parquet.Value) string { return time.Unix(whole(v)*Day, 0).UTC().Format(time.DateOnly) }, false
 	case *format.TimestampType:
-		return instant(l.Unit.Value.Duration(), dateAndTime+"Z07:00"), false
+		return instant(l.Unit.Value.Duration(), stamp), false
 	case *format.TimeType:
 		return instant(l.Unit.Value.Duration(), dateAndTime[len("2006-01-02 "):]), false
 	case *format.DecimalType:
@@ -67,7 +72,7 @@ func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Locatio
 		const julian1970 = 2440588
 		return func(v parquet.Value) string {
 			parts := v.Int96()
-			return time.Unix((int64(parts[2])-julian1970)*Day, int64(parts[1])<<32|int64(parts[0])).In(zone).Format(dateAndTime + "Z07:00")
+			return time.Unix((int64(parts[2])-julian1970)*Day, int64(parts[1])<<32|int64(parts[0])).In(zone).Format(stamp)
 		}, false
 	}
 	return func(v parquet.Value) string {
@@ -76,28 +81,6 @@ func speller(t parquet.Type, logical format.LogicalTypeValue, zone *time.Locatio
 		}
 		return "0x" + hex.EncodeToString(v.ByteArray())
 	}, true
-}
-
-// pandasZones gives the time zone of each column that has one. Parquet itself keeps only UTC, but calendar features go by the clock.
-func pandasZones(file *parquet.File) map[string]*time.Location {
-	var frame struct {
-		Columns []struct {
-			Name     string `json:"field_name"`
-			Metadata struct{ Timezone string }
-		}
-	}
-	text, _ := file.Lookup("pandas")
-	_ = json.Unmarshal([]byte(text), &frame) // other writers leave none
-	zones := map[string]*time.Location{}
-	for _, c := range frame.Columns {
-		if fixed, err := time.Parse("-07:00", c.Metadata.Timezone); err == nil {
-			_, offset := fixed.Zone()
-			zones[c.Name] = time.FixedZone("", offset)
-		} else {
-			zones[c.Name], _ = time.LoadLocation(c.Metadata.Timezone)
-		}
-	}
-	return zones
 }
 
 // spellFloat takes NaN for a gap, as pandas does.

@@ -74,6 +74,9 @@ func (t *Table) Fill(pool *store.Pool, read func(AddRow) error) error {
 			for _, cell := range cells {
 				row = append(append(row, cell...), endOfCell)
 			}
+			if len(row) > 3*MaxRowSize { // text may have tripled in becoming UTF-8
+				return fmt.Errorf("%s:%d: the row has more than %d MiB, the limit", t.Name, line, MaxRowSize>>20)
+			}
 			if bytes.Count(row, []byte{endOfCell}) != len(cells) {
 				return fmt.Errorf("%s:%d: a cell holds a zero byte: remove it", t.Name, line)
 			}

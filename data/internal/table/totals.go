@@ -64,7 +64,7 @@ func (t *Table) WithoutTotals(pool *store.Pool) (*Table, error) {
 		numbers: t.numbers,
 	}
 	for _, c := range t.Columns {
-		rest.Columns = append(rest.Columns, Column{Name: c.Name, Categorical: c.Categorical, mark: c.mark})
+		rest.Columns = append(rest.Columns, Column{Name: c.Name, Categorical: c.Categorical, Zone: c.Zone, Classes: c.Classes, mark: c.mark})
 	}
 	var places []string
 	err = rest.fill(pool, func(add addStored) error {
