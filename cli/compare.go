@@ -179,7 +179,7 @@ func differingSettings(runs []runSummary) map[string]map[string]pointfmt.Field {
 }
 
 func runSettings(m *rundir.Manifest) map[string]pointfmt.Field {
-	settings := map[string]pointfmt.Field{"model": {Text: m.Model}, "recipe": {Text: strconv.Itoa(m.Recipe.Version), Literal: true}}
+	settings := map[string]pointfmt.Field{"model": {Text: m.Model}}
 	groups := []any{m.Settings, m.Length}
 	if origin := m.Data.Origin; origin != nil {
 		settings["data"], groups = pointfmt.Field{Text: origin.Source}, slices.Insert(groups, 0, any(origin.Options))

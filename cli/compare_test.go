@@ -39,19 +39,17 @@ func TestCompareReadsALiveRunWithOnlyItsCurves(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join("live", ".lock"), "comparing writes nothing")
 }
 
-func TestCurvesBreakATieAsTheRunsRecipeDoes(t *testing.T) {
-	for version, want := range []int{1, 2} {
-		dir := &rundir.Dir{Path: t.TempDir()}
-		require.NoError(t, dir.WriteManifest(&rundir.Manifest{
-			FormatVersion: 1, Recipe: rundir.Recipe{Version: version}, Settings: rundir.Settings{"monitor": []byte(`"max:accuracy"`)},
-		}))
-		curves, err := summaries.Create(filepath.Join(dir.Path, "epochs", "eval"), 1)
-		require.NoError(t, err)
-		for i, loss := range []float32{3, 1, 2} {
-			require.NoError(t, curves.Scalar("epoch/accuracy", int64(i+1), 0.5))
-			require.NoError(t, curves.Scalar("epoch/loss", int64(i+1), loss))
-		}
-		require.NoError(t, curves.Close())
-		assert.Equal(t, want, bestEpoch(t.Context(), filepath.Join(dir.Path, "epochs", "eval")))
+func TestCurvesBreakATieByTheLoss(t *testing.T) {
+	dir := &rundir.Dir{Path: t.TempDir()}
+	require.NoError(t, dir.WriteManifest(&rundir.Manifest{
+		FormatVersion: 1, Settings: rundir.Settings{"monitor": []byte(`"max:accuracy"`)},
+	}))
+	curves, err := summaries.Create(filepath.Join(dir.Path, "epochs", "eval"), 1)
+	require.NoError(t, err)
+	for i, loss := range []float32{3, 1, 2} {
+		require.NoError(t, curves.Scalar("epoch/accuracy", int64(i+1), 0.5))
+		require.NoError(t, curves.Scalar("epoch/loss", int64(i+1), loss))
 	}
+	require.NoError(t, curves.Close())
+	assert.Equal(t, 2, bestEpoch(t.Context(), filepath.Join(dir.Path, "epochs", "eval")))
 }

@@ -125,7 +125,7 @@ func (r *runSummary) readCurves(ctx context.Context) {
 		case !known || math.IsNaN(float64(value)):
 		case best == nil, value != best.Value && (value < best.Value) == r.minimises():
 			r.loop.Best = next
-		case value == best.Value && next.Loss < best.Loss && r.manifest.Recipe.Version > 0: // as training breaks a tie
+		case value == best.Value && next.Loss < best.Loss: // as training breaks a tie
 			r.loop.Best = next
 		}
 	}

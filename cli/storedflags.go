@@ -49,10 +49,6 @@ func (a *app) applyStoredOptions(m *rundir.Manifest, given *data.Options) error 
 	if err := m.Data.Origin.DecodeOptions(&options); err != nil {
 		return err
 	}
-	if given.EvalSplit < 0 && options.EvalSplit == 0 && m.Recipe.Version == 0 {
-		a.console.note("This run began when --eval-split 0 held out 10%, and goes on with that test set.")
-		given.EvalSplit = 0
-	}
 	text, err := json.Marshal(given)
 	err = cmp.Or(err, json.Unmarshal(text, &options))
 	options.Resumed, options.EvalData = m.Data.Schema, cmp.Or(given.EvalData, options.EvalData) // JSON may have changed its bytes

@@ -14,7 +14,6 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
-	"github.com/graphtrain/graphtrain/pretrained"
 )
 
 const usualBatchSize = 128
@@ -92,9 +91,9 @@ type Config struct {
 	// EMA, if not 0, is the decay of a moving average of the weights, which evaluation, prediction and export use.
 	EMA float64
 
-	// Pretrained gives the first weights of the trunk that the model builds with its Features, and the scaling of "image".
+	// Pretrained, a *pretrained.Model, gives the first weights of the trunk that its Features builds, and the scaling of "image".
 	// The run records its revision, and stores frozen weights once. Give data.Options its Preprocessing or Tokenization.
-	Pretrained *pretrained.Model
+	Pretrained Pretrained
 	// InitFrom is a run directory, or an .npz or .safetensors file, of named weights to start from.
 	InitFrom string
 	// Freeze lists patterns, as for graphbuild's Variable.Matches, of variables that training leaves alone.
@@ -235,10 +234,11 @@ func (c Config) resolved() (Config, error) {
 		c.Schema = &schema
 	}
 	if c.Pretrained != nil && c.Schema != nil {
-		if err := checkSameTokens(c.Schema, &data.Schema{Tokenization: c.Pretrained.Tokenization}); err != nil {
-			return c, fmt.Errorf("the data and %s %w", c.Pretrained.Source.Name, err)
+		input := c.Pretrained.Input()
+		if err := checkSameTokens(c.Schema, &input); err != nil {
+			return c, fmt.Errorf("the data and %s %w", c.Pretrained, err)
 		}
-		c.Schema = withScalingOf(*c.Schema, pretrainedSchema(c.Pretrained.Preprocessing))
+		c.Schema = withScalingOf(*c.Schema, input)
 	}
 	if c.Eval != nil {
 		return c, checkAlike(*c.Schema, c.Eval.Schema())
@@ -282,13 +282,13 @@ func checkAlike(train, eval data.Schema) error {
 func (r *Run) modelSetting() program.Setting {
 	c := r.config
 	s := settingFor(c.Schema)
-	if c.Train != nil && r.beginning.Version > 0 {
+	if c.Train != nil {
 		s.Plan = program.Plan{Examples: c.Train.Len(), BatchSize: min(c.BatchSize*c.Accumulate, c.Train.Len()),
-			Epochs: r.beginning.FirstEpochs}
+			Epochs: r.start.FirstEpochs}
 	}
 	s.TotalSteps, s.Seed, s.Options = c.TotalSteps, c.Seed, c.Options
 	s.Freeze, s.ClipNorm, s.EMA, s.ClassWeights = c.Freeze, c.ClipNorm, c.EMA, r.classWeights
-	s.UniformDropout = r.beginning.Version < 2
+	s.NoDefaults = r.start.Hyperparameters != nil
 	return s
 }
 

@@ -52,7 +52,10 @@ func TestStoredRunsOpenAndResume(t *testing.T) {
 		require.NoError(t, run.Train(t.Context()))
 		require.NoError(t, run.Close())
 		curves := curvesIn(t, config.Dir)
-		assert.InDeltaSlice(t, want.Losses, curves["train:loss"].Values, 1e-3, "another processor rounds differently")
+		losses := curves["train:loss"].Values
+		require.Len(t, losses, len(want.Losses))
+		assert.Equal(t, want.Losses[:fixtureStep], losses[:fixtureStep])
+		assert.Less(t, run.Status().Eval["loss"], want.Eval["loss"], "it goes on learning")
 		assert.Equal(t, countTo(6), curves["epochs/eval:epoch/accuracy"].Steps)
 	}
 }

@@ -45,7 +45,7 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if r.group, err = cluster.JoinContext(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.agreeOnBeginning(); err != nil {
+	if err := r.agreeOnStart(); err != nil {
 		return nil, err
 	}
 	if r.classWeights, err = r.config.classWeights(ctx); err != nil {
@@ -141,17 +141,17 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 	}
 	m = &rundir.Manifest{
 		FormatVersion: rundir.FormatVersion, Model: c.Name, Hyperparameters: r.model.Options,
-		Given: slices.Sorted(maps.Keys(c.Options)), Recipe: r.beginning.Recipe,
+		Given: slices.Sorted(maps.Keys(c.Options)), Recipe: r.start.Recipe,
 		Settings: settings, Changeable: flags.MayDiffer(),
 		Length:    rundir.Length{Epochs: c.Epochs, TotalSteps: c.TotalSteps, EvalEvery: c.EvalEvery},
 		Execution: rundir.Execution{Machine: r.machine.Description, Workers: r.group.Size(), TensorFlow: tf.Version()},
 		Data:      rundir.Data{Origin: origin, Schema: c.Schema},
-		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: r.model.Structure},
+		Structure: rundir.Structure{Version: r.start.StructureVersion, Hash: r.model.Structure},
 	}
 	if c.Pretrained != nil {
 		m.FrozenApart = true
-		m.Settings["pretrained"], _ = json.Marshal(c.Pretrained.Source.String()) // text always can be
-		if m.Pretrained, err = json.Marshal(c.Pretrained.Source); err != nil {
+		m.Settings["pretrained"], _ = json.Marshal(c.Pretrained.String()) // text always can be
+		if m.Pretrained, err = json.Marshal(c.Pretrained); err != nil {
 			return nil, err
 		}
 	}

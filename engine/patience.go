@@ -33,7 +33,7 @@ func (r *Run) judge(epoch EpochResult) (best bool) {
 		return false
 	}
 	loss := math.NaN() // which improves on nothing
-	if r.beginning.Version > 0 && countsExamples.MatchString(r.monitor.tag) {
+	if countsExamples.MatchString(r.monitor.tag) {
 		loss = values["loss"]
 	}
 	best = r.markBest(epoch.Epoch, value, loss)
@@ -76,7 +76,7 @@ func (r *Run) improves(value, loss float64) (improved bool) {
 // warmingUp reports whether the rate has risen at the end of every epoch so far.
 func (r *Run) warmingUp() bool {
 	loop, step := &r.loop, max(r.loop.Step, 2)
-	if r.beginning.Version == 0 || !(scheduledRate(r.model, step) > scheduledRate(r.model, step-1)) {
+	if !(scheduledRate(r.model, step) > scheduledRate(r.model, step-1)) {
 		loop.WarmedUp = true
 	}
 	return !loop.WarmedUp
@@ -91,7 +91,7 @@ func (r *Run) losePatience() {
 		r.stopEarly()
 	case c.Plateau > 0 && loop.SinceCut >= c.Plateau:
 		scale := loop.RateScale * c.PlateauFactor
-		if r.beginning.Version > 0 && scale < lowestRateScale*1.001 { // whichever way the products round
+		if scale < lowestRateScale*1.001 { // whichever way the products round
 			scale = lowestRateScale
 		}
 		if scale != loop.RateScale {
@@ -107,7 +107,7 @@ func (r *Run) losePatience() {
 func (r *Run) stopEarly() {
 	c, loop := r.config, &r.loop
 	falls := scheduledRate(r.model, c.TotalSteps) < scheduledRate(r.model, loop.Step)*loop.RateScale/10
-	if r.beginning.Version == 0 || c.Train == nil || c.TotalSteps == 0 || !falls {
+	if c.Train == nil || c.TotalSteps == 0 || !falls {
 		loop.StoppedEarly = true
 		return
 	}

@@ -33,7 +33,7 @@ type Run struct {
 	group      *cluster.Group
 	monitor    monitor
 	loop       rundir.Loop
-	beginning  beginning
+	start      startingPoint
 	statistics normStatistics
 	// classWeights is nil without Config.Balance.
 	classWeights []float64

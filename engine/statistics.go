@@ -27,7 +27,7 @@ type normStatistics struct {
 func (s *normStatistics) invalidate() { s.stale, s.measured = s.measurable, nil }
 
 func (r *Run) canMeasureStatistics() bool {
-	if r.machine.Statistics == nil || r.config.Train == nil || r.beginning.Version == 0 {
+	if r.machine.Statistics == nil || r.config.Train == nil {
 		return false
 	}
 	example := zeroExample(r.config.Train.Schema())

@@ -136,7 +136,7 @@ func (r *Run) evaluateWhereStopped(ctx context.Context) error {
 func (r *Run) trainLoader(source data.Source) (*data.Loader, error) {
 	c := r.config
 	return data.NewLoader(source, data.LoaderConfig{
-		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment, Even: r.beginning.Version > 0,
+		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment, Even: true,
 		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads, GroupByLength: true,
 	})
 }

@@ -11,7 +11,7 @@ import (
 // sizes of all axes but the last, so that the keys do not wait for x. keys is the zero Tensor if the draws are Uniform's.
 func Dropout(x Tensor, keep float64, rows ...Tensor) (y, keys Tensor) {
 	g, shape := x.Graph(), x.v.Type().Shape
-	if g.setting.UniformDropout || len(shape) < 2 || shape[0] != Batch {
+	if len(shape) < 2 || shape[0] != Batch {
 		return x.Mul(g.Uniform(x).Less(g.Float(keep)).Cast(Float32).Scale(1 / keep)), Tensor{}
 	}
 	for axis := len(rows); axis < len(shape)-1; axis++ {

@@ -18,8 +18,11 @@ type Option[T int | float64 | bool | string] struct {
 	Usage   string
 }
 
-// Get returns the option's value for this run.
+// Get returns the option's value for this run. It is zero in a run that an earlier release began without the option.
 func (o Option[T]) Get(g *Graph) T {
+	if g.setting.NoDefaults && !o.Given(g) {
+		return *new(T)
+	}
 	value := o.Default
 	if text, given := g.setting.Options[o.givenAs(g)]; given {
 		var err error

@@ -46,7 +46,7 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 		return append(found[:maxListed], fmt.Sprintf("and %d more variables", len(found)-maxListed))
 	}
 	// A model may build the run's length into its graph.
-	comparable := m.Structure.Version == other.Structure.Version && m.Length.TotalSteps == other.Length.TotalSteps
+	comparable := m.Structure.Version == StructureVersion && m.Length.TotalSteps == other.Length.TotalSteps
 	if len(found) == 0 && comparable && m.Structure.Hash != other.Structure.Hash {
 		found = append(found, "the model's code computes a different loss")
 	}
@@ -71,7 +71,7 @@ func (m *Manifest) Flags() map[string][]string {
 	for name, text := range texts {
 		_, isOption := m.Hyperparameters[name]
 		switch list := decoded[[]string](m.Settings[strings.ReplaceAll(name, "-", "_")]); {
-		case isOption && m.Recipe.Version > 0 && !slices.Contains(m.Given, name):
+		case isOption && !slices.Contains(m.Given, name):
 		case list != nil:
 			all[name] = list
 		case isOption || text != "":

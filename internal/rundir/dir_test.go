@@ -34,7 +34,7 @@ func usualManifest() *rundir.Manifest {
 		Settings:  rundir.Settings{"batch_size": []byte("8")},
 		Length:    rundir.Length{Epochs: 2, TotalSteps: 20, EvalEvery: 1},
 		Data:      rundir.Data{Origin: &rundir.Origin{Source: "here", Options: json.RawMessage("{}")}, TrainFingerprint: "abc"},
-		Structure: rundir.Structure{Version: 1, Hash: "old"},
+		Structure: rundir.Structure{Version: rundir.StructureVersion, Hash: "old"},
 		Variables: []rundir.Variable{{Name: "w", Kind: program.Param, DType: dtype.Float32, Shape: []int{2}}},
 	}
 }
@@ -123,8 +123,8 @@ func TestDifferencesAreWhatKeepsARunFromResuming(t *testing.T) {
 		"an option":       {func(_, m manifest) { m.Hyperparameters = nil }, "depth: 20 before, none now"},
 		"a variable": {func(_, m manifest) { m.Variables[0].Frozen = true },
 			"variable w: param [2] before, param [2] frozen now"},
-		"the code":        {func(_, m manifest) { m.Structure.Hash = "new" }, "the model's code computes a different loss"},
-		"a later release": {func(_, m manifest) { m.Structure = rundir.Structure{Version: 2, Hash: "new"} }, ""},
+		"the code":           {func(_, m manifest) { m.Structure.Hash = "new" }, "the model's code computes a different loss"},
+		"an earlier release": {func(m, _ manifest) { m.Structure = rundir.Structure{Version: 2, Hash: "new"} }, ""},
 		"a length that may be built into the graph": {
 			func(_, m manifest) { m.Structure.Hash, m.Length.TotalSteps = "new", 90 }, ""},
 		"evaluations that an early stop counts": {

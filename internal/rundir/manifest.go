@@ -13,20 +13,13 @@ import (
 // FormatVersion is the version of the run directory that this release writes, and the newest that it reads.
 const FormatVersion = 1
 
-// StructureVersion must be raised whenever a change to graphbuild, nn or a built-in model changes the nodes
-// that an unchanged model makes. Structures of different versions are not compared, so older runs still resume.
-const StructureVersion = 2
+// StructureVersion must be raised in each release that changes the nodes or the hyperparameters of an unchanged model.
+// A run of a lower version keeps the hyperparameters that it stored, and its structure is not compared.
+const StructureVersion = 3
 
-// RecipeVersion is the Recipe.Version of a new run.
-const RecipeVersion = 2
-
-// Recipe is what a run keeps of its beginning, so that it resumes as it began.
+// Recipe is what a run keeps of its beginning.
 type Recipe struct {
-	// Version 0 has a short last batch, evaluates with batch norm's moving averages, stops early at once and during the
-	// warm-up, loads InitFrom by position, and tells the model nothing of its plan.
-	// Versions 0 and 1 draw dropout's masks from Philox's stream.
-	Version int `json:"version"`
-	// FirstEpochs is the length that the run was begun with.
+	// FirstEpochs is the length that the run was begun with, which its default rates follow.
 	FirstEpochs int `json:"first_epochs"`
 }
 
@@ -36,7 +29,7 @@ type Manifest struct {
 	Model         string `json:"model"`
 	// Hyperparameters holds the options that the model and its optimizer read.
 	Hyperparameters map[string]string `json:"hyperparameters"`
-	// Given names those that did not come from the model's code. A Recipe of version 0 does not say.
+	// Given names those that did not come from the model's code.
 	Given    []string `json:"given_hyperparameters,omitempty"`
 	Recipe   Recipe   `json:"recipe"`
 	Settings Settings `json:"settings"`
@@ -59,6 +52,9 @@ type Settings map[string]json.RawMessage
 
 // BatchSize is the number of examples that are computed at once.
 func (s Settings) BatchSize() int { return decoded[int](s["batch_size"]) }
+
+// ClipNorm is the limit on the gradients' norm, or 0 for none.
+func (s Settings) ClipNorm() float64 { return decoded[float64](s["clip_norm"]) }
 
 // Monitor is the tag that picks the best epoch, after "min:" or "max:".
 func (s Settings) Monitor() string { return decoded[string](s["monitor"]) }

@@ -3,6 +3,8 @@ package tensor
 import (
 	"fmt"
 	"math"
+
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
 const maxImageSize = 1 << 14
@@ -44,4 +46,13 @@ func CheckPreprocessing(p Preprocessing) error {
 		}
 	}
 	return nil
+}
+
+// PreparedImage describes the field that a preprocessing fills.
+func PreparedImage(p Preprocessing) Field {
+	image := Field{Name: ImageField, DType: dtype.Uint8, Shape: []int{p.Size, p.Size, 3}}
+	for c := range p.Mean {
+		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
+	}
+	return image
 }

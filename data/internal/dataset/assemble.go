@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -133,11 +132,7 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 			found.Name, tensor.LastAxis(input))
 	}
 	p := *r.Preprocessing
-	image := tensor.Field{Name: tensor.ImageField, DType: dtype.Uint8, Shape: []int{p.Size, p.Size, 3}}
-	for c := range p.Mean {
-		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
-	}
-	schema.Fields, schema.White, schema.Preprocessing = []tensor.Field{image}, 0, &p
+	schema.Fields, schema.White, schema.Preprocessing = []tensor.Field{tensor.PreparedImage(p)}, 0, &p
 	return schema, nil
 }
 

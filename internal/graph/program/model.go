@@ -28,14 +28,14 @@ type Setting struct {
 	Plan Plan
 	// Options overrides the defaults of the model's hyperparameters.
 	Options map[string]string
+	// NoDefaults makes an option that Options lacks zero: the run was begun before the model had it.
+	NoDefaults bool
 	// Freeze lists patterns for variables that training leaves alone.
 	Freeze []string
 	// ClipNorm limits the global norm of the gradients; 0 leaves that to the model, and +Inf is no limit.
 	ClipNorm float64
 	// EMA is the decay of a moving average of the weights, which eval and predict then read; 0 is none.
 	EMA float64
-	// UniformDropout draws dropout's masks as Uniform does, for the runs that were begun that way.
-	UniformDropout bool
 }
 
 // Plan is a run as it was begun.

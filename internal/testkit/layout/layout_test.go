@@ -26,7 +26,7 @@ var mayImport = map[string][]string{
 	"cli/...":         {"cli/internal/...", "engine", "models", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"graphbuild/..."},
 	"pretrained/...":  {"pretrained/internal/...", "models", "graphbuild/...", "data", "internal/..."},
-	"engine/...":      {"engine/internal/...", "pretrained", "models", "graphbuild/...", "summaries", "data", "internal/..."},
+	"engine/...":      {"engine/internal/...", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
 	"graphbuild/...":  {"graphbuild", "internal/..."},
 	"data/...":        {"data/internal/...", "internal/...", "third_party/..."},

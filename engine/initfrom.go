@@ -16,61 +16,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/words"
-	"github.com/graphtrain/graphtrain/models"
 )
-
-// pretrainedSchema describes the images that a pretrained model was trained on.
-func pretrainedSchema(p data.Preprocessing) data.Schema {
-	image := data.Field{Name: "image", DType: data.Uint8, Shape: []int{p.Size, p.Size, 3}}
-	for c := range p.Mean {
-		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
-	}
-	return data.Schema{Fields: []data.Field{image}}
-}
-
-// addTrunkWeights adds those of the pretrained weights that loaded lacks. It downloads nothing if there are none.
-func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor) error {
-	source := r.config.Pretrained.Source
-	trunk := slices.DeleteFunc(slices.Clone(r.model.Variables), func(v program.Variable) bool {
-		return v.Kind == program.Slot || !strings.HasPrefix(v.Name, models.TrunkScope+"/")
-	})
-	if len(trunk) == 0 {
-		return fmt.Errorf("the model has no trunk for the weights of %s; call its Features outside any scope", source.Name)
-	}
-	if trunk = slices.DeleteFunc(trunk, func(v program.Variable) bool { return loaded[v.Name].Err() == nil }); len(trunk) == 0 {
-		return nil
-	}
-	weights, err := r.config.Pretrained.Weights(ctx)
-	if err != nil {
-		return err
-	}
-	for _, v := range trunk {
-		if loaded[v.Name] = weights[v.Name]; !slices.Equal(weights[v.Name].Shape(), v.Shape) {
-			return fmt.Errorf("%s has no weight %s of shape %v; build the trunk with that model's Features",
-				source.Name, v.Name, words.Shape(v.Shape))
-		}
-	}
-	r.notef("loaded %s from %s", words.Count(len(trunk), "variable"), source)
-	return nil
-}
-
-// noteUnpreparedTrunk warns of the two things that a program can forget, and that would leave it with a poor model.
-func (r *Run) noteUnpreparedTrunk(loaded map[string]data.Tensor) {
-	c := r.config
-	inTrunk := func(v program.Variable) bool { return strings.HasPrefix(v.Name, models.TrunkScope+"/") }
-	if len(loaded) == 0 && len(r.model.Train.Precomputed) > 0 && slices.ContainsFunc(r.model.Variables, inTrunk) {
-		r.notef("warning: the trunk starts from random weights; for its pretrained ones, set Config.Pretrained")
-	}
-	if c.Pretrained == nil || c.Pretrained.Tokenization != nil || c.Schema == nil || c.Schema.Preprocessing != nil {
-		return
-	}
-	size := c.Pretrained.Preprocessing.Size
-	if image, ok := c.Schema.Field("image"); ok && !slices.Equal(image.Shape, []int{size, size, 3}) {
-		r.notef("warning: the images are %v, but %s was trained on crops of %d×%[3]d; "+
-			"open them with its Preprocessing in data.Options",
-			image.Shape, c.Pretrained.Source.Name, size)
-	}
-}
 
 // initialWeights reads InitFrom, and returns the weights in it that the model takes over.
 func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error) {
@@ -131,7 +77,7 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 		}
 	}
 	if r.config.Pretrained != nil { // it has the trunk's
-		missing = slices.DeleteFunc(missing, func(name string) bool { return strings.HasPrefix(name, models.TrunkScope+"/") })
+		missing = slices.DeleteFunc(missing, inTrunk)
 	}
 	if len(missing) > 0 && len(unused) > 0 {
 		r.notef("warning: %s gives no value to %s, and the model has no use for its %s; if these are the same, name them alike",
@@ -191,7 +137,7 @@ func (r *Run) readWeights(ctx context.Context, source string) (map[string]data.T
 	for _, warning := range saved.Warnings {
 		r.notef("warning: %s", warning)
 	}
-	if theirs := dir.Manifest.Data.Schema; theirs != nil && r.config.Schema != nil && r.beginning.Version > 0 {
+	if theirs := dir.Manifest.Data.Schema; theirs != nil && r.config.Schema != nil {
 		err = r.alignByName(saved.Tensors, *theirs)
 	}
 	return saved.Tensors, err

@@ -5,59 +5,68 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 
-// beginning is what is decided once, when a run begins, and holds however it is resumed.
-type beginning struct {
+// startingPoint is what is decided once, when a run begins, and holds however it is resumed.
+type startingPoint struct {
 	rundir.Recipe
+	StructureVersion int
 	// BatchSize is 0 in a new run.
 	BatchSize int
+	// Hyperparameters and ClipNorm are those of a run that an earlier release began, whose defaults were others.
+	Hyperparameters map[string]string
+	ClipNorm        float64
 	// Schema is the data's, with the scaling of the run that gave the first weights. It is nil if that changes nothing.
 	Schema *data.Schema
 }
 
-// agreeOnBeginning has the chief look at the run directory and at InitFrom, which only it need reach.
-func (r *Run) agreeOnBeginning() error {
+// agreeOnStart has the chief look at the run directory and at InitFrom, which only it need reach.
+func (r *Run) agreeOnStart() error {
 	var failure error
 	if r.group.Rank() == 0 {
-		r.beginning, failure = r.findBeginning()
+		r.start, failure = r.findStart()
 	}
-	if err := r.fromChief(&r.beginning, failure); err != nil {
+	if err := r.fromChief(&r.start, failure); err != nil {
 		return err
 	}
-	r.config = r.config.withBeginning(r.beginning)
+	r.config = r.config.startingFrom(r.start)
 	return nil
 }
 
-func (r *Run) findBeginning() (beginning, error) {
+func (r *Run) findStart() (startingPoint, error) {
 	c := r.config
-	b := beginning{Recipe: rundir.Recipe{Version: rundir.RecipeVersion, FirstEpochs: c.Epochs}}
+	start := startingPoint{Recipe: rundir.Recipe{FirstEpochs: c.Epochs}, StructureVersion: rundir.StructureVersion}
 	var stored *rundir.Manifest
 	if c.Dir != "" {
 		dir, err := rundir.Inspect(c.Dir)
 		if err != nil {
-			return b, err
+			return start, err
 		}
 		stored = dir.Manifest
 	}
 	if stored != nil {
-		b.Recipe, b.BatchSize = stored.Recipe, stored.Settings.BatchSize()
+		start.FirstEpochs, start.BatchSize = stored.Recipe.FirstEpochs, stored.Settings.BatchSize()
+		if stored.Structure.Version < rundir.StructureVersion {
+			start.StructureVersion, start.Hyperparameters, start.ClipNorm = stored.Structure.Version, stored.Hyperparameters, stored.Settings.ClipNorm()
+		}
 	}
 	switch {
 	case c.InitFrom == "" || c.Schema == nil:
 	case stored != nil:
-		b.Schema = withStoredScaling(*c.Schema, stored.Data.Schema)
+		start.Schema = withStoredScaling(*c.Schema, stored.Data.Schema)
 	default:
 		// Whatever is wrong with the source is reported when its weights are read.
 		if source, err := rundir.Open(c.InitFrom); err == nil && source.Manifest.Data.Schema != nil {
-			b.Schema = withScalingOf(*c.Schema, *source.Manifest.Data.Schema)
+			start.Schema = withScalingOf(*c.Schema, *source.Manifest.Data.Schema)
 		}
 	}
-	return b, nil
+	return start, nil
 }
 
 func withStoredScaling(schema data.Schema, stored *data.Schema) *data.Schema {
@@ -73,14 +82,19 @@ func withStoredScaling(schema data.Schema, stored *data.Schema) *data.Schema {
 	return &schema
 }
 
-// withBeginning fills in the defaults that follow the data.
-func (c Config) withBeginning(b beginning) Config {
-	if b.Schema != nil && c.Schema != nil {
-		b.Schema.Tokenization = c.Schema.Tokenization // its tokenizer does not travel between workers
+// startingFrom fills in the defaults that follow the data.
+func (c Config) startingFrom(start startingPoint) Config {
+	if start.Schema != nil && c.Schema != nil {
+		start.Schema.Tokenization = c.Schema.Tokenization // its tokenizer does not travel between workers
 	}
-	c.Schema = cmp.Or(b.Schema, c.Schema)
+	c.Schema = cmp.Or(start.Schema, c.Schema)
 	if c.BatchSize == 0 && c.MaxBatchSize > 0 && c.Train != nil {
-		c.BatchSize = cmp.Or(b.BatchSize, fittedBatchSize(c.Train.Len()/c.Accumulate, c.MaxBatchSize))
+		c.BatchSize = cmp.Or(start.BatchSize, fittedBatchSize(c.Train.Len()/c.Accumulate, c.MaxBatchSize))
+	}
+	if start.Hyperparameters != nil {
+		options := maps.Clone(start.Hyperparameters)
+		maps.Copy(options, c.Options)
+		c.Options, c.ClipNorm = options, cmp.Or(c.ClipNorm, start.ClipNorm, math.Inf(1))
 	}
 	c.BatchSize = cmp.Or(c.BatchSize, usualBatchSize)
 	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())
