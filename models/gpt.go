@@ -32,7 +32,7 @@ func GPT() gb.Definition {
 			ids := tokens(g, "gpt")
 			s := transformer{
 				width: bounded(g, width, maxUnits/4), depth: bounded(g, layers, maxTrunkDepth), heads: bounded(g, heads, maxUnits),
-				epsilon: 1e-5, activation: gb.Tensor.Gelu, dropout: fraction(g, dropoutOption), causal: true, noBias: true,
+				epsilon: 1e-5, activation: gb.Tensor.Gelu, dropout: fraction(g, dropoutOption), causal: true, preNorm: true, noBias: true,
 			}
 			if s.width%s.heads != 0 && heads.Given(g) {
 				heads.Refuse(g, fmt.Sprintf("it must divide the width, %d", s.width))

@@ -5,7 +5,6 @@
 package models
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -31,13 +30,7 @@ func widthOption(channels int) gb.Option[int] {
 // maxWidth keeps every kernel within the size limit of a variable.
 const maxWidth = 512
 
-func width(g *gb.Graph, o gb.Option[int]) int {
-	value := o.Get(g)
-	if value < 1 || value > maxWidth {
-		o.Refuse(g, fmt.Sprintf("it must be from 1 to %d", maxWidth))
-	}
-	return value
-}
+func width(g *gb.Graph, o gb.Option[int]) int { return bounded(g, o, maxWidth) }
 
 func fraction(g *gb.Graph, o gb.Option[float64]) float64 {
 	value := o.Get(g)

@@ -9,7 +9,7 @@ import (
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 )
 
-// transformer is the architecture of every model of text here: BERT and its kin, GPT-2, Llama, and gpt.
+// transformer is the architecture of gpt, and of every pretrained model of text.
 type transformer struct {
 	vocabulary, width, depth, hidden int
 	// Each group of heads shares its keys and values.
@@ -18,14 +18,16 @@ type transformer struct {
 	// With a rotaryBase there are none.
 	positions, firstPosition int
 	rotaryBase               float64
-	// types is the number of BERT's token types. Every token has the first.
+	// types is the number of token types. Every token has the first.
 	types      int
 	epsilon    float64
 	activation func(gb.Tensor) gb.Tensor
 	dropout    float64
 
-	// causal makes a language model, which normalises before each branch. An encoder does so after each sum.
+	// causal hides the later tokens from each, as a language model needs.
 	causal bool
+	// preNorm normalises before each branch and at the end. Otherwise the norms follow the embedding and each sum.
+	preNorm bool
 	// joined computes queries, keys and values in one layer.
 	joined         bool
 	gated, rmsNorm bool
@@ -65,7 +67,7 @@ func (p transformerPass) encode(ids gb.Tensor, firstOnly bool) (x, table gb.Tens
 	if p.untied {
 		table = g.Param("output_table", nn.Normal(initialDeviation), p.vocabulary, p.width).Value()
 	}
-	if p.causal {
+	if p.preNorm {
 		x = p.norm("norm", x)
 	}
 	return x, table
@@ -88,7 +90,7 @@ func (p transformerPass) embed(ids gb.Tensor) (x, table gb.Tensor) {
 		}
 		x = x.Add(added.Expand(0))
 	}
-	if !p.causal {
+	if !p.preNorm {
 		x = p.norm("norm", x)
 	}
 	return p.drop("dropout", x), table
@@ -98,16 +100,19 @@ func (p transformerPass) block(name string, x gb.Tensor, firstOnly bool) gb.Tens
 	g := x.Graph()
 	defer g.Enter(name).Leave()
 	p.adapters = p.adapters.within(name)
-	if p.causal {
+	kept := func(x gb.Tensor) gb.Tensor {
+		if !firstOnly {
+			return x
+		}
+		return g.Op("Slice", nil, x, gb.Const(g, []int32{0, 0, 0}, 3), gb.Const(g, []int32{-1, 1, -1}, 3))[0]
+	}
+	if p.preNorm {
 		y := p.norm("norm1", x)
-		x = x.Add(p.drop("dropout1", p.attend(y, y)))
+		x = kept(x).Add(p.drop("dropout1", p.attend(kept(y), y)))
 		return x.Add(p.drop("dropout2", p.feedForward(p.norm("norm2", x))))
 	}
-	memory := x
-	if firstOnly {
-		x = g.Op("Slice", nil, x, gb.Const(g, []int32{0, 0, 0}, 3), gb.Const(g, []int32{-1, 1, -1}, 3))[0]
-	}
-	x = p.norm("norm1", x.Add(p.attend(x, memory)))
+	y := kept(x)
+	x = p.norm("norm1", y.Add(p.attend(y, x)))
 	return p.norm("norm2", x.Add(p.feedForward(x)))
 }
 

@@ -60,13 +60,20 @@ type Trunk struct {
 	Classifier string
 	// Class, for transformers, is the class that has that layer, and Prefix is what it puts before the trunk's names.
 	Class, Prefix string
+	// Processor is the class that prepares its images in transformers, unless its files name another.
+	Processor string
+	// Modules, if set, turns a stored name into that of the module in memory, where transformers has renamed it.
+	Modules *strings.Replacer
 	// Extras, if set, matches the names of stored tensors that are no part of the trunk.
 	Extras *regexp.Regexp
 	// Adapters lists what [Trunk.WithAdapters] adds. Only a transformer has any.
 	Adapters []Adapter
 	// Text is nil for a model of images.
 	Text *TextTrunk
+	// DefaultTune is the way of tuning that suits it.
+	DefaultTune string
 
+	tunings        tunings
 	smallest, rank int
 	features       func(images gb.Tensor, with adapters) gb.Tensor
 }
@@ -116,7 +123,7 @@ func (t *Trunk) Features(images gb.Tensor) gb.Tensor {
 	}
 	height, width := images.Dim(1), images.Dim(2)
 	if t.Size != 0 && (height != t.Size || width != t.Size) {
-		g.Failf("this %s takes only images of %d×%d pixels, but these are %d×%d; keep that size, or choose a ResNet or DINOv2",
+		g.Failf("this %s takes only images of %d×%d pixels, but these are %d×%d; keep that size, or choose a family that takes any",
 			t.Family, t.Size, t.Size, height, width)
 	}
 	if min(height, width) < t.smallest {

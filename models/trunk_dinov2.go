@@ -28,10 +28,10 @@ func dinoV2Trunk(c trunkConfig) (*Trunk, error) {
 	}
 
 	t := &Trunk{Width: 2 * s.Width, Classifier: "classifier", Class: "Dinov2ForImageClassification",
-		Prefix: "dinov2.", smallest: s.Patch}
+		Prefix: "dinov2.", Processor: "BitImageProcessor", smallest: s.Patch}
 	names := transformersViTNames
 	names.norm1, names.norm2, names.expand, names.reduce = "norm1", "norm2", "mlp.fc1", "mlp.fc2"
-	s.fillTable(t, names)
+	s.complete(t, names)
 	for i := range s.Depth {
 		for _, branch := range []int{1, 2} {
 			t.store(fmt.Sprintf("block%d/scale%d", i+1, branch),

@@ -43,6 +43,6 @@ func gpt2Trunk(c trunkConfig) (*Trunk, error) {
 		Text: &TextTrunk{DepthKey: "n_layer"}}
 	return newTextTrunk(t, transformer{
 		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, heads: s.Heads, hidden: cmp.Or(s.Hidden, 4*s.Width),
-		positions: s.Positions, epsilon: s.Epsilon, causal: true, joined: true, untied: !s.Tied,
+		positions: s.Positions, epsilon: s.Epsilon, causal: true, preNorm: true, joined: true, untied: !s.Tied,
 	}, s.Activation, gpt2Names)
 }

@@ -63,6 +63,6 @@ func llamaTrunk(c trunkConfig) (*Trunk, error) {
 	return newTextTrunk(t, transformer{
 		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, hidden: s.Hidden,
 		heads: s.Heads, groups: s.Groups, headSize: s.HeadSize, positions: s.Positions, rotaryBase: base, epsilon: s.Epsilon,
-		causal: true, gated: true, rmsNorm: true, noBias: true, untied: !s.Tied,
+		causal: true, preNorm: true, gated: true, rmsNorm: true, noBias: true, untied: !s.Tied,
 	}, s.Activation, llamaNames)
 }

@@ -103,8 +103,8 @@ func transformersResNet(c trunkConfig) (*Trunk, error) {
 		return nil, err
 	}
 	s := resNetShape{settings.Layer == "bottleneck", settings.Depths, settings.Stem, settings.Widths}
-	return s.trunk(&Trunk{Classifier: "classifier.1", Class: "ResNetForImageClassification", Prefix: "resnet."},
-		transformersResNetNames)
+	return s.trunk(&Trunk{Classifier: "classifier.1", Class: "ResNetForImageClassification", Prefix: "resnet.",
+		Processor: "ConvNextImageProcessor"}, transformersResNetNames)
 }
 
 func (s resNetShape) trunk(t *Trunk, names resNetNames) (*Trunk, error) {
@@ -123,6 +123,7 @@ func (s resNetShape) trunk(t *Trunk, names resNetNames) (*Trunk, error) {
 		}
 	}
 	t.Width, t.smallest, t.features = s.widths[len(s.widths)-1], 8, s.features
+	t.DefaultTune, t.tunings = tuneAll, imageTunings(0.01, 0.1)
 	s.fillTable(t, names)
 	return t, nil
 }

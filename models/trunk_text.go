@@ -65,6 +65,9 @@ func newTextTrunk(t *Trunk, s transformer, activation string, names textNames) (
 	s.headSize = cmp.Or(s.headSize, s.width/s.heads)
 	t.Width, t.Text.shape = s.width, s
 	t.Text.Vocabulary, t.Text.Context, t.Text.Language, t.Text.Depth = s.vocabulary, s.positions-s.firstPosition, s.causal, s.depth
+	if t.DefaultTune, t.tunings = tuneHead, encoderTunings(s.width); s.causal {
+		t.DefaultTune, t.tunings = tuneLoRA, languageTunings()
+	}
 	s.fillTable(t, names)
 	return t, nil
 }
@@ -82,7 +85,7 @@ func (s transformer) fillTable(t *Trunk, names textNames) {
 	if names.types != "" {
 		t.store("embedding/types", names.types+".weight", nil, s.types, s.width)
 	}
-	if s.causal {
+	if s.preNorm {
 		norm("norm", names.norm)
 	} else {
 		norm("embedding/norm", names.norm)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
@@ -52,6 +53,8 @@ var transformersViTNames = viTNames{
 	norm2: "layernorm_after", expand: "intermediate.dense", reduce: "output.dense",
 }
 
+var viTModules = strings.NewReplacer("encoder.layer.", "layers.", "attention.query", "q_proj", "attention.value", "v_proj")
+
 var timmViTNames = viTNames{
 	patches: "patch_embed.proj", classToken: "cls_token", positions: "pos_embed", norm: "norm",
 	block: "blocks.%d.",
@@ -66,6 +69,7 @@ func viTTrunk(c trunkConfig) (*Trunk, error) {
 	var s viTShape
 	var err error
 	t, names := &Trunk{Classifier: "classifier", Class: "ViTForImageClassification", Prefix: "vit."}, transformersViTNames
+	t.Processor, t.Modules = "ViTImageProcessor", viTModules
 	switch match := timmViTName.FindStringSubmatch(c.Timm); {
 	case c.Transformers == "vit":
 		s = baseViT(16, 1e-12)
@@ -79,7 +83,7 @@ func viTTrunk(c trunkConfig) (*Trunk, error) {
 	if err := cmp.Or(err, s.check()); err != nil {
 		return nil, err
 	}
-	s.fillTable(t, names)
+	s.complete(t, names)
 	t.Width, t.Size = s.Width, s.Image
 	t.features = func(x gb.Tensor, a adapters) gb.Tensor { return s.encode(x, a, true).Reshape(gb.Batch, s.Width) }
 	return t, nil
@@ -169,7 +173,9 @@ func (s viTShape) block(name string, x gb.Tensor, a adapters, classOnly bool) gb
 	return x.Add(scale("scale2", nn.Dense{Units: s.Width}.Apply("reduce", y)))
 }
 
-func (s viTShape) fillTable(t *Trunk, names viTNames) {
+// complete gives a trunk its table and its recipes. A transformer's features serve as they are, and cost most to train.
+func (s viTShape) complete(t *Trunk, names viTNames) {
+	t.DefaultTune, t.tunings = tuneHead, imageTunings(0.001, 0.01)
 	t.storeConv("embedding/patches", names.patches, 3, s.Width, s.Patch)
 	t.store("embedding/patches/bias", names.patches+".bias", nil, s.Width)
 	t.store("embedding/class_token", names.classToken, nil, 1, 1, s.Width)

@@ -47,9 +47,6 @@ func (m *Model) merged(weights map[string]data.Tensor) (map[string]data.Tensor, 
 	return weights, nil
 }
 
-// Since version 5, transformers gives a ViT's modules other names than its files have, and PEFT goes by the modules.
-var viTModules = strings.NewReplacer("encoder.layer.", "layers.", "attention.query", "q_proj", "attention.value", "v_proj")
-
 // ExportAdapter is [Model.Export] for the weights of [TuneLoRA], and writes only the adapters and any head, for PEFT.
 func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classes []string) error {
 	return writeFolder(dir, func() (f folder, err error) {
@@ -71,8 +68,8 @@ func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classe
 				return slices.Contains(w.Variables, a.Kernel)
 			})]
 			module := m.trunk.Prefix + strings.TrimSuffix(kernel.Name, ".weight")
-			if m.Family() == "ViT" {
-				module = viTModules.Replace(module)
+			if m.trunk.Modules != nil { // PEFT goes by the modules
+				module = m.trunk.Modules.Replace(module)
 			}
 			targets[module[strings.LastIndex(module, ".")+1:]], inputsFirst = true, kernel.Axes == nil
 			matrix := func(name, variable string, shape ...int) models.StoredWeight {

@@ -138,13 +138,13 @@ type processorSettings struct {
 	ToRGB      bool     `json:"do_convert_rgb"`
 }
 
-// readProcessor fills in the defaults of the processor that the file names, or else of the family's usual one.
-func readProcessor(text []byte, family string) (processorSettings, error) {
+// readProcessor fills in the defaults of the processor that the file names, or else of the usual one.
+func readProcessor(text []byte, usual string) (processorSettings, error) {
 	var named processorSettings
 	if err := json.Unmarshal(text, &named); err != nil {
 		return named, err
 	}
-	kind := cmp.Or(named.Type, named.FormerType, map[string]string{"ResNet": "ConvNext", "ViT": "ViT", "DINOv2": "Bit"}[family])
+	kind := cmp.Or(named.Type, named.FormerType, usual)
 	for _, suffix := range []string{"Fast", "Pil", "ImageProcessor", "FeatureExtractor"} {
 		kind = strings.TrimSuffix(kind, suffix)
 	}
@@ -168,8 +168,8 @@ func readProcessor(text []byte, family string) (processorSettings, error) {
 	return s, err
 }
 
-func transformersPreprocessing(text []byte, family string) (data.Preprocessing, error) {
-	s, err := readProcessor(text, family)
+func transformersPreprocessing(text []byte, usual string) (data.Preprocessing, error) {
+	s, err := readProcessor(text, usual)
 	if err != nil {
 		return data.Preprocessing{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,6 +22,16 @@ import (
 )
 
 const preprocessorFile = "preprocessor_config.json"
+
+// The ways of tuning a model.
+const (
+	// TuneHead trains only the new head. The run must freeze [models.TrunkScope].
+	TuneHead = "head"
+	// TuneAll trains everything, with a lower rate for the trunk.
+	TuneAll = "all"
+	// TuneLoRA trains a transformer's [models.Adapter] matrices, and any new head. The run must freeze [models.TrunkScope].
+	TuneLoRA = "lora"
+)
 
 // Source says where a model came from, and holds all of it but the weights. It can be stored as JSON.
 type Source struct {
@@ -102,7 +113,7 @@ func New(source Source) (*Model, error) {
 	file := hub.ConfigFile
 	if isTransformers(trunk) {
 		file = preprocessorFile
-		m.Preprocessing, err = transformersPreprocessing(source.Preprocessor, trunk.Family)
+		m.Preprocessing, err = transformersPreprocessing(source.Preprocessor, trunk.Processor)
 	} else {
 		m.Preprocessing, err = timmPreprocessing(source.Config)
 	}
@@ -120,6 +131,14 @@ func isTransformers(trunk *models.Trunk) bool { return trunk.Class != "" }
 
 // Family returns the name of the model's family, such as "ResNet".
 func (m *Model) Family() string { return m.trunk.Family }
+
+// DefaultTune is the way of tuning that suits the model.
+func (m *Model) DefaultTune() string { return m.trunk.DefaultTune }
+
+// Definition is the model that `train --pretrained` trains: see [models.Trunk.Definition].
+func (m *Model) Definition(tune string) gb.Definition {
+	return m.trunk.Definition(path.Base(m.Source.Name), tune)
+}
 
 // Features maps images of shape [Batch, height, width, 3], normalised as in [data.Preprocessing], to the features
 // [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],
