@@ -17,6 +17,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/cli/internal/crash"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/download"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tf"
@@ -65,7 +66,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	}
 	root := a.newRootCommand()
 	root.SetArgs(a.args)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(download.WithNotice(ctx, func(line string) { fmt.Fprintln(root.ErrOrStderr(), line) }))
 	if err == nil {
 		return 0
 	}

@@ -65,14 +65,26 @@ type Model struct {
 	Progress func(file string, done, total int64)
 
 	trunk *models.Trunk
+	repo  *hub.Repo // nil after New
 }
 
 // Open takes a folder, or a Hugging Face name with an optional "@revision". It reads no weights.
-func Open(ctx context.Context, name string) (*Model, error) {
-	repo, err := hub.Open(ctx, name, nil)
+func Open(ctx context.Context, name string) (m *Model, err error) {
+	repo, err := hub.Open(ctx, name, func(file string, done, total int64) {
+		if m != nil && m.Progress != nil {
+			m.Progress(file, done, total)
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
+	if m, err = open(ctx, repo, name); err == nil {
+		m.repo = repo
+	}
+	return m, err
+}
+
+func open(ctx context.Context, repo *hub.Repo, name string) (_ *Model, err error) {
 	source := Source{Name: repo.Name, Revision: repo.Commit}
 	if ref, asked := strings.CutPrefix(name, repo.Name+"@"); asked {
 		source.Ref = ref

@@ -20,10 +20,12 @@ import (
 )
 
 // Weights returns the value of every variable of [Model.Features], by its name. It downloads them if need be.
-func (m *Model) Weights(ctx context.Context) (map[string]data.Tensor, error) {
-	repo, err := hub.Open(ctx, m.Source.String(), m.Progress)
-	if err != nil {
-		return nil, err
+func (m *Model) Weights(ctx context.Context) (_ map[string]data.Tensor, err error) {
+	repo := m.repo
+	if repo == nil {
+		if repo, err = hub.Open(ctx, m.Source.String(), m.Progress); err != nil {
+			return nil, err
+		}
 	}
 	paths, err := repo.Weights(ctx)
 	if err != nil {
@@ -89,7 +91,7 @@ func (m *Model) matchNames(files *safetensors.Reader) (map[string]string, error)
 	for _, stored := range files.Names() {
 		name := oldNormNames.Replace(strings.TrimPrefix(stored, m.trunk.Prefix))
 		names[name] = stored
-		// A bare ViT or BERT has a pooler, which is no part of the trunk.
+		// A bare transformer may have a pooler, which is no part of the trunk.
 		if !strings.HasPrefix(name, m.trunk.Classifier+".") && !strings.HasPrefix(name, "pooler.") &&
 			(m.trunk.Extras == nil || !m.trunk.Extras.MatchString(name)) {
 			leftOver[stored] = true

@@ -8,14 +8,16 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 )
 
 const (
 	// Attempts is how often in a row a request may fail.
-	Attempts      = 5
-	maxRetryAfter = time.Minute
+	Attempts = 5
+	// maxWait is the most that Retry pauses in all at a server's wish: one window of Hugging Face's rate limit.
+	maxWait = 305 * time.Second
 )
 
 // FirstPause doubles with each failed attempt. Tests shorten it.
@@ -34,6 +36,26 @@ type StatusError struct {
 
 func (e *StatusError) Error() string {
 	return fmt.Sprintf("the server answered %d %s", e.Status, http.StatusText(e.Status))
+}
+
+// rateLimitReset finds the seconds in a header such as `RateLimit: "resolvers";r=0;t=55`.
+var rateLimitReset = regexp.MustCompile(`;\s*t=(\d+)`)
+
+// Wait is how long the server asks to be left alone, or 0.
+func (e *StatusError) Wait() time.Duration {
+	text := e.Header.Get("Retry-After")
+	if reset := rateLimitReset.FindStringSubmatch(e.Header.Get("RateLimit")); reset != nil && e.Status == http.StatusTooManyRequests {
+		text = reset[1]
+	}
+	seconds, _ := strconv.ParseUint(text, 10, 16)
+	return time.Duration(seconds) * time.Second
+}
+
+type noticeKey struct{}
+
+// WithNotice returns a context under which [Retry] tells of each pause that a server asks for, since one may last minutes.
+func WithNotice(ctx context.Context, notice func(line string)) context.Context {
+	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
 // Request asks for a file from the given byte on. Its errors leave out the address, which may be signed.
@@ -81,6 +103,7 @@ func mayPassSoon(err error) bool {
 
 // Retry repeats an attempt that meets a transient error, after growing pauses or the one that the server asks for.
 func Retry(ctx context.Context, attempt func() error) error {
+	var waited time.Duration
 	for failures := 0; ; failures++ {
 		err := attempt()
 		if err != nil && ctx.Err() != nil {
@@ -90,9 +113,13 @@ func Retry(ctx context.Context, attempt func() error) error {
 			return err
 		}
 		pause := FirstPause << failures
-		if e, ok := errors.AsType[*StatusError](err); ok {
-			seconds, _ := strconv.ParseUint(e.Header.Get("Retry-After"), 10, 16)
-			pause = max(pause, min(time.Duration(seconds)*time.Second, maxRetryAfter))
+		if e, ok := errors.AsType[*StatusError](err); ok && e.Wait() > 0 {
+			if pause, waited = max(pause, e.Wait()), waited+e.Wait(); waited > maxWait {
+				return err
+			}
+			if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok {
+				notice(fmt.Sprintf("%v; waiting for %v, as it asks", e, pause))
+			}
 		}
 		select {
 		case <-ctx.Done():

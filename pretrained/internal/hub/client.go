@@ -93,11 +93,25 @@ func (c *client) request(ctx context.Context, method, name, revision, file strin
 		return nil, errOffline
 	}
 	address := fmt.Sprintf("%s/%s/resolve/%s/%s", c.endpoint, name, url.PathEscape(revision), (&url.URL{Path: file}).EscapedPath())
-	response, err := download.Request(ctx, &http.Client{Transport: c, CheckRedirect: checkRedirect}, method, address, from)
-	if refusal, ok := errors.AsType[*download.StatusError](err); ok {
-		err = &statusError{refusal, refusal.Header.Get("X-Error-Code"), file}
+	ask := func(transport http.RoundTripper) (*http.Response, error) {
+		response, err := download.Request(ctx, &http.Client{Transport: transport, CheckRedirect: checkRedirect}, method, address, from)
+		if refusal, ok := errors.AsType[*download.StatusError](err); ok {
+			err = &statusError{refusal, refusal.Header.Get("X-Error-Code"), file}
+		}
+		return response, err
+	}
+	response, err := ask(c)
+	if c.token != "" && isUnauthorized(err) { // the hub refuses an expired token even for a public model, which needs none
+		if response, err := ask(http.DefaultTransport); !isUnauthorized(err) {
+			return response, err
+		}
 	}
 	return response, err
+}
+
+func isUnauthorized(err error) bool {
+	e, ok := errors.AsType[*statusError](err)
+	return ok && e.Status == http.StatusUnauthorized
 }
 
 // checkRedirect stops a HEAD at the hub's redirect to its storage, which itself describes the file.
@@ -155,18 +169,24 @@ func (e *statusError) Unwrap() error { return e.StatusError }
 // explain says what to do about a failed request. A bare 404 for a required file means that the model is unknown.
 func (r *Repo) explain(err error, required bool) error {
 	host := r.client.endpoint.Host
-	if download.IsTransient(err) {
-		return fmt.Errorf("cannot download it from %s: %w; check the connection and try again, or give a folder", host, err)
-	}
 	e, ok := errors.AsType[*statusError](err)
-	if !ok {
+	switch {
+	case ok && e.Status == http.StatusTooManyRequests:
+		return fmt.Errorf("%s limits the rate of requests: %w; try again in %v. The limit is higher with HF_TOKEN set",
+			host, err, max(e.Wait(), time.Minute))
+	case download.IsTransient(err):
+		return fmt.Errorf("cannot download it from %s: %w; check the connection and try again, or give a folder", host, err)
+	case !ok:
 		return err
 	}
 	login := "set HF_TOKEN to a token that may read it"
 	if r.client.token != "" {
 		login = "check that your token is valid and may read it"
 	}
-	switch {
+	switch message := e.Header.Get("X-Error-Message"); {
+	case e.Status == http.StatusUnauthorized && r.client.token != "" && message != "":
+		return fmt.Errorf("%s refuses your token (%.200q), and shows no such model without one; set HF_TOKEN to a valid token",
+			host, strings.ReplaceAll(message, r.client.token, "…"))
 	case e.code == "GatedRepo":
 		return fmt.Errorf("the model is gated: accept its terms at %s/%s, and %s", r.client.endpoint.Redacted(), r.Name, login)
 	case e.code == "RevisionNotFound":

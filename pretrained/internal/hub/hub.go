@@ -47,6 +47,10 @@ type Repo struct {
 
 	client *client // nil for a folder
 	cache  cache
+	// pending is a branch that has moved to Commit. In the cache it stays where it works offline until the weights are there.
+	pending string
+	// unreachable is set once the hub has failed to answer.
+	unreachable bool
 }
 
 // Open takes a folder, or else a name such as "timm/resnet18.a1_in1k" with an optional "@revision".
@@ -97,7 +101,7 @@ func (r *Repo) resolve(ctx context.Context, revision string) (string, error) {
 		if err := download.Retry(ctx, ask); err != nil {
 			return "", r.explain(err, true)
 		}
-	} else if ask() != nil {
+	} else if r.unreachable = ask() != nil; r.unreachable {
 		return cached, ctx.Err()
 	}
 	if found.commit == cached {
@@ -106,6 +110,10 @@ func (r *Repo) resolve(ctx context.Context, revision string) (string, error) {
 	// The file goes first, so that a revision in the cache never leads to an empty snapshot.
 	if err := r.download(ctx, ConfigFile, found); err != nil {
 		return "", err
+	}
+	if cached != "" && r.hasWeights(cached) && !r.hasWeights(found.commit) {
+		r.pending = revision
+		return found.commit, nil
 	}
 	return found.commit, cacheError(r.cache.setCommit(revision, found.commit))
 }
@@ -178,8 +186,49 @@ func (r *Repo) Read(ctx context.Context, file string) ([]byte, error) {
 	return text, err
 }
 
-// Weights returns the paths of the model's safetensors files: one, or all its shards.
-func (r *Repo) Weights(ctx context.Context) ([]string, error) {
+// ReadOptional is [Repo.Read] for a file that many models lack, and returns nil for one that is absent.
+// Without the hub, a model in the cache is taken to be whole, as Python's clients take it.
+func (r *Repo) ReadOptional(ctx context.Context, file string) ([]byte, error) {
+	uncached := r.client != nil && !exists(r.cache.snapshot(r.Commit, file))
+	if uncached && (r.unreachable || r.client.offline) {
+		return nil, nil
+	}
+	text, err := r.Read(ctx, file)
+	if uncached && download.IsTransient(err) && r.hasWeights(r.Commit) {
+		r.unreachable, err = true, nil
+	}
+	if isMissing(err) {
+		return nil, nil
+	}
+	return text, err
+}
+
+// hasWeights reports whether the cache holds all the weights of a commit.
+func (r *Repo) hasWeights(commit string) bool {
+	lacks := func(file string) bool { return !exists(r.cache.snapshot(commit, file)) }
+	index, _ := os.ReadFile(r.cache.snapshot(commit, indexFile))
+	shards := listShards(index)
+	return !lacks(weightsFile) || len(shards) > 0 && !slices.ContainsFunc(shards, lacks)
+}
+
+// listShards returns none for a damaged index.
+func listShards(text []byte) []string {
+	var index struct {
+		Files map[string]string `json:"weight_map"`
+	}
+	if json.Unmarshal(text, &index) != nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(maps.Values(index.Files)))
+}
+
+// Weights returns the paths of the model's safetensors files: one, or all its shards. Fetch any other files first.
+func (r *Repo) Weights(ctx context.Context) (_ []string, err error) {
+	defer func() {
+		if err == nil && r.pending != "" {
+			err = cacheError(r.cache.setCommit(r.pending, r.Commit))
+		}
+	}()
 	// Cached shards need no request for the single file.
 	if r.client == nil || !exists(r.cache.snapshot(r.Commit, indexFile)) || exists(r.cache.snapshot(r.Commit, weightsFile)) {
 		path, err := r.File(ctx, weightsFile)
@@ -198,13 +247,10 @@ func (r *Repo) Weights(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var index struct {
-		Files map[string]string `json:"weight_map"`
-	}
-	if json.Unmarshal(text, &index) != nil || len(index.Files) == 0 {
+	paths := listShards(text)
+	if len(paths) == 0 {
 		return nil, fmt.Errorf("%s: %s is damaged: it has no weight_map from names to files; save the model again", r.Name, indexFile)
 	}
-	paths := slices.Compact(slices.Sorted(maps.Values(index.Files)))
 	for i, shard := range paths {
 		if paths[i], err = r.File(ctx, shard); err != nil {
 			return nil, fmt.Errorf("%w; %s lists it as a shard", err, indexFile)

@@ -286,3 +286,83 @@ func TestTheCacheIsWherePythonLooks(t *testing.T) {
 		assert.Equal(t, v.want, dir)
 	}
 }
+
+func TestARateLimitIsWaitedOutOrNamed(t *testing.T) {
+	h := newFakeHub(t)
+	limit := func(seconds int) {
+		h.answer(func(w http.ResponseWriter, _ *http.Request) bool {
+			w.Header().Set("RateLimit", fmt.Sprint(`"resolvers";r=0;t=`, seconds))
+			w.WriteHeader(http.StatusTooManyRequests)
+			return true
+		})
+	}
+	limit(290)
+	var notice string
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := Open(download.WithNotice(ctx, func(line string) { notice = line; cancel() }), model, nil)
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.Contains(t, notice, "waiting for 4m50s")
+
+	limit(3600)
+	assert.ErrorContains(t, failure(t, model), "limits the rate of requests: the server answered 429 Too Many Requests; try again in 1h")
+	assert.Len(t, h.headers(&h.siteSaw, ""), 1)
+}
+
+func TestAnExpiredTokenIsNamedOnlyWhereOneIsNeeded(t *testing.T) {
+	h := newFakeHub(t)
+	t.Setenv("HF_TOKEN", "made-up")
+	h.answer(func(w http.ResponseWriter, r *http.Request) bool {
+		sent := r.Header.Get("Authorization") != ""
+		if sent {
+			w.Header().Set("X-Error-Message", "User Access Token laptop is expired")
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return sent
+	})
+	requireWeights(t, pullRequest, shards)
+	assert.ErrorContains(t, failure(t, "owner/private"), `refuses your token ("User Access Token laptop is expired")`)
+}
+
+func TestAFailedUpdateLeavesTheOldModelUsableOffline(t *testing.T) {
+	h := newFakeHub(t)
+	offline := func(want string) {
+		t.Setenv("HF_HUB_OFFLINE", "1")
+		requireWeights(t, model, want)
+		t.Setenv("HF_HUB_OFFLINE", "")
+	}
+	requireWeights(t, model, weights)
+	h.change(func() { h.revisions["main"] = secondCommit })
+	h.answer(func(w http.ResponseWriter, r *http.Request) bool {
+		last := strings.HasSuffix(r.URL.Path, "c.safetensors")
+		if last {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		return last
+	})
+	require.Error(t, failure(t, model))
+	require.Error(t, failure(t, model))
+	offline(weights)
+
+	h.answer(nil)
+	requireWeights(t, model, shards)
+	offline(shards)
+}
+
+func TestAnOptionalFileIsAbsentOnlyIfTheModelIsKnownToBeWhole(t *testing.T) {
+	h := newFakeHub(t)
+	read := func(source string) ([]byte, error) {
+		repo, err := Open(t.Context(), source, nil)
+		require.NoError(t, err)
+		return repo.ReadOptional(t.Context(), "modules.json")
+	}
+	requireWeights(t, model, weights)
+	h.answer(func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) })
+	for _, source := range []string{model, model + "@" + firstCommit} {
+		text, err := read(source)
+		assert.NoError(t, err)
+		assert.Nil(t, text)
+	}
+	_, err := read(model + "@" + secondCommit)
+	assert.ErrorContains(t, err, "check the connection")
+}
