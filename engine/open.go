@@ -17,7 +17,6 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/cluster"
-	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
@@ -67,7 +66,6 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if err := r.load(); err != nil {
 		return nil, err
 	}
-	r.noteSplitPairs()
 	r.statistics.measurable = r.canMeasureStatistics()
 	if err := r.checkWorkersAgree(); err != nil {
 		return nil, err
@@ -103,17 +101,6 @@ func (r *Run) load() (err error) {
 	}
 	r.manifest, err = r.describe()
 	return err
-}
-
-// noteSplitPairs warns of a product of every example with every other, as for in-batch negatives, in a batch that is split.
-func (r *Run) noteSplitPairs() {
-	i := slices.IndexFunc(r.model.Train.Graph.Nodes, func(n *ir.Node) bool {
-		return n.Op == "MatMul" && slices.Equal(n.Outputs[0].Shape, []int{gb.Batch, gb.Batch})
-	})
-	if i >= 0 && r.config.Accumulate*r.config.Devices*r.group.Size() > 1 {
-		r.notef("warning: %s compares examples with each other, but each share of a split batch sees only its own",
-			cmp.Or(r.model.Train.Graph.Nodes[i].Source, "the model"))
-	}
 }
 
 // meanStepExamples is 0 unless the configuration says what steps there will be.

@@ -7,7 +7,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,24 +86,6 @@ func logged(t *testing.T) *bytes.Buffer {
 	return &text
 }
 
-func TestBroadcastingExamplesAgainstExamplesWarnsWithTheLine(t *testing.T) {
-	var line int
-	warningsOf := func(target func(y gb.Tensor) gb.Tensor) (notes []string) {
-		openRun(t, func(g *gb.Graph) gb.Spec {
-			guess, y := nn.Dense{Units: 1}.Apply("line", g.Input("x", gb.Float32, gb.Batch, 1)), g.Input("y", gb.Float32, gb.Batch)
-			_, _, line, _ = runtime.Caller(0)
-			return minimise(guess.Sub(target(y)).Square().Mean())
-		}, engine.Config{OnNote: func(note string) { notes = append(notes, note) }})
-		return notes
-	}
-	notes := warningsOf(func(y gb.Tensor) gb.Tensor { return y })
-	require.Len(t, notes, 1)
-	assert.Regexp(t, fmt.Sprintf(`^warning: .*silent_test.go:%d: Sub of float32\[\?\] and float32\[\?,1\] .* gives float32\[\?,\?\]`,
-		line+1), notes[0])
-	assert.Empty(t, warningsOf(func(y gb.Tensor) gb.Tensor { return y.Expand(1) }))
-	assert.Empty(t, warningsOf(func(y gb.Tensor) gb.Tensor { return y.Expand(0) }), "every pair, on purpose")
-}
-
 func TestAMisnamedArrayIsToldOfWithoutOnNote(t *testing.T) {
 	model := func(g *gb.Graph) gb.Spec {
 		return minimise(nn.Dense{Units: 1}.Apply("line", g.Input("x", gb.Float32, gb.Batch, 1)).Mean())
@@ -129,9 +110,9 @@ func TestCrossEntropyTakesTheOtherExamplesAsNegatives(t *testing.T) {
 		g.Scalar("top5", nn.TopKAccuracy(logits, own, 5))
 		return minimise(nn.CrossEntropy(logits, own))
 	}
-	var notes string
-	openRun(t, model, engine.Config{Accumulate: 2, OnNote: func(note string) { notes += note }})
-	assert.Regexp(t, `silent_test.go:\d+ compares examples with each other`, notes)
+	_, err := engine.OpenWith(t.Context(), model, engine.Config{Dir: t.TempDir(), Accumulate: 2})
+	require.Error(t, err)
+	assert.Regexp(t, `silent_test.go:\d+: this compares examples with each other`, err.Error())
 	run := openRun(t, model, engine.Config{})
 	step := stepOnce(t, run, data.Batch{"x": data.Of([]float32{1, 0, 0, 1}, 2, 2), "own": data.Of([]int32{0, 1})})
 	assert.InDelta(t, math.Log(1+math.Exp(-1)), step.Loss, 1e-6)

@@ -13,9 +13,8 @@ var broadcastingOps = []string{
 	"LogicalAnd", "LogicalOr", "SelectV2",
 }
 
-// warnOfBroadcast notices two operands that both start with the examples, but whose axes NumPy's rule lines up otherwise.
-// It is only a warning, since a model may want every pair of examples.
-func (g *Graph) warnOfBroadcast(n *ir.Node) {
+// checkBroadcast notices two operands that both start with the examples, but whose axes NumPy's rule lines up otherwise.
+func (g *Graph) checkBroadcast(n *ir.Node) {
 	if n.Source == "" || !slices.Contains(broadcastingOps, n.Op) {
 		return
 	}
@@ -25,7 +24,7 @@ func (g *Graph) warnOfBroadcast(n *ir.Node) {
 			if len(a) == 0 || len(a) >= len(b) || a[0] != Batch || b[0] != Batch || b[len(b)-len(a)] == Batch || countsUp(short) {
 				continue
 			}
-			g.warn(n.Source, fmt.Sprintf("%s of %v and %v lines the examples of one up with axis %d of the other, and gives %v; "+
+			g.suspect(n, fmt.Sprintf("%s of %v and %v lines the examples of one up with axis %d of the other, and gives %v; "+
 				"give both the same rank with Reshape or Expand",
 				n.Op, Tensor{g, short}, Tensor{g, long}, len(b)-len(a), Tensor{g, n.Out(0)}))
 			return
@@ -39,4 +38,30 @@ func countsUp(v ir.Value) bool {
 		v = v.Node.Inputs[0]
 	}
 	return v.Node.Op == "Range"
+}
+
+// comparisonOfExamples returns the line, if any, that combines every example with every other, as in-batch negatives do.
+func (g *Graph) comparisonOfExamples() string {
+	holdsExamples := map[*ir.Node]bool{} // their values, and not only their number or length
+	for _, in := range g.inputs {
+		holdsExamples[in.fed.v.Node] = true
+	}
+	for _, n := range g.record.Nodes {
+		if slices.Contains([]string{"Shape", "Size", "Range", "ZerosLike", "OnesLike"}, n.Op) {
+			continue
+		}
+		axesOfExamples, mostVarying := 0, 0
+		for _, in := range n.Inputs {
+			varying := varyingAxes(in.Type().Shape)
+			if mostVarying = max(mostVarying, varying); holdsExamples[in.Node] {
+				holdsExamples[n], axesOfExamples = true, axesOfExamples+varying
+			}
+		}
+		combines := slices.Contains([]string{"MatMul", "BatchMatMulV2", "Einsum"}, n.Op) || slices.Contains(broadcastingOps, n.Op)
+		// Two operands bring one axis of examples each, and the result has both.
+		if combines && axesOfExamples > 1 && mostVarying == 1 && varyingAxes(n.Outputs[0].Shape) > 1 && n.Source != "" && !g.intended[n.Source] {
+			return n.Source
+		}
+	}
+	return ""
 }

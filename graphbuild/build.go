@@ -31,7 +31,7 @@ type build struct {
 	askedForData    bool
 	weighsClasses   bool
 	noClasses       bool // Classes has answered 0
-	warnings        []mistake
+	warnings        []string
 	misnested       *mistake
 	lateUse         atomic.Pointer[mistake]
 }
@@ -76,10 +76,7 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 		g.reportDetails()
 	})
 	m.Predict = b.graph(Predict, model, func(*Graph, Spec) {})
-	m.Options = maps.Clone(b.options)
-	for _, w := range b.warnings {
-		m.Warnings = append(m.Warnings, w.Error())
-	}
+	m.Options, m.Warnings = maps.Clone(b.options), b.warnings
 	return m, b.checkOptionsRead()
 }
 
@@ -87,7 +84,7 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 func (b *build) graph(mode Mode, model Model, complete func(*Graph, Spec)) *program.Program {
 	g := &Graph{
 		build: b, mode: mode, record: &ir.Graph{}, checker: &ir.Checker{}, stage: ir.Compute,
-		names: map[string]declaration{}, custom: map[*ir.Node]customGradient{},
+		names: map[string]declaration{}, custom: map[*ir.Node]customGradient{}, intended: map[string]bool{},
 		random:   randomState{draws: map[string]int{}},
 		declared: declarations{tags: map[string]string{lossTag: "", program.SettingsTag: ""}},
 	}
@@ -111,8 +108,10 @@ func (b *build) graph(mode Mode, model Model, complete func(*Graph, Spec)) *prog
 	complete(g, spec)
 	g.prune()
 	if mode == Train {
-		g.warnOfUnmaskedPadding()
+		g.checkPaddingIsMasked()
+		g.out.Step.ComparesExamples = g.comparisonOfExamples()
 	}
+	g.refuseSuspects()
 	return g.out
 }
 

@@ -27,7 +27,9 @@ func ofOne(f func(gb.Tensor) gb.Tensor, shape ...int) gradcheck.Case {
 }
 
 func ofTwo(f func(a, b gb.Tensor) gb.Tensor, a, b []int) gradcheck.Case {
-	return gradcheck.Case{Shapes: gradcheck.Shapes{a, b}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor { return f(x[0], x[1]) }}
+	return gradcheck.Case{Shapes: gradcheck.Shapes{a, b}, F: func(_ *gb.Graph, x []gb.Tensor) gb.Tensor {
+		return f(x[0], x[1]).Intended() // some cases pair every example with every other
+	}}
 }
 
 func ofPositive(f func(gb.Tensor) gb.Tensor) gradcheck.Case {
@@ -47,7 +49,8 @@ func methodCases() map[string]gradcheck.Case {
 	type T = gb.Tensor
 	const n = gb.Batch
 	cases := map[string]gradcheck.Case{
-		"Neg": ofOne(T.Neg), "Abs": ofOne(T.Abs), "Square": ofOne(T.Square), "Exp": ofOne(T.Exp),
+		"Intended": ofOne(T.Intended),
+		"Neg":      ofOne(T.Neg), "Abs": ofOne(T.Abs), "Square": ofOne(T.Square), "Exp": ofOne(T.Exp),
 		"Sqrt": ofPositive(T.Sqrt), "Rsqrt": ofPositive(T.Rsqrt), "Log": ofPositive(T.Log),
 		"Tanh": ofOne(T.Tanh), "Sigmoid": ofOne(T.Sigmoid), "Softplus": ofOne(T.Softplus),
 		"Relu": ofOne(T.Relu), "Elu": ofOne(T.Elu), "Gelu": ofOne(T.Gelu), "Silu": ofOne(T.Silu),

@@ -87,6 +87,8 @@ type Graph struct {
 	gate      *ir.Node
 
 	unknownSizes unknownSizes
+	suspects     []suspect
+	intended     map[string]bool // lines of the model
 }
 
 // Mode returns what the graph is being built for.
@@ -146,8 +148,8 @@ func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
 		g.Failf("%s: %s", describeCall(op, inputs), withoutNodeDump(err))
 		return ir.Const(name, []float32{0}) // only a finished graph gets here
 	}
-	g.warnOfBroadcast(n)
-	g.warnOfSizeAsFactor(n)
+	g.checkBroadcast(n)
+	g.checkSizeAsFactor(n)
 	return n
 }
 

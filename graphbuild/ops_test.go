@@ -74,6 +74,7 @@ func forwardCases() map[string]forwardCase {
 		"Clip":      eachElement(func(x T) T { return x.Clip(-1, 2) }, func(x float64) float64 { return min(max(x, -1), 2) }),
 		"Cast":      eachElement(func(x T) T { return x.Cast(gb.Int32) }, math.Trunc),
 
+		"Intended":     eachElement(T.Intended, func(x float64) float64 { return x }),
 		"StopGradient": eachElement(T.StopGradient, func(x float64) float64 { return x }),
 		"WithGradient": eachElement(func(x T) T {
 			return x.WithGradient(nil, func(T) []T { return nil })

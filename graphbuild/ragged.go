@@ -50,15 +50,14 @@ func (g *Graph) declaredInput(name string) (input, bool) {
 
 func (in input) isRagged() bool { return varyingAxes(in.fed.Shape()) > 1 }
 
-// warnOfUnmaskedPadding notices a model that trains on a ragged field, and never asks where any ends.
-func (g *Graph) warnOfUnmaskedPadding() {
+// checkPaddingIsMasked notices a model that trains on a ragged field, and never asks where any ends.
+func (g *Graph) checkPaddingIsMasked() {
 	if slices.ContainsFunc(g.out.Inputs, func(in program.Port) bool { return strings.HasSuffix(in.Name, tensor.LengthsSuffix) }) {
 		return
 	}
 	for _, f := range g.setting.Fields {
-		used := slices.ContainsFunc(g.out.Inputs, func(in program.Port) bool { return in.Name == f.Name })
-		if used && !isStatic(f.Shape) {
-			g.warn(g.modelSite, fmt.Sprintf("%q is ragged, but the model uses no mask, so its padding counts as data; "+
+		if in, declared := g.declaredInput(f.Name); declared && !isStatic(f.Shape) {
+			g.suspect(in.fed.v.Node, fmt.Sprintf("%q is ragged, but the model uses no mask, so its padding counts as data; "+
 				"give Mask(%q) to the layers and the loss", f.Name, f.Name))
 		}
 	}

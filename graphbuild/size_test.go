@@ -14,12 +14,12 @@ import (
 	"github.com/graphtrain/graphtrain/internal/testkit/gradcheck"
 )
 
-func TestASizeOfMinusOneAsAFactorAndUnmaskedPaddingAreReported(t *testing.T) {
+func TestLikelyMistakesFailTheBuildUnlessIntended(t *testing.T) {
 	const factor, padding = "which give -1 for a size", `"words" is ragged, but the model uses no mask`
 	words := func(x gb.Tensor) gb.Tensor { return x.Graph().Data("words").Mul(x.Mean()) }
 	for name, c := range map[string]struct {
 		loss    func(x gb.Tensor) gb.Tensor
-		warning string
+		problem string
 	}{
 		"Scale": {func(x gb.Tensor) gb.Tensor { return x.Sum().Scale(1 / float64(x.Dim(0))) }, factor},
 		"Shape": {func(x gb.Tensor) gb.Tensor { return x.Div(x.Graph().Float(float64(x.Shape()[0]))).Sum() }, factor},
@@ -35,22 +35,51 @@ func TestASizeOfMinusOneAsAFactorAndUnmaskedPaddingAreReported(t *testing.T) {
 			x = x.Reshape(x.Dim(0), 1, 3)
 			return x.Sum(2).Scale(-0.5).Mean()
 		}, ""},
-		"Size":    {func(x gb.Tensor) gb.Tensor { return x.Sum().Div(x.Size(0).Cast(gb.Float32)).Scale(-1) }, ""},
-		"no mask": {func(x gb.Tensor) gb.Tensor { return words(x).Mean() }, padding},
-		"mask":    {func(x gb.Tensor) gb.Tensor { return words(x).MaskedMean(x.Graph().Mask("words")) }, ""},
+		"Size":                {func(x gb.Tensor) gb.Tensor { return x.Sum().Div(x.Size(0).Cast(gb.Float32)).Scale(-1) }, ""},
+		"negative on purpose": {func(x gb.Tensor) gb.Tensor { return x.Reshape(x.Dim(0), 3).Scale(-1).Intended().Mean() }, ""},
+		"column less vector": {func(x gb.Tensor) gb.Tensor {
+			return x.Slice(1, 0, 1).Sub(x.Sum(1)).Mean()
+		}, "Sub of float32[?] and float32[?,1] lines the examples of one up with axis 1 of the other, and gives float32[?,?]"},
+		"another line is intended": {func(x gb.Tensor) gb.Tensor {
+			x = x.Slice(1, 0, 1).Sub(x.Sum(1))
+			return x.Mean().Intended()
+		}, "call Intended"},
+		"same rank":          {func(x gb.Tensor) gb.Tensor { return x.Slice(1, 0, 1).Sub(x.Sum(1).Expand(1)).Mean() }, ""},
+		"every pair":         {func(x gb.Tensor) gb.Tensor { return x.Slice(1, 0, 1).Sub(x.Sum(1)).Intended().Mean() }, ""},
+		"padding on purpose": {func(x gb.Tensor) gb.Tensor { return x.Graph().Data("words").Intended().Mul(x.Mean()).Mean() }, ""},
+		"no mask":            {func(x gb.Tensor) gb.Tensor { return words(x).Mean() }, padding},
+		"mask":               {func(x gb.Tensor) gb.Tensor { return words(x).MaskedMean(x.Graph().Mask("words")) }, ""},
 	} {
-		model, err := gradcheck.Build(t, func(g *gb.Graph) gb.Spec {
+		_, err := gradcheck.Build(t, func(g *gb.Graph) gb.Spec {
 			return gb.Spec{Loss: c.loss(g.Data("x").Mul(g.Param("w", gb.Ones).Value())), Optimizer: opt.SGD{}}
 		}, program.Setting{Fields: []program.Field{
 			{Name: "x", DType: gb.Float32, Shape: []int{3}}, {Name: "words", DType: gb.Float32, Shape: []int{data.Varying}},
 		}})
-		require.NoError(t, err, name)
-		if c.warning == "" {
-			assert.Empty(t, model.Warnings, name)
-		} else if assert.Len(t, model.Warnings, 1, name) {
-			assert.Contains(t, model.Warnings[0], c.warning, name)
-			assert.Contains(t, model.Warnings[0], "size_test.go:", name)
+		if c.problem == "" {
+			require.NoError(t, err, name)
+		} else {
+			require.ErrorContains(t, err, c.problem, name)
+			require.ErrorContains(t, err, "size_test.go:", name)
 		}
+	}
+}
+
+func TestComparisonsOfExamplesAreFound(t *testing.T) {
+	for name, c := range map[string]struct {
+		scores func(x gb.Tensor) gb.Tensor
+		found  bool
+	}{
+		"products":  {func(x gb.Tensor) gb.Tensor { return x.MatMul(x.Transpose(1, 0)) }, true},
+		"distances": {func(x gb.Tensor) gb.Tensor { return x.Expand(0).Sub(x.Expand(1)).Square() }, true},
+		"intended":  {func(x gb.Tensor) gb.Tensor { return x.MatMul(x.Transpose(1, 0)).Intended() }, false},
+		"features":  {func(x gb.Tensor) gb.Tensor { return x.Expand(2).Sub(x.Expand(1)).Square() }, false},
+	} {
+		model, err := gradcheck.Build(t, func(g *gb.Graph) gb.Spec {
+			x := g.Input("x", gb.Float32, gb.Batch, 3).Mul(g.Param("w", gb.Ones).Value())
+			return gb.Spec{Loss: c.scores(x).Mean(), Optimizer: opt.SGD{}}
+		}, program.Setting{})
+		require.NoError(t, err, name)
+		assert.Equal(t, c.found, model.Train.Step.ComparesExamples != "", name)
 	}
 }
 

@@ -56,8 +56,8 @@ func (g *Graph) sparseLookups(o *objective, table *Variable, gradient Tensor) []
 	case len(lookups) == len(terms):
 		return lookups
 	case table.spec.Shape[0] >= manyRows:
-		g.warn(table.site, fmt.Sprintf("every step updates all %d rows of %s, since the loss also uses it whole, as a Penalty does; "+
-			"penalize the rows that are looked up instead", table.spec.Shape[0], table.Name()))
+		g.warnings = append(g.warnings, fmt.Sprintf("%s: every step updates all %d rows of %s, since the loss also uses it whole, "+
+			"as a Penalty does; penalize the rows that are looked up instead", table.site, table.spec.Shape[0], table.Name()))
 	}
 	return nil
 }

@@ -56,6 +56,10 @@ type Sharing struct {
 
 // Split makes the reduce stage of a training program add up shares of a batch.
 func Split(p *program.Program, among Sharing) (*Parts, error) {
+	if line := p.Step.ComparesExamples; line != "" {
+		return nil, fmt.Errorf("%s: this compares examples with each other, but each share of a split batch would see only its own; "+
+			"train on one device and one worker without accumulating, or if that is meant, call Intended on the result", line)
+	}
 	var means, sums []*ir.Node
 	var sparse []*rowShares
 	for _, r := range p.Step.Reduced {

@@ -72,7 +72,7 @@ type Model struct {
 	Tags map[string]bool
 	// Structure is a hash of what the model function built for training.
 	Structure string
-	// Warnings tells of what builds, but is seldom meant.
+	// Warnings tells of what is right, but needlessly slow.
 	Warnings []string
 	// UseAfterBuild returns an error once the model's code has used a graph after the build.
 	UseAfterBuild func() error

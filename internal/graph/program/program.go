@@ -107,6 +107,8 @@ type Embedding struct {
 
 // Step holds what only a training graph has.
 type Step struct {
+	// ComparesExamples is the line of the model, if any, whose result changes when the batch is split into shares.
+	ComparesExamples string
 	// Target is the node that applies every update and advances the step.
 	Target string
 	// Summary is the merge of all scalars.

@@ -10,7 +10,7 @@ import (
 )
 
 // Dim and Shape give Batch, which is -1, for a size that is known only at run time. Reshape takes that, but arithmetic
-// on it changes a sign. A Go number carries no trace of where it came from, so this goes by circumstances, and only warns.
+// on it changes a sign. A Go number carries no trace of where it came from, so this goes by circumstances.
 
 // unknownSizes is what the model's own code has been told of such sizes.
 type unknownSizes struct {
@@ -29,8 +29,8 @@ func calledByModel() bool {
 	return !inModule || !ours || strings.HasSuffix(file, "_test.go")
 }
 
-// warnOfSizeAsFactor notices a product with a negative constant that was probably computed from such a size.
-func (g *Graph) warnOfSizeAsFactor(n *ir.Node) {
+// checkSizeAsFactor notices a product with a negative constant that was probably computed from such a size.
+func (g *Graph) checkSizeAsFactor(n *ir.Node) {
 	asked := g.unknownSizes
 	if asked.site == "" || n.Source == "" || !slices.Contains([]string{"Mul", "RealDiv", "DivNoNan", "FloorDiv"}, n.Op) {
 		return
@@ -38,7 +38,7 @@ func (g *Graph) warnOfSizeAsFactor(n *ir.Node) {
 	for i, in := range n.Inputs {
 		factor, negative := negativeScalar(in)
 		if negative && (asked.site == n.Source || asked.unused > 0 || sumsUnknownAxis(n.Inputs[1-i])) {
-			g.warn(n.Source, fmt.Sprintf("the factor %v may come from Dim or Shape at %s, which give -1 for a size that is "+
+			g.suspect(n, fmt.Sprintf("the factor %v may come from Dim or Shape at %s, which give -1 for a size that is "+
 				"known only at run time; use Mean, or Size(axis).Cast(Float32)", factor, asked.site))
 		}
 	}
@@ -73,11 +73,4 @@ func sumsUnknownAxis(v ir.Value) bool {
 		return len(v.Type().Shape) == 0 && n.Op != "Mean" && slices.ContainsFunc(n.Inputs, sums)
 	}
 	return sums(v)
-}
-
-// warn notes one problem for each line of the model.
-func (g *Graph) warn(site, problem string) {
-	if !slices.ContainsFunc(g.warnings, func(w mistake) bool { return w.site == site }) {
-		g.warnings = append(g.warnings, mistake{site, g.scopePath(), problem})
-	}
 }
