@@ -163,6 +163,11 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 			return l, err
 		}
 	}
+	if p.devices.kind == cpu {
+		if err := passes.SubsamplePointwiseGradients(l.Program); err != nil {
+			return l, err
+		}
+	}
 	if p.forGPU {
 		if err := passes.SuitGPU(l.Program, p.deterministic); err != nil {
 			return l, err
