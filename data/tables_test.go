@@ -35,7 +35,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"all quoted":         regexp.MustCompile(`[^,\n]+`).ReplaceAllString(cleanTable, `"$0"`),
 		"byte-order mark":    "\ufeff" + cleanTable,
 		"UTF-16":             encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), replace(",", "\t", "\n", "\r\n")),
-		"UTF-16BE, unmarked": encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), cleanTable),
+		"UTF-16BE":           encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), cleanTable),
 		"Windows-1252":       encode(charmap.Windows1252, cleanTable),
 		"decomposed":         replace("ö", "o\u0308", "é", "e\u0301"),
 		"CR":                 replace("\n", "\r"),
@@ -181,6 +181,7 @@ func TestTableCategoriesIgnoreTheKindOfSpace(t *testing.T) {
 
 func TestTablesOfOtherShapesNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
+		"x\x00,\x00y\x00\n\x00":          "UTF-16 without a byte-order mark",
 		"x label\n1 a\n2 b\n":            "has only one column",
 		"x\tlabel\nr1\t1\ta\nr2\t2\tb\n": "as R writes them",
 	} {

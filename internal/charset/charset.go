@@ -2,7 +2,6 @@
 package charset
 
 import (
-	"bytes"
 	"io"
 	"unicode/utf8"
 
@@ -16,28 +15,14 @@ func NewReader(in io.Reader) io.Reader {
 	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 }
 
-// Stored runs were trained on tables in the two unmarked encodings below, and must read them as they did.
-// No detector does: of 100 small tables in five encodings, x/net/html/charset misread 30, and chardet 16.
-
-// UTF16Mark returns the byte-order mark of a file that starts as UTF-16, or nil. If the file lacks the mark,
-// the zero half of its Latin characters tells.
-func UTF16Mark(head []byte) []byte {
-	head = head[:min(len(head), 512)&^1]
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	for high, mark := range [][]byte{{0xfe, 0xff}, {0xff, 0xfe}} {
-		if bytes.HasPrefix(head, mark) || zeros[high] > len(head)/4 && zeros[1-high] == 0 {
-			return mark
-		}
-	}
-	return nil
+// Decode is NewReader for bytes in memory.
+func Decode(raw []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // what cannot be decoded is replaced
+	return text
 }
 
 // Cell returns a cell or a label as UTF-8. One that is not valid as that is read as Windows-1252.
+// No detector does better: of 100 small tables in five encodings, x/net/html/charset misread 30, and chardet 16.
 func Cell(raw []byte) []byte {
 	if !utf8.Valid(raw) {
 		raw, _ = charmap.Windows1252.NewDecoder().Bytes(raw) // every byte decodes

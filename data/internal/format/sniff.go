@@ -10,6 +10,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -49,6 +50,9 @@ func sniff(r *dataset.Request, path string) (*format, error) {
 	}
 	if named == last || last.reader.recognises(start) {
 		return last, nil
+	}
+	if textName.MatchString(path) {
+		return nil, fmt.Errorf("%s holds a zero byte, so %s", words.Printable(path), table.ZeroByteAdvice)
 	}
 	return nil, fmt.Errorf("%s: unknown format; what can be read is %s", words.Printable(path), readableFormats)
 }

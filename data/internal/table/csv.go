@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -32,7 +34,8 @@ type Options struct {
 
 // ReadCSV reads a whole table, once, and keeps its cells in the stream's pool.
 func ReadCSV(in *store.Stream, options Options) (*Table, error) {
-	text := decodeText(in.Reader)
+	// Windows-1252 is left for the splitter, which tells it cell by cell.
+	text := bufio.NewReaderSize(charset.NewReader(in), store.HeadSize)
 	head, err := text.Peek(store.HeadSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s: %w", in.Name, err)

@@ -73,6 +73,9 @@ func eachObject(in *store.Stream, options Options, visit func(line int, object m
 		if len(line) == 0 {
 			continue
 		}
+		if bytes.IndexByte(line, 0) >= 0 && number == 1 {
+			return fmt.Errorf("%s: line 1 holds a zero byte, so %s", in.Name, ZeroByteAdvice)
+		}
 		var object map[string]json.RawMessage
 		err := json.Unmarshal(charset.Cell(line), &object)
 		if _, isSyntax := errors.AsType[*json.SyntaxError](err); isSyntax {
@@ -103,7 +106,7 @@ func NewLineScanner(in *bufio.Reader) *bufio.Scanner {
 
 // PlainText decodes UTF-16, drops a byte-order mark, and makes every line end in LF. Windows-1252 is left as it is.
 func PlainText(in *bufio.Reader) io.Reader {
-	in = decodeText(in)
+	in = bufio.NewReader(charset.NewReader(in))
 	if head, _ := in.Peek(len(byteOrderMark)); bytes.Equal(head, byteOrderMark) {
 		_, _ = in.Discard(len(head)) // they are buffered
 	}

@@ -24,21 +24,11 @@ const (
 
 // IsText reports whether a file starts as text does.
 func IsText(head []byte) bool {
-	return charset.UTF16Mark(head) != nil || bytes.IndexByte(head[:min(len(head), 512)], 0) < 0
+	return bytes.IndexByte(charset.Decode(head[:min(len(head), 512)]), 0) < 0
 }
 
-// decodeText converts UTF-16 to UTF-8. Windows-1252 is left for the splitter, which tells it cell by cell.
-func decodeText(in *bufio.Reader) *bufio.Reader {
-	head, _ := in.Peek(512)
-	mark := charset.UTF16Mark(head)
-	if mark == nil {
-		return in
-	}
-	if bytes.HasPrefix(head, mark) {
-		mark = nil
-	}
-	return bufio.NewReaderSize(charset.NewReader(io.MultiReader(bytes.NewReader(mark), in)), in.Size())
-}
+// ZeroByteAdvice follows the report of a zero byte in a file that should be text.
+const ZeroByteAdvice = "the file is damaged, is not text, or is UTF-16 without a byte-order mark: save it as UTF-8"
 
 // splitter cuts text into rows of trimmed cells. encoding/csv does not serve: it reads 41 lines that end in CR as
 // 1 row, has no limit on a row, and either refuses 5" in a cell or, after one open quote, loses 998 of 1,000 rows.
@@ -80,7 +70,7 @@ func (s *splitter) readLine() ([]byte, error) {
 			}
 		}
 		if bytes.IndexByte(held[:end], 0) >= 0 {
-			return nil, fmt.Errorf("line %d holds a zero byte: the file is damaged, or is not a table", s.line+1)
+			return nil, fmt.Errorf("line %d holds a zero byte, so %s", s.line+1, ZeroByteAdvice)
 		}
 		if s.text = append(s.text, held[:end]...); len(s.text)+len(s.row) > MaxRowSize {
 			return nil, fmt.Errorf("line %d starts a row of more than %d MiB, the limit: is a quote left open?",
