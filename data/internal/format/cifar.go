@@ -16,6 +16,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -127,7 +128,7 @@ func cifarPart(r *dataset.Request, batch array.CIFAR, beside func(name string) [
 		count, namesFile = 100, "fine_label_names.txt"
 	}
 	err := readLabels(r, p, stored)
-	p.Labels.Classes = strings.Fields(strings.TrimPrefix(string(beside(namesFile)), "\ufeff"))
+	p.Labels.Classes = strings.Fields(string(charset.Decode(beside(namesFile))))
 	if len(p.Labels.Classes) != count {
 		p.Labels.Classes = words.Numbered(count)
 	}

@@ -6,15 +6,18 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/store"
 )
 
 // jsonLinesFiles reads tables that have a JSON object on each line.
 type jsonLinesFiles struct{}
 
-var jsonObjectStart = regexp.MustCompile(`^\x{feff}?\s*\{[ \t]*"`)
+var jsonObjectStart = regexp.MustCompile(`^\s*\{[ \t]*"`)
 
-func (jsonLinesFiles) recognises(start fileStart) bool { return jsonObjectStart.Match(start.head) }
+func (jsonLinesFiles) recognises(start fileStart) bool {
+	return jsonObjectStart.Match(charset.Decode(start.head))
+}
 
 func (jsonLinesFiles) add(r *dataset.Request, found *collection, paths []string) error {
 	addFiles(r, found, paths, filepath.Base, readJSONLines)

@@ -69,7 +69,7 @@ func eachObject(in *store.Stream, options Options, visit func(line int, object m
 	lines, number := NewLineScanner(in.Reader), 0
 	for lines.Scan() && (options.MostRows == 0 || number < options.MostRows) {
 		number++
-		line := bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSuffix(lines.Bytes(), []byte{0x1a}), byteOrderMark))
+		line := bytes.TrimSpace(cleanLine(lines.Bytes()))
 		if len(line) == 0 {
 			continue
 		}
@@ -106,11 +106,7 @@ func NewLineScanner(in *bufio.Reader) *bufio.Scanner {
 
 // PlainText decodes UTF-16, drops a byte-order mark, and makes every line end in LF. Windows-1252 is left as it is.
 func PlainText(in *bufio.Reader) io.Reader {
-	in = bufio.NewReader(charset.NewReader(in))
-	if head, _ := in.Peek(len(byteOrderMark)); bytes.Equal(head, byteOrderMark) {
-		_, _ = in.Discard(len(head)) // they are buffered
-	}
-	return &lineEnds{in: in}
+	return &lineEnds{in: charset.NewReader(in)}
 }
 
 type lineEnds struct {

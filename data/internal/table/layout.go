@@ -26,7 +26,7 @@ type layout struct {
 	mayBeOneColumn bool
 }
 
-var separatorLine = regexp.MustCompile(`^\x{feff}?"?sep=([,;\t|])"?[\r\n]`)
+var separatorLine = regexp.MustCompile(`^"?sep=([,;\t|])"?[\r\n]`)
 
 // sniff finds the delimiter and the header.
 func sniff(head []byte, whole bool, options Options) (layout, bool) {

@@ -51,7 +51,13 @@ type splitter struct {
 	padded bool
 }
 
-var byteOrderMark = []byte("\ufeff")
+// cleanLine drops what marks the ends of a file, and so lies between files that were joined: a byte-order mark, and DOS's Ctrl-Z.
+func cleanLine(line []byte) []byte {
+	if len(line) > 0 && line[0] == 0xef { // which spares other lines a copy
+		line = charset.Decode(line)
+	}
+	return bytes.TrimSuffix(line, []byte{0x1a})
+}
 
 // readLine returns the next line without its ending, which is LF, CRLF or CR.
 func (s *splitter) readLine() ([]byte, error) {
@@ -87,8 +93,7 @@ func (s *splitter) readLine() ([]byte, error) {
 		}
 	}
 	s.line++
-	// A mark can start any line of files that were joined, and DOS ends a file with Ctrl-Z.
-	return bytes.TrimSuffix(bytes.TrimPrefix(s.text, byteOrderMark), []byte{0x1a}), nil
+	return cleanLine(s.text), nil
 }
 
 // next reads the next row that has anything in it. It returns io.EOF at the end.
