@@ -156,19 +156,12 @@ func TestAColumnThatGivesTheLabelAwayGetsAWarning(t *testing.T) {
 }
 
 func TestWhatMayBeMisreadGetsANote(t *testing.T) {
-	gaps := writeFile(t, "t.csv", "x,label\n"+lines(30, func(i int) string { return fmt.Sprint(i, ",", []string{"yes", "no", "NA"}[i%3]) }))
-	assert.Contains(t, notes(open(t, gaps, Options{})), `the label is "NA" in 10 rows, which makes it a class`)
-
 	folded := writeFile(t, "t.csv", "size,x,label\n"+lines(200, func(i int) string {
-		return fmt.Sprintf("%s,%d,%d", map[int]string{10: `"big`, 100: `5"`}[i], i, i%2)
+		return fmt.Sprintf("%s,%d,%d", map[int]string{10: `"big`, 11: `5"`}[i], i, i%2)
 	}))
-	assert.Contains(t, notes(open(t, folded, Options{})), "t.csv:12: quotes fold the 91 lines up to line 102 into one row")
+	assert.Contains(t, notes(open(t, folded, Options{})), "t.csv:12: quotes fold the 2 lines up to line 13 into one row")
 
-	like := whole(t, cycling(t, "a,b,label", 20, "0,1", "1,0"), Options{}).Train.Schema()
-	inputs := openInputs(t, like, writeFile(t, "gap.csv", "a,b\n0,0\n,\n1,1\n"))
-	assert.Regexp(t, `an empty row gets no prediction.*gap\.csv:3`, strings.Join(inputs.Notes, "\n"))
-
-	like = whole(t, cycling(t, "a,label", 20, "0.5", "1.5"), Options{}).Train.Schema()
+	like := whole(t, cycling(t, "a,label", 20, "0.5", "1.5"), Options{}).Train.Schema()
 	assert.Equal(t, []float32{0.5, 1.25}, all(t, openInputs(t, like, writeFile(t, "one.csv", "a\n0,5\n1,25\n")), "features"))
 	_, err := Open(t.Context(), writeFile(t, "one.csv", "0,5\n1,25\n2,75\n"), Options{})
 	assert.ErrorContains(t, err, "decimal comma")

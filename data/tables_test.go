@@ -75,7 +75,7 @@ func TestOnlyTheTrainingSplitIsFitted(t *testing.T) {
 	assert.Equal(t, []float32{1, 1}, all(t, set.Eval, "label"))
 	assert.Contains(t, notes(set), "did not see set no feature: c (1)")
 
-	inputs := openInputs(t, set.Train.Schema(), writeFile(t, "new.csv", "c;x\n\na;2,5\n"), writeFile(t, "bare.csv", "7,b\n"))
+	inputs := openInputs(t, set.Train.Schema(), writeFile(t, "new.csv", "c;x\n\na;2,5\n"), writeFile(t, "more.csv", "x,c\n7,b\n"))
 	assert.Equal(t, []float32{2.5, 1, 0, 7, 0, 1}, all(t, inputs, "features"))
 	assert.True(t, strings.HasSuffix(inputs.Name(0), "new.csv:3"))
 	_, err := OpenInputs(t.Context(), []string{writeFile(t, "new.csv", "x,d\n1,a\n")}, set.Train.Schema(), Options{})

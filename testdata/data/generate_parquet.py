@@ -1,5 +1,6 @@
 """Writes the Parquet fixtures, with pyarrow and pandas. data/parquet_test.go has the same table as CSV."""
 
+import json
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -42,3 +43,24 @@ if __name__ == "__main__":
     frame = pd.DataFrame({"berlin": mornings, "fixed": mornings.tz_convert("+09:00"), "label": list("ababab")})
     frame.to_parquet(HERE / "zones.parquet")
     frame.to_csv(HERE / "zones.csv", index=False)
+    arrow = pa.table({"berlin": pa.array(mornings), "fixed": pa.array(frame["fixed"]), "label": list("ababab")})
+    pq.write_table(arrow, HERE / "arrow-zones.parquet")
+
+    # As Hugging Face's datasets notes its features.
+    moods = {"names": ["sad", "glad"], "_type": "ClassLabel"}
+    features = {"label": moods, "moods": {"feature": moods, "_type": "List"}}
+    nested = pa.table(
+        {
+            "size": [{"rooms": 2, "area": 40.5}, None, {"rooms": 3, "area": None}],
+            "grid": [[[1, 2], [], None], [], None],
+            "turns": [[{"role": "user", "text": '<"é">'}, {"role": None, "text": ""}], None, []],
+            "moods": [[1, 0], [], [1]],
+            "label": [1, 0, 1],
+        },
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    pq.write_table(nested, HERE / "nested.parquet")
+    homes = pa.table({"area": [1, 2, 3], "town": ["Bern", "St. Gallen/Ost", None], "label": list("aba")})
+    pq.write_to_dataset(
+        homes, HERE / "by-town", ["town"], basename_template="{i}.parquet", existing_data_behavior="delete_matching"
+    )

@@ -19,7 +19,7 @@ func (csvFiles) add(r *dataset.Request, found *collection, paths []string) error
 		return fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file",
 			words.Printable(labels), words.Printable(inputs))
 	}
-	addFiles(r, found, paths, filepath.Base, readCSV)
+	addTables(r, found, paths, readCSV)
 	return nil
 }
 
@@ -37,7 +37,7 @@ func splitTable(paths []string) (inputs, labels string) {
 	return byRole[inputRole], byRole[labelRole]
 }
 
-func readCSV(r *dataset.Request, path string) (*dataset.Part, error) {
+func readCSV(r *dataset.Request, path string) (*table.Table, error) {
 	if _, err := sniff(r, path); err != nil { // in a directory, it was picked by its name alone
 		return nil, err
 	}
@@ -59,5 +59,5 @@ func readCSV(r *dataset.Request, path string) (*dataset.Part, error) {
 	if mayBeProse {
 		t.Advice += languageAdvice
 	}
-	return tablePart(r, t)
+	return t, nil
 }

@@ -83,6 +83,11 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 			return discoverSplitDirs(r, dir, l, depth, func(name string) split { return splits[name] })
 		}
 	}
+	if byFormat, err := partitionedFiles(r, dir, l); err != nil {
+		return nil, err
+	} else if len(byFormat) > 0 {
+		return discoverOneFormat(r, dir, byFormat)
+	}
 	classes := 0
 	for _, sub := range l.dirs {
 		if classes < 2 && holdsImages(r, sub, maxDescent) {
@@ -122,6 +127,9 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 	}
 	if found, err := discoverTexts(r, dir, l); found != nil || err != nil {
 		return found, err
+	}
+	if byFormat := lastResorts(r, l.files); len(byFormat) > 0 {
+		return discoverOneFormat(r, dir, byFormat)
 	}
 	return nil, notFound
 }

@@ -16,6 +16,9 @@ import (
 
 func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column int) error {
 	c := &t.Columns[column]
+	if c.Classes != nil && holdsOnly(t, column, "-1") { // as Hugging Face marks a test set's secret labels
+		return unlabelledf("%s: every label in column %.80q is -1", t.Name, c.Name)
+	}
 	classes := r.Task == dataset.Classification || len(r.Classes) > 0 || r.Like != nil && len(r.Like.Classes) > 0
 	numeric := c.IsNumeric() && (c.Texts == 0 || !classes) || r.Task == dataset.Regression
 	if c.IsNumeric() {
@@ -49,9 +52,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 			return p.At(row, err)
 		}
 		value := 0.0
-		if cell == "" || c.IsNumeric() && table.IsMissing(cell) {
-			err = fmt.Errorf("the label, %.80q, is empty", c.Name)
-		} else if numeric {
+		if err = checkPresent(r, c, cell); err == nil && numeric {
 			if value, err = c.Number(cell); err != nil {
 				err = notNumberLabel(r, c, cell)
 			}
@@ -62,7 +63,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 				name = strings.Clone(input.Category(c, cell))
 				names[strings.Clone(cell)] = name
 			}
-			if p.Labels.Texts = append(p.Labels.Texts, name); err == nil && looksMissing(name) {
+			if p.Labels.Texts = append(p.Labels.Texts, name); err == nil && table.IsMissing(name) {
 				gaps[name]++
 			}
 		} else {
@@ -75,18 +76,44 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(gaps)) {
-		if r.Like == nil {
-			r.Notef("warning: %s: the label is %q in %s, which makes it a class; if it stands for no label, delete those rows",
+		if r.Like == nil && r.Classes == nil {
+			r.Notef("%s: the label is %q in %s, and is taken for a class; if it stands for no label, empty those cells",
 				t.Name, name, words.Count(gaps[name], "row"))
 		}
 	}
 	return nil
 }
 
-func looksMissing(label string) bool {
-	return table.IsMissing(label) || slices.ContainsFunc([]string{"nan", "n/a", "null", "n.a."}, func(gap string) bool {
-		return strings.EqualFold(gap, label)
-	})
+func holdsOnly(t *table.Table, column int, value string) bool {
+	var cursor table.Cursor
+	for row := range t.Len() {
+		if cell, _ := cursor.Cell(t, row, column); cell != value {
+			return false
+		}
+	}
+	return t.Len() > 0
+}
+
+// noLabel has the ways to write a gap that seldom name a class. None and a dash often do.
+var noLabel = []string{"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", `\n`, "?"}
+
+// checkPresent fails for a label that is missing.
+func checkPresent(r *dataset.Request, c *table.Column, cell string) error {
+	isGap := len(cell) <= 4 && slices.ContainsFunc(noLabel, func(gap string) bool { return strings.EqualFold(gap, cell) })
+	switch {
+	case cell == "":
+	case !isGap && !table.IsMissing(cell):
+		return nil
+	case r.Version() < tensor.WholeTables:
+		if !c.IsNumeric() || !table.IsMissing(cell) {
+			return nil
+		}
+	case slices.Contains(r.Classes, cell), r.Like != nil && slices.Contains(r.Like.Classes, cell), !isGap && !c.IsNumeric():
+		return nil
+	case r.Like == nil && !c.IsNumeric():
+		return fmt.Errorf("the label, %.80q, is %q, which stands for none; if it is a class, list all the classes with --class-names", c.Name, cell)
+	}
+	return fmt.Errorf("the label, %.80q, is empty", c.Name)
 }
 
 func notNumberLabel(r *dataset.Request, c *table.Column, cell string) error {

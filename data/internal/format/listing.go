@@ -40,9 +40,9 @@ func list(dir string) (listing, error) {
 	return l, nil
 }
 
-// isClutter recognises what operating systems leave in folders.
+// isClutter recognises what operating systems and Excel leave in folders.
 func isClutter(name string) bool {
-	return strings.HasPrefix(name, ".") ||
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "~$") ||
 		slices.Contains([]string{"thumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir"}, strings.ToLower(name))
 }
 

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"path/filepath"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/table"
@@ -18,16 +17,12 @@ func (parquetFiles) recognises(start fileStart) bool {
 }
 
 func (parquetFiles) add(r *dataset.Request, found *collection, paths []string) error {
-	addFiles(r, found, paths, filepath.Base, readParquet)
+	addTables(r, found, paths, readParquet)
 	return nil
 }
 
-func readParquet(r *dataset.Request, path string) (*dataset.Part, error) {
-	t, err := table.ReadParquet(r.Ctx, r.Pool, path, tableOptions(r), func(done, total int64) {
+func readParquet(r *dataset.Request, path string) (*table.Table, error) {
+	return table.ReadParquet(r.Ctx, r.Pool, path, tableOptions(r), func(done, total int64) {
 		r.ReportProgress("reading "+words.Printable(path), done, total)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return tablePart(r, t)
 }

@@ -95,6 +95,19 @@ func isImageFile(r *dataset.Request, path string) bool {
 // shardName matches the shards of TensorFlow's data sets, which have no extension.
 var shardName = regexp.MustCompile(`-\d+-of-\d+(\.gz)?$`)
 
+// lastResorts picks the workbooks out of a directory's files, and the JSON files that hold tables.
+func lastResorts(r *dataset.Request, paths []string) map[*format][]string {
+	byFormat := map[*format][]string{}
+	for _, path := range paths {
+		if f := formatByName(path); f != nil && f.lastResort {
+			if found, _ := sniff(r, path); found == f {
+				byFormat[f] = append(byFormat[f], path)
+			}
+		}
+	}
+	return byFormat
+}
+
 // dataFiles picks the data out of a directory's files.
 func dataFiles(r *dataset.Request, paths []string) map[*format][]string {
 	byFormat, archive := map[*format][]string{}, formatOf(cifarArchive{})
@@ -111,7 +124,7 @@ func dataFiles(r *dataset.Request, paths []string) map[*format][]string {
 		if f == nil && shardName.MatchString(path) {
 			f = formatOf(tfRecordFiles{})
 		}
-		if f != nil && f != formatOf(imageFiles{}) && (f != archive || strings.Contains(filepath.Base(path), "cifar")) {
+		if f != nil && !f.lastResort && f != formatOf(imageFiles{}) && (f != archive || strings.Contains(filepath.Base(path), "cifar")) {
 			byFormat[f] = append(byFormat[f], path)
 		}
 	}

@@ -2,13 +2,13 @@ package format
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
@@ -33,7 +33,7 @@ func tableOptions(r *dataset.Request) table.Options {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
 		options.KeepSpace = true
 	}
-	options.Older = r.Version() < tensor.WholeTables
+	options.Older, options.KeepEmpty = r.Version() < tensor.WholeTables, r.NoLabels
 	if r.Decimal != "" {
 		options.Decimal = r.Decimal[0]
 	}
@@ -41,6 +41,7 @@ func tableOptions(r *dataset.Request) table.Options {
 		options.Known = append(options.Known, r.Like.LabelName)
 		names := columnsRead(*r.Like)
 		options.Known = append(options.Known, names[:min(len(names), 8)]...)
+		options.SeldomHeaded = r.NoLabels && hadNoHeader(*r.Like)
 	}
 	return options
 }
@@ -49,21 +50,15 @@ func tableOptions(r *dataset.Request) table.Options {
 // trained on a table, becomes an array.
 func tablePart(r *dataset.Request, t *table.Table) (_ *dataset.Part, err error) {
 	if r.Version() >= tensor.RichTables {
-		if t, err = t.WithoutTotals(r.Pool); err != nil {
+		if t, err = t.WithoutTotals(r.Pool, r.Version() < tensor.WholeTables); err != nil {
 			return nil, err
 		}
 	}
 	for _, note := range t.Notes {
 		r.Notef("%s", note)
 	}
-	if places := strings.Join(t.EmptyRows, ", "); r.NoLabels && t.EmptyCount > 0 {
-		if more := t.EmptyCount - len(t.EmptyRows); more > 0 {
-			places += " and " + words.Thousands(more) + " more"
-		}
-		r.Notef("warning: an empty row gets no prediction, so do not join the predictions to the rows by position: %s", places)
-	}
 	if !t.Headed {
-		r.Notef("%s: no header, so the columns are called column1 to column%d", t.Name, len(t.Columns))
+		nameColumns(r, t)
 	}
 	p := &dataset.Part{
 		Name: t.Name, Count: t.Len(), Place: t.Place, Inputs: input.Table{Table: t}, Digest: sync.OnceValues(t.Blob.Digest),
@@ -87,6 +82,27 @@ func tablePart(r *dataset.Request, t *table.Table) (_ *dataset.Part, err error) 
 		err = tableToArray(r, p, t, columns, shape)
 	}
 	return p, err
+}
+
+var numberedColumn = regexp.MustCompile(`^column\d+$`)
+
+// hadNoHeader reports whether a run trained on a table without one.
+func hadNoHeader(s tensor.Schema) bool {
+	return !slices.ContainsFunc(append(columnsRead(s), s.LabelName), func(name string) bool { return !numberedColumn.MatchString(name) })
+}
+
+// nameColumns deals with a table that has no header. Its columns go by their position only if the run's did too.
+func nameColumns(r *dataset.Request, t *table.Table) {
+	r.Notef("%s: no header, so the columns are called column1 to column%d (--header)", t.Name, len(t.Columns))
+	switch {
+	case r.Like == nil || !readsColumns(*r.Like):
+	case !hadNoHeader(*r.Like):
+		t.Advice += "; start the file with a header that names them"
+	case r.NoLabels && len(t.Columns) == inputColumns(*r.Like): // the label is left out
+		t.Rename(slices.SortedFunc(slices.Values(columnsRead(*r.Like)), func(a, b string) int {
+			return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+		}))
+	}
 }
 
 // findLabel returns the label's column, or -1 if there is none and none is needed.

@@ -53,8 +53,7 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 	if !ok {
 		return nil, fmt.Errorf("%s does not have the columns of the other tables", p.Name)
 	}
-	byPosition := !t.Headed && p.LabelName == "" && len(t.Columns) == len(tensor.ColumnNames(columns))
-	bound, position := make([]boundColumn, len(columns)), -1
+	bound := make([]boundColumn, len(columns))
 	var missing []string
 	for i, c := range columns {
 		b := &bound[i]
@@ -63,15 +62,11 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 			b.Column, b.continues = c, true
 			continue
 		}
-		position++
 		var err error
 		if *b, err = bind(c); err != nil {
 			return nil, err
 		}
-		if b.place = position; !byPosition {
-			b.place = t.Find(c.Name)
-		}
-		if b.place < 0 {
+		if b.place = t.Find(c.Name); b.place < 0 {
 			missing = append(missing, c.Name)
 			continue
 		}

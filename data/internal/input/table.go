@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
@@ -102,11 +103,17 @@ func (t Table) mergedCounts(place int, parts []*dataset.Part) table.Column {
 func (t Table) ignoredColumns(r *dataset.Request, train, test []*dataset.Part) (map[int]bool, error) {
 	ignored := map[int]bool{t.Find(train[0].LabelName): true}
 	for i, name := range slices.Concat(r.Ignore, r.Categorical) {
-		place, err := t.findGiven(name)
-		if err != nil {
+		isIgnored, fields := i < len(r.Ignore), 0
+		for place, c := range t.Columns { // a nested record's name stands for its fields
+			if isIgnored && t.Find(name) < 0 && strings.HasPrefix(c.Name, name+".") {
+				ignored[place], fields = true, fields+1
+			}
+		}
+		if place, err := t.findGiven(name); err == nil {
+			ignored[place] = ignored[place] || isIgnored
+		} else if fields == 0 {
 			return nil, err
 		}
-		ignored[place] = ignored[place] || i < len(r.Ignore)
 	}
 	if r.SplitBy == "" {
 		return ignored, nil
@@ -133,8 +140,9 @@ func (t Table) chooseColumns(r *dataset.Request, ignored map[int]bool, train, te
 				return nil, err
 			} else if columns = append(columns, dates...); dates != nil {
 				continue
-			} else if why := t.WhyNotDates(i); why != "" {
-				r.Notef("warning: column %.80q is read as text, since too many of its values are not dates, such as %s", c.Name, why)
+			} else if why := t.WhyNotDates(i); why != "" && !c.MayHoldCodes() && r.Version() >= tensor.WholeTables {
+				return nil, fmt.Errorf("%s in column %.80q is not a date, as most others are; "+
+					"correct it, or name the column in --categorical or --ignore", why, c.Name)
 			}
 		}
 		text := tensor.Column{Name: c.Name, Categories: []string{""}}

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/store"
-	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Options says how to read a table.
@@ -22,6 +20,10 @@ type Options struct {
 	Decimal byte
 	// Header says whether the first row names the columns, or is nil to work that out.
 	Header *bool
+	// SeldomHeaded takes the first row for a header only if it holds one of Known.
+	SeldomHeaded bool
+	// KeepEmpty keeps the rows that have nothing in them, but for those after the last that has.
+	KeepEmpty bool
 	// KeepSpace keeps the white space around a text, which a language model learns.
 	KeepSpace bool
 	// Older reads cells as they were read before tensor.WholeTables, for a run that began then.
@@ -41,31 +43,21 @@ func ReadCSV(in *store.Stream, options Options) (*Table, error) {
 		return nil, fmt.Errorf("%s: %w", in.Name, err)
 	}
 	layout, found := sniff(head, err != nil, options)
-	if options.Header != nil {
-		layout.headed = *options.Header
-	}
-	s := &splitter{in: text, delimiter: layout.delimiter}
-	var notes []string
+	s, titled := &splitter{in: text, delimiter: layout.delimiter, older: options.Older}, false
 	for err = s.next(); err == nil && s.start < layout.first.line; err = s.next() {
-		if !strings.HasPrefix(string(s.row), "sep=") {
-			notes = []string{fmt.Sprintf("%s: the table starts on line %d; the text above it is passed over",
-				in.Name, layout.first.line)}
-		}
+		titled = titled || !strings.HasPrefix(string(s.row), "sep=")
 	}
 	if errors.Is(err, io.EOF) || err == nil && !found {
 		return nil, fmt.Errorf("%s: the file is empty", in.Name)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.Name, err)
 	}
-	header := cutCells(nil, string(s.row))
-	if !layout.headed {
-		clear(header)
-	}
-	t, err := New(in.Name, header)
+	layout.first = sampled{s.start, cutCells(nil, string(s.row))} // the sample may have cut it short
+	t, err := layout.newTable(in.Name, titled)
 	if err != nil {
-		return nil, fmt.Errorf("%s: line %d: %w", in.Name, s.start, err)
+		return nil, err
 	}
-	t.Headed, t.Notes, s.blankIsRow = layout.headed, notes, len(header) == 1
+	s.blankIsRow = len(t.Columns) == 1
 	s.keepQuoted, s.keepBare = options.KeepSpace, options.KeepSpace && !s.padded // a header like "a, b" shows a style
 	if layout.mayBeOneColumn {
 		t.Advice = "; if it is one column of numbers with decimal commas, give --decimal ','"
@@ -97,9 +89,9 @@ func (t *Table) readRows(s *splitter, add addStored, options Options) error {
 		if rows++; rows == options.MostRows {
 			return nil
 		}
-		for _, line := range s.empty {
-			if t.EmptyCount++; len(t.EmptyRows) < 3 {
-				t.EmptyRows = append(t.EmptyRows, fmt.Sprint(t.Name, ":", line))
+		for i := 0; i < len(s.empty) && options.KeepEmpty; i++ {
+			if err := add(s.empty[i], bytes.Repeat([]byte{endOfCell}, len(t.Columns))); err != nil {
+				return err
 			}
 		}
 		if t.Headed && string(s.row) == header {
@@ -134,43 +126,7 @@ func (t *Table) readRows(s *splitter, add addStored, options Options) error {
 	if repeats > 0 {
 		t.notef("%s: passed over the header where it is repeated (%d)", t.Name, repeats)
 	}
-	if folds.likeRows > folds.likeText {
-		t.notef("warning: %s:%d: quotes fold the %d lines up to line %d into one row, though they look like rows of their own; "+
-			"if the quotes are stray, remove them%s", t.Name, folds.first, folds.last-folds.first+1, folds.last, folds.others())
-	}
-	return nil
-}
-
-// folds counts the rows that span lines. Two stray quotes make one out of all the rows between them.
-type folds struct {
-	likeRows, likeText int
-	first, last        int // the lines of the longest that is like rows
-}
-
-func (f *folds) observe(s *splitter) {
-	breaks := s.line - s.start
-	if breaks == 0 {
-		return
-	}
-	// Whole rows between the quotes leave a row's delimiters in the cell for each line break.
-	inside, expected := bytes.Count(s.row, []byte{s.delimiter}), breaks*(s.cells-1)
-	if 10*max(inside-expected, expected-inside) > expected || expected < 2 && s.cells > 1 {
-		f.likeText++
-		return
-	}
-	if f.likeRows++; breaks > f.last-f.first {
-		f.first, f.last = s.start, s.line
-	}
-	if breaks >= 10 { // no text looks like rows for so long
-		f.likeText = math.MinInt32
-	}
-}
-
-func (f *folds) others() string {
-	if f.likeRows == 1 {
-		return ""
-	}
-	return fmt.Sprintf(" (and in %s)", words.Count(f.likeRows-1, "more place"))
+	return folds.report(t, options.Older)
 }
 
 func (t *Table) ragged(s *splitter, cells int) error {

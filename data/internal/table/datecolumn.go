@@ -115,6 +115,11 @@ func (t *Table) WhyNotDates(column int) string {
 	return ""
 }
 
+// MayHoldCodes reports whether the column's dates are three short numbers, as version 1.2.10 is, under a name that suggests none.
+func (c *Column) MayHoldCodes() bool {
+	return c.dates.possibleOrders() != nil && c.dates.greatest[1] < 100 && !timeName.MatchString(SplitWords(c.Name))
+}
+
 var orderNames = map[string]string{tensor.DayFirst: "day", tensor.MonthFirst: "month", tensor.YearFirst: "year"}
 
 // DateOrder returns the order of a column's day, month and year: the given one, or else the expected one if the dates

@@ -3,6 +3,8 @@ package table
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,15 +32,15 @@ var separatorLine = regexp.MustCompile(`^"?sep=([,;\t|])"?[\r\n]`)
 
 // sniff finds the delimiter and the header.
 func sniff(head []byte, whole bool, options Options) (layout, bool) {
-	lines := sample(head, ';', whole)
+	lines := sample(head, ';', whole, options)
 	if !areCommaNumbers(lines) {
-		return sniffColumns(head, whole, options.Known)
+		return sniffColumns(head, whole, options)
 	}
-	headed := !isNumber(lines[0].cells[0])
+	headed := *cmp.Or(options.Header, new(!isNumber(lines[0].cells[0])))
 	if options.Decimal == comma || holdsName(lines[0].cells, options.Known) {
 		return layout{delimiter: ';', first: lines[0], headed: headed}, true
 	}
-	l, found := sniffColumns(head, whole, options.Known)
+	l, found := sniffColumns(head, whole, options)
 	l.mayBeOneColumn = true
 	return l, found
 }
@@ -60,8 +62,8 @@ func areCommaNumbers(lines []sampled) bool {
 	return commas > 0
 }
 
-// sniffColumns is sniff for all other files. known are names that the header may hold.
-func sniffColumns(head []byte, whole bool, known []string) (layout, bool) {
+// sniffColumns is sniff for all other files.
+func sniffColumns(head []byte, whole bool, options Options) (layout, bool) {
 	// On a tie the earlier wins: commas inside cells are common, and the others are not.
 	delimiters := []byte{'\t', ';', '|', ','}
 	declared := separatorLine.FindSubmatch(head)
@@ -71,14 +73,14 @@ func sniffColumns(head []byte, whole bool, known []string) (layout, bool) {
 	var rows []sampled
 	best, bestScore := byte(comma), 0.0
 	for _, delimiter := range delimiters {
-		candidate := sample(head, delimiter, whole)
+		candidate := sample(head, delimiter, whole, options)
 		if score := regularity(candidate); score > bestScore {
 			rows, best, bestScore = candidate, delimiter, score
 		}
 	}
 	if bestScore < 0.5 { // one column, or rows too long for the sample
 		best = mostCommon(head, delimiters)
-		rows = sample(head, best, true)
+		rows = sample(head, best, true, options)
 	}
 	if declared != nil && len(rows) > 0 {
 		rows = rows[1:]
@@ -86,12 +88,54 @@ func sniffColumns(head []byte, whole bool, known []string) (layout, bool) {
 	if len(rows) == 0 {
 		return layout{delimiter: best}, false
 	}
-	at := firstOfTable(rows, known)
-	return layout{delimiter: best, first: rows[at], headed: isHeader(rows[at].cells, rows[at+1:], known)}, true
+	l := layoutOf(rows, options)
+	l.delimiter = best
+	return l, true
 }
 
-func sample(head []byte, delimiter byte, whole bool) []sampled {
-	s := splitter{in: bufio.NewReader(bytes.NewReader(head)), delimiter: delimiter}
+// layoutOf finds the table's first row, and tells whether it is a header.
+func layoutOf(rows []sampled, options Options) layout {
+	at := firstOfTable(rows, options.Known)
+	first, below := rows[at].cells, rows[at+1:]
+	headed := holdsName(first, options.Known) || headsNumbers(first, below) ||
+		!options.SeldomHeaded && isHeader(first, below, nil) && (options.Older || !isLikeTheRest(first, below))
+	return layout{first: rows[at], headed: *cmp.Or(options.Header, &headed)}
+}
+
+// newTable makes the empty table. titled says that there is text above it.
+func (l layout) newTable(name string, titled bool) (*Table, error) {
+	header := l.first.cells
+	if !l.headed {
+		header = make([]string, len(header))
+	}
+	t, err := New(name, header)
+	if err != nil {
+		return nil, fmt.Errorf("%s: line %d: %w", name, l.first.line, err)
+	}
+	if t.Headed = l.headed; titled {
+		t.notef("%s: the table starts on line %d; the text above it is passed over", name, l.first.line)
+	}
+	return t, nil
+}
+
+// isLikeTheRest tells a first row of text from a header: one of its cells comes again in its column, as a class does.
+func isLikeTheRest(cells []string, below []sampled) bool {
+	for column, cell := range cells {
+		again := 0
+		for _, row := range below {
+			if column < len(row.cells) && row.cells[column] == cell && !slices.Equal(row.cells, cells) {
+				again++
+			}
+		}
+		if again > 1 && cell != "" && !isNumber(cell) {
+			return true
+		}
+	}
+	return false
+}
+
+func sample(head []byte, delimiter byte, whole bool, options Options) []sampled {
+	s := splitter{in: bufio.NewReaderSize(bytes.NewReader(head), len(head)), delimiter: delimiter, older: options.Older}
 	var rows []sampled
 	for len(rows) < sampleRows && s.next() == nil {
 		rows = append(rows, sampled{s.start, cutCells(nil, string(s.row))})

@@ -49,6 +49,9 @@ type splitter struct {
 	keepQuoted, keepBare bool
 	// padded is set once a cell has begun with a space.
 	padded bool
+	// older is Options.Older. plain is set while the line is one of isPlainTabs.
+	older, plain bool
+	width        int // of the row before
 }
 
 // cleanLine drops what marks the ends of a file, and so lies between files that were joined: a byte-order mark, and DOS's Ctrl-Z.
@@ -101,10 +104,14 @@ func (s *splitter) next() error {
 	for s.empty = s.empty[:0]; ; {
 		s.row, s.cells, s.start = s.row[:0], 0, s.line+1
 		rest, err := s.readLine()
+		s.plain = err == nil && s.isPlainTabs(rest, s.width)
 		for more := err == nil && !s.splitPlain(rest); more && err == nil; {
 			rest, more, err = s.readCell(rest)
 		}
 		if err != nil || len(s.row) > s.cells {
+			if s.cells > 1 { // else it is a title
+				s.width = s.cells
+			}
 			return err
 		}
 		if (s.cells > 1 || s.blankIsRow) && len(s.empty) < mostEmptyRows {
@@ -145,7 +152,7 @@ func (s *splitter) readCell(line []byte) (rest []byte, more bool, err error) {
 	}
 	from, start := len(s.row), bytes.TrimLeft(line, " ")
 	s.padded = s.padded || len(start) < len(line)
-	quoted := len(start) > 0 && start[0] == '"'
+	quoted := len(start) > 0 && start[0] == '"' && (!s.plain || enclosesCell(start))
 	if quoted {
 		if line, err = s.readQuoted(start[1:]); err != nil {
 			return nil, false, err

@@ -1,4 +1,4 @@
-// Package table holds rows of cells for any format of tables, and reads CSV, TSV and Parquet files as people save them.
+// Package table holds rows of cells for any format of tables, and reads CSV, TSV, JSON, Excel and Parquet files as people save them.
 package table
 
 import (
@@ -21,10 +21,6 @@ type Table struct {
 	Headed bool
 	// Notes tell of lines that are not part of the table.
 	Notes []string
-	// EmptyRows has the places of the first few rows that were passed over for having nothing in them, and EmptyCount
-	// counts them all. Those after the last row are not counted.
-	EmptyRows  []string
-	EmptyCount int
 	// Advice, if set, goes after an error about a column that is not there.
 	Advice string
 	// Blob holds the cells, in a form that does not depend on how the file was saved.
@@ -50,6 +46,14 @@ func New(name string, header []string) (*Table, error) {
 		t.Columns = append(t.Columns, Column{Name: name, mark: point})
 	}
 	return t, nil
+}
+
+// Rename gives the columns other names, which differ.
+func (t *Table) Rename(names []string) {
+	clear(t.numbers)
+	for i, name := range names {
+		t.Columns[i].Name, t.numbers[name] = name, i+1
+	}
 }
 
 // Names returns the names of the columns.

@@ -31,6 +31,13 @@ func namesSummary(cell string) bool {
 	return false
 }
 
+// isSummaryWord reports a cell that is nothing but such a word, or Grand Total.
+func isSummaryWord(cells []string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool {
+		return slices.Contains(summaryWords, strings.TrimPrefix(strings.ToLower(strings.TrimRight(cell, ": ")), "grand "))
+	})
+}
+
 // summaryRows are the rows that have one of summaryWords. Past mostSummaries, the word is an ordinary category.
 type summaryRows []int
 
@@ -54,47 +61,32 @@ func (t *tally) add(value float64) {
 
 // WithoutTotals returns the table without the rows that only add up or average others, and names them in its Notes.
 // A word such as Total may be a category or a company, so the arithmetic decides.
-func (t *Table) WithoutTotals(pool *store.Pool) (*Table, error) {
-	rows, err := t.findTotals()
+func (t *Table) WithoutTotals(pool *store.Pool, older bool) (*Table, error) {
+	rows, err := t.findTotals(older)
 	if err != nil || rows == nil {
 		return t, err
 	}
-	rest := &Table{
-		Name: t.Name, Headed: t.Headed, Notes: t.Notes, EmptyRows: t.EmptyRows, EmptyCount: t.EmptyCount, Advice: t.Advice,
-		numbers: t.numbers,
-	}
-	for _, c := range t.Columns {
-		rest.Columns = append(rest.Columns, Column{Name: c.Name, Categorical: c.Categorical, Zone: c.Zone, Classes: c.Classes, mark: c.mark})
+	rest, err := t.copyWith(pool, nil, rows)
+	if err != nil {
+		return nil, err
 	}
 	var places []string
-	err = rest.fill(pool, func(add addStored) error {
-		var cursor Cursor
-		for row := range t.Len() {
-			if _, isTotal := slices.BinarySearch(rows, row); isTotal {
-				places = append(places, t.Place(row))
-			} else if _, err := cursor.stored(t, row); err != nil {
-				return err
-			} else if err := add(t.index.line(row), cursor.text); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	for i := range rest.Columns {
-		rest.Columns[i].ambiguous = t.Columns[i].ambiguous
+	for _, row := range rows {
+		places = append(places, t.Place(row))
 	}
 	rest.notef("left out %s of totals or means: %s", words.Count(len(rows), "row"), words.ListAtMost(3, places))
-	return rest, err
+	return rest, nil
 }
 
 // findTotals returns the rows in order.
-func (t *Table) findTotals() ([]int, error) {
+func (t *Table) findTotals(older bool) ([]int, error) {
 	named, last := []int(t.summaries), t.Len()-1
 	if len(named) > mostSummaries {
 		named = nil
 	}
 	suspects := named
-	if towers, err := t.lastRowTowers(); err != nil {
+	towers, err := t.lastRowTowers()
+	if err != nil {
 		return nil, err
 	} else if towers && !slices.Contains(named, last) {
 		suspects = append(slices.Clone(named), last)
@@ -117,7 +109,7 @@ func (t *Table) findTotals() ([]int, error) {
 		case i >= len(named):
 		case subtotals[i] || t.summarises(cells, all):
 			likely = append(likely, row)
-		case row == last && len(named) == 1 && t.hasWordOutOfPlace(cells):
+		case row == last && len(named) == 1 && (t.hasWordOutOfPlace(cells) || towers && !older && isSummaryWord(cells)):
 			return suspects, nil
 		case row == last && len(named) == 1:
 			t.notef("warning: %s looks like a row of totals, but its numbers are not the sums of the others, so it is kept; "+

@@ -1,7 +1,6 @@
 package format
 
 import (
-	"path/filepath"
 	"regexp"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
@@ -13,31 +12,37 @@ import (
 // jsonLinesFiles reads tables that have a JSON object on each line.
 type jsonLinesFiles struct{}
 
-var jsonObjectStart = regexp.MustCompile(`^\s*\{[ \t]*"`)
+// jsonFiles reads tables that are an array of objects.
+type jsonFiles struct{ jsonLinesFiles }
+
+var (
+	jsonObjectStart = regexp.MustCompile(`^\s*\{\s*"`)
+	jsonArrayStart  = regexp.MustCompile(`^\s*\[\s*\{\s*["}]`)
+)
 
 func (jsonLinesFiles) recognises(start fileStart) bool {
 	return jsonObjectStart.Match(charset.Decode(start.head))
 }
 
+func (jsonFiles) recognises(start fileStart) bool {
+	return jsonArrayStart.Match(charset.Decode(start.head))
+}
+
 func (jsonLinesFiles) add(r *dataset.Request, found *collection, paths []string) error {
-	addFiles(r, found, paths, filepath.Base, readJSONLines)
+	addTables(r, found, paths, readJSON)
 	return nil
 }
 
-func readJSONLines(r *dataset.Request, path string) (*dataset.Part, error) {
-	r.ReadsTables = true
-	t, err := table.ReadJSONLines(func() (*store.Stream, error) {
+func readJSON(r *dataset.Request, path string) (*table.Table, error) {
+	t, err := table.ReadJSON(func() (*store.Stream, error) {
 		in, err := r.Pool.Open(r.Ctx, path)
 		if err == nil {
 			in.OnProgress(func(done, total int64) { r.ReportProgress("reading "+in.Name, done, total) })
 		}
 		return in, err
-	}, table.Options{Reject: r.Reject, MostRows: r.MostRows})
-	if err != nil {
-		return nil, err
-	}
-	if r.Like == nil && r.Label == "" {
+	}, tableOptions(r))
+	if err == nil && r.Like == nil && r.Label == "" && t.Advice == "" {
 		t.Advice = languageAdvice
 	}
-	return tablePart(r, t)
+	return t, err
 }
