@@ -49,6 +49,8 @@ gt_curve gt_curve_of(gt_call *c) {
   return gt_require(c, curve >= 0 && curve < CURVES, "there is no curve %lld", (long long)curve) ? curve : NO_CURVE;
 }
 
+gt_format gt_format_of(gt_call *c) { return gt_bool(c, "integers") ? INT16 : FLOAT32; }
+
 const i64 *gt_ints(gt_call *c, const char *name, int count, i64 least) {
   static const i64 ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
   const gt_attr *a = find_attr(c, name);

@@ -1,9 +1,14 @@
 package kernels_test
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"math"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -49,10 +54,16 @@ func TestEveryProcessorGivesTheSameBits(t *testing.T) {
 	for columns := 16; columns <= 150; columns += 17 {
 		panels = append(panels, product(false, false, 335, 20, columns), product(true, false, 47, 300, columns))
 	}
+	var integers []call
+	for _, c := range slices.Concat(larger[:5], panels, []call{crossEntropy.withShape(0, 3, 45).withShape(1, 45, 101).withShape(4, 101)}) {
+		integers = append(integers, c.withAttr("integers", true))
+	}
 	for name, c := range map[string]struct {
 		calls []call
 		want  string
-	}{"small": {soundCalls, "22dee5d5"}, "larger": {larger, "79347f3a"}, "panels": {panels, "0fe37557"}} {
+	}{
+		"small": {soundCalls, "22dee5d5"}, "larger": {larger, "79347f3a"}, "panels": {panels, "0fe37557"}, "integers": {integers, "a9f47cab"},
+	} {
 		sum, each := crc32.NewIEEE(), ""
 		for _, call := range c.calls {
 			results, err := call.run(t)
@@ -68,6 +79,23 @@ func TestEveryProcessorGivesTheSameBits(t *testing.T) {
 			each += fmt.Sprintf(" %s %08x", call.op, sum.Sum32())
 		}
 		assert.Equal(t, c.want, fmt.Sprintf("%08x", sum.Sum32()), "%s:%s", name, each)
+	}
+}
+
+// A process chooses its instructions once, so the paths of older processors each take a process of their own.
+func TestOlderInstructionsGiveTheSameBits(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("only x86-64 has a choice of instructions")
+	}
+	for _, without := range []string{"vnni", "avx512", "avx512,vnni"} {
+		t.Run(without, func(t *testing.T) {
+			t.Parallel()
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^Test(EveryProcessor|PackedWeightsHaveTheSameBits)")
+			child.Env = append(os.Environ(), "GRAPHTRAIN_KERNELS_WITHOUT="+without)
+			output, err := child.CombinedOutput()
+			require.NoError(t, err, "%s", output)
+			assert.Equal(t, 2, bytes.Count(output, []byte("--- PASS")), "%s", output)
+		})
 	}
 }
 

@@ -12,6 +12,20 @@ typedef struct {
   i64 row, column;
 } gt_matrix;
 
+// What gt_choose_instructions chose.
+extern bool gt_wide, gt_vnni;
+
+// A product is taken in floats, or in the 16-bit integers of quantize.h. The other two formats keep those in half the room,
+// and are only for weights that were packed beforehand. Package kernels has the same numbers.
+typedef enum { FLOAT32, INT16, BFLOAT16, INT8, FORMATS } gt_format;
+
+// The right side of a product is a matrix, or panels that were packed beforehand.
+typedef struct {
+  gt_matrix matrix;
+  gt_format format;
+  const float *packed;
+} gt_right;
+
 // An epilogue adds a bias to each channel, unless that is NULL, and then activates.
 typedef struct {
   const float *bias;
@@ -27,10 +41,11 @@ typedef struct {
   i64 batch, height, width, channels;
   i64 out_height, out_width, out_channels;
   i64 rows, columns, stride_y, stride_x, pad_top, pad_left;
+  gt_format format;  // of the products of patches
 } gt_window;
 
 // gt_matmul sets c (rows by columns) to a times b, or adds that to it.
-bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_matrix b, float *c, bool add, gt_epilogue epilogue);
+bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_right b, float *c, bool add, gt_epilogue epilogue);
 
 // The two methods of convolution. dx or dw may be NULL.
 bool gt_winograd(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue);

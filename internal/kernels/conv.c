@@ -4,18 +4,21 @@
 #include "winograd.h"
 
 // Rough costs in cycles, for a group of channels, on every processor. A multiply-add of a whole panel takes one.
-enum { GROUP = 8, TILE_TRANSFORM_COST = 100, FILTER_TRANSFORM_COST = 300 };
+enum { GROUP = 8, TILE_TRANSFORM_COST = 100, FILTER_TRANSFORM_COST = 300, USUAL_BATCH = 16 };
 
 static bool winograd_is_cheaper(const gt_window *s, bool backward) {
   if (s->stride_y != 1 || s->stride_x != 1 || s->rows != s->columns || (s->rows != 3 && s->rows != 5)) return false;
   i64 step = SPAN + 1 - s->rows;
   i64 from = backward ? s->out_channels : s->channels, to = backward ? s->channels : s->out_channels;
   i64 height = backward ? s->height : s->out_height, width = backward ? s->width : s->out_width;
-  double tiles = (double)s->batch * ceil_div(height, step) * ceil_div(width, step);
+  // Winograd's method keeps to floats. Beside integers, an example would round otherwise if the choice followed its batch.
+  const bool integers = s->format != FLOAT32;
+  const double batch = integers ? USUAL_BATCH : s->batch;
+  double tiles = batch * ceil_div(height, step) * ceil_div(width, step);
   double panel_rows = (double)from * ceil_div(to, PANEL), vectors = ceil_div(from, GROUP) + ceil_div(to, GROUP);
   double winograd = tiles * (POINTS * panel_rows + TILE_TRANSFORM_COST * vectors) + 2 * FILTER_TRANSFORM_COST * panel_rows;
 
-  double pixels = (double)s->batch * s->out_height * s->out_width, patch = (double)s->rows * s->columns * s->channels;
+  double pixels = batch * s->out_height * s->out_width, patch = (double)s->rows * s->columns * s->channels;
   double patches = (pixels + PANEL_ROWS) * patch * (ceil_div(s->out_channels, PANEL) + 1.0 / GROUP);
   return winograd < patches;
 }
@@ -32,11 +35,13 @@ static gt_window conv_window(gt_call *c, gt_shape x, gt_shape filter) {
   gt_require(c, filter.dims[2] == x.dims[3], "the filter is for %lld channels, but the input has %lld",
              (long long)filter.dims[2], (long long)x.dims[3]);
   gt_require(c, filter.dims[0] > 0 && filter.dims[1] > 0 && filter.dims[2] > 0 && filter.dims[3] > 0, "the filter is empty");
-  return window_over(c, x, filter.dims[0], filter.dims[1], filter.dims[3]);
+  gt_window s = window_over(c, x, filter.dims[0], filter.dims[1], filter.dims[3]);
+  s.format = gt_format_of(c);
+  return s;
 }
 
 OP(Conv, .inputs = {"x: float", "filter: float", "bias: biases * float"}, .outputs = {"y: float"},
-   .attrs = {SLIDING, "biases: int >= 0", "slope: float"}) {
+   .attrs = {SLIDING, INTEGERS, "biases: int >= 0", "slope: float"}) {
   gt_tensor x = gt_input(c, 0, "the input", 4), w = gt_input(c, 1, "the filter", 4);
   gt_window s = conv_window(c, x.shape, w.shape);
   gt_tensor bias = gt_last_input(c, 2, "bias", vector_of(s.out_channels)), y = gt_output(c, 0, out_shape(&s), NO_TENSOR);
@@ -67,18 +72,18 @@ static void conv_gradients(gt_call *c, gt_tensor x, gt_tensor w, bool of_input, 
 }
 
 OP(ConvGrad, .inputs = {"x: float", "filter: float", "dy: float"}, .outputs = {"dx: float", "dfilter: float"},
-   .attrs = {SLIDING}) {
+   .attrs = {SLIDING, INTEGERS}) {
   gt_tensor x = gt_input(c, 0, "the input", 4);
   conv_gradients(c, x, gt_input(c, 1, "the filter", 4), true, true);
 }
 
-OP(ConvInputGrad, .inputs = {"x_sizes: int32", "filter: float", "dy: float"}, .outputs = {"dx: float"}, .attrs = {SLIDING}) {
+OP(ConvInputGrad, .inputs = {"x_sizes: int32", "filter: float", "dy: float"}, .outputs = {"dx: float"}, .attrs = {SLIDING, INTEGERS}) {
   gt_tensor x = sizes(c, 0, "the input's sizes");
   conv_gradients(c, x, gt_input(c, 1, "the filter", 4), true, false);
 }
 
 OP(ConvFilterGrad, .inputs = {"x: float", "filter_sizes: int32", "dy: float"}, .outputs = {"dfilter: float"},
-   .attrs = {SLIDING}) {
+   .attrs = {SLIDING, INTEGERS}) {
   gt_tensor x = gt_input(c, 0, "the input", 4);
   conv_gradients(c, x, sizes(c, 1, "the filter's sizes"), false, true);
 }

@@ -3,8 +3,7 @@
 #include <math.h>
 
 #include "channels.h"
-#include "op.h"
-#include "panel.h"
+#include "packed.h"
 
 enum { SLAB_FLOATS = 1 << 20, FEWEST_ROWS = 288, TASK_FLOATS = 4096, TASK_CLASSES = 16 * LINE };
 
@@ -27,7 +26,7 @@ INLINE float largest_of(const float *x, i64 count) {
   }
   UNROLL for (int v = 1; v < LINE_VECTORS; v++) best[0] = larger(best[v], best[0]);
   float largest = -INFINITY;
-  UNROLL for (int lane = 0; lane < LANES; lane++) largest = best[0][lane] > largest ? best[0][lane] : largest;
+  EACH_LANE(lane) largest = best[0][lane] > largest ? best[0][lane] : largest;
   for (; i < count; i++) largest = x[i] > largest ? x[i] : largest;
   return largest;
 }
@@ -47,7 +46,7 @@ INLINE float exponentiate(float *x, i64 count, float largest, int32_t *first) {
     }
   }
   i64 least = count;
-  UNROLL for (int lane = 0; lane < LANES; lane++) least = min64(least, found[lane]);
+  EACH_LANE(lane) least = min64(least, found[lane]);
   *first = least < count ? (int32_t)least : 0;
   return sum_of_line(sums);
 }
@@ -79,34 +78,36 @@ static SIMD void bias_task(const void *job, i64 index, float *scratch) {
 // dx, dw and the slab's dbias may each be NULL. A transposed w has a row for each class.
 typedef struct {
   i64 rows, depth;
-  const float *x, *w, *bias;
+  const float *x, *bias;
+  gt_right w;
   bool transposed;
   float *dx, *dw;
 } dense;
 
 static bool slab_gradients(const dense *d, const slab *s, i64 first) {
   const float *x = d->x + first * d->depth;
+  const gt_format format = d->w.format;
   const gt_matrix dlogits = {s->logits, s->classes, 1};
-  const gt_matrix back = d->transposed ? (gt_matrix){d->w, d->depth, 1} : (gt_matrix){d->w, 1, s->classes};
+  const gt_right back = {transposed(d->w.matrix), format};
   if (s->dbias && !gt_pool_run(bias_task, s, ceil_div(s->classes, TASK_CLASSES), TASK_CLASSES)) return false;
   if (d->dx && !gt_matmul(s->rows, d->depth, s->classes, dlogits, back, d->dx + first * d->depth, false, NO_EPILOGUE)) return false;
   if (!d->dw) return true;
   if (!d->transposed) {
-    return gt_matmul(d->depth, s->classes, s->rows, (gt_matrix){x, 1, d->depth}, dlogits, d->dw, first > 0, NO_EPILOGUE);
+    return gt_matmul(d->depth, s->classes, s->rows, (gt_matrix){x, 1, d->depth}, (gt_right){dlogits, format}, d->dw, first > 0,
+                     NO_EPILOGUE);
   }
-  return gt_matmul(s->classes, d->depth, s->rows, (gt_matrix){s->logits, 1, s->classes}, (gt_matrix){x, d->depth, 1}, d->dw,
-                   first > 0, NO_EPILOGUE);
+  return gt_matmul(s->classes, d->depth, s->rows, transposed(dlogits), (gt_right){{x, d->depth, 1}, format}, d->dw, first > 0,
+                   NO_EPILOGUE);
 }
 
 static bool in_slabs(const dense *d, slab s) {
   const i64 most = ceil_div(d->rows, ceil_div(d->rows, max64(FEWEST_ROWS, SLAB_FLOATS / s.classes)));
-  const gt_matrix w = d->transposed ? (gt_matrix){d->w, 1, d->depth} : (gt_matrix){d->w, s.classes, 1};
   s.task_rows = ceil_div(TASK_FLOATS, s.classes);
   if (!(s.logits = gt_pool_shared(GT_SHARED_KERNEL, most * s.classes))) return false;
   for (i64 first = 0; first < d->rows; first += most) {
     s.rows = min64(most, d->rows - first);
     const gt_matrix x = {d->x + first * d->depth, d->depth, 1};
-    if (!gt_matmul(s.rows, s.classes, d->depth, x, w, s.logits, false, (gt_epilogue){d->bias, NO_ACTIVATION}) ||
+    if (!gt_matmul(s.rows, s.classes, d->depth, x, d->w, s.logits, false, (gt_epilogue){d->bias, NO_ACTIVATION}) ||
         !gt_pool_run(rows_task, &s, ceil_div(s.rows, s.task_rows), 0) || (s.dy && !slab_gradients(d, &s, first))) {
       return false;
     }
@@ -130,14 +131,16 @@ static float *gradient_output(gt_call *c, int index, const char *attr, gt_shape 
 OP(DenseCrossEntropy, .inputs = {"x: float", "weights: float", "labels: int32", "dy: gradients * float", "bias: biases * float"},
    .outputs = {"losses: float", "choices: int32", "dx: float", "dweights: float", "dbias: float"},
    .attrs = {"transpose_b: bool", "gradients: int >= 0", "biases: int >= 0", "of_input: bool = false",
-             "of_weights: bool = false", "of_bias: bool = false"}) {
-  gt_tensor x = gt_input(c, 0, "the input", 2), w = gt_input(c, 1, "the weights", 2);
-  dense d = {x.shape.dims[0], x.shape.dims[1], x.data, w.data, .transposed = gt_bool(c, "transpose_b")};
-  slab s = {.classes = w.shape.dims[!d.transposed]};
+             "of_weights: bool = false", "of_bias: bool = false", INTEGERS, PACKED}) {
+  const gt_tensor x = gt_input(c, 0, "the input", 2);
+  const gt_weights w = gt_weights_input(c, 1, "the weights", gt_bool(c, "transpose_b"));
+  dense d = {x.shape.dims[0], x.shape.dims[1], x.data, .w = w.right, .transposed = gt_bool(c, "transpose_b")};
+  slab s = {.classes = w.columns};
+  gt_require(c, !w.right.packed || !(gt_bool(c, "of_input") || gt_bool(c, "of_weights")), "packed weights give no gradients");
   const gt_shape rows = vector_of(d.rows);
   const i64 gradients = gt_int(c, "gradients");
   gt_require(c, gradients <= 1, "there may be only one gradient");
-  gt_require(c, w.count > 0 && s.classes < INT32_MAX - LINE && w.shape.dims[d.transposed] == d.depth,
+  gt_require(c, w.depth > 0 && s.classes > 0 && s.classes < INT32_MAX - LINE && w.depth == d.depth,
              "the weights must be for %lld inputs, and for at least one class", (long long)d.depth);
   s.labels = gt_input_shaped(c, 2, "the labels", rows).data;
   if (gradients) s.dy = gt_input_shaped(c, 3, "the gradient", rows).data;
@@ -149,7 +152,8 @@ OP(DenseCrossEntropy, .inputs = {"x: float", "weights: float", "labels: int32", 
   s.losses = gt_output(c, 0, rows, NO_TENSOR).data;
   s.choices = gt_output(c, 1, rows, NO_TENSOR).data;
   d.dx = gradient_output(c, 2, "of_input", x.shape, false);
-  d.dw = gradient_output(c, 3, "of_weights", w.shape, d.rows == 0);
+  d.dw = gradient_output(c, 3, "of_weights", (gt_shape){2, {d.transposed ? w.columns : w.depth, d.transposed ? w.depth : w.columns}},
+                         d.rows == 0);
   s.dbias = gradient_output(c, 4, "of_bias", vector_of(s.classes), true);
   if (!c->failed && d.rows > 0) gt_computed(c, in_slabs(&d, s));
 }

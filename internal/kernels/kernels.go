@@ -13,7 +13,9 @@ import "C"
 
 import (
 	"fmt"
+	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -34,9 +36,16 @@ func CanUpdateVariables() bool { return canUpdateVariables() }
 
 var canUpdateVariables = sync.OnceValue(func() bool { return Available() && tf.Symbol(variableFunction) != nil })
 
+// instructions names those that the kernels use, and is empty if they cannot run. Tests and benchmarks
+// take the paths of older processors by listing avx512, vnni or both in the variable.
+var instructions = sync.OnceValue(func() string {
+	without := os.Getenv("GRAPHTRAIN_KERNELS_WITHOUT")
+	return C.GoString(C.gt_choose_instructions(C.bool(!strings.Contains(without, "avx512")), C.bool(!strings.Contains(without, "vnni"))))
+})
+
 // obstacle says why the kernels cannot run, or is empty. It binds the functions that they call.
 var obstacle = sync.OnceValue(func() string {
-	if C.gt_kernels_instructions() == nil {
+	if instructions() == "" {
 		return "need an x86-64 processor with AVX2 and FMA, or an arm64 one whose widest vectors are NEON's"
 	}
 	if tf.Load() != nil {
@@ -76,7 +85,7 @@ func Describe() string {
 	if !Available() {
 		return "stock TensorFlow only; graphtrain's own " + obstacle()
 	}
-	own := "graphtrain's own (" + C.GoString(C.gt_kernels_instructions()) + ") for convolution, attention, norms, dense and recurrent layers"
+	own := "graphtrain's own (" + instructions() + ") for convolution, attention, norms, dense and recurrent layers"
 	if !CanUpdateVariables() {
 		return own + " and max pooling; those for updates need " + variableFunction + ", which this libtensorflow lacks"
 	}

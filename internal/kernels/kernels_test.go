@@ -159,6 +159,7 @@ func TestBadShapesGiveAStatus(t *testing.T) {
 		{maxPool.withAttr("padding", []int{2, 0, 0, 0}), "the padding must be smaller than the window"},
 		{maxPoolGrad.withShape(1, 2, 3, 3, 8), "the output must have shape [2,5,5,8]"},
 		{matMul.withShape(1, 4, 8), "a matrix of 5 columns cannot multiply one of 4 rows"},
+		{matMul.withAttr("packed", true).withShape(1, 96), "the right matrix must be packed weights"},
 		{reluGrad.withShape(1, 2, 8), "the activation must have shape [2,6,6,8]"},
 		{biasGrad.withShape(0, 1, 1, 1, 1, 1, 1, 1, 1, 8), "more than 8 dimensions"},
 		{norm.withShape(1, 7), "the scale must have shape [8], but has [7]"},
@@ -259,5 +260,5 @@ func TestConcurrentSessionsAndThreadCounts(t *testing.T) {
 
 func TestRegisterTwice(t *testing.T) {
 	require.NoError(t, kernels.Register())
-	assert.Regexp(t, "AVX2|NEON", kernels.Describe())
+	assert.Regexp(t, "AVX2|AVX-512|NEON", kernels.Describe())
 }

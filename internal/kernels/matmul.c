@@ -1,7 +1,7 @@
 // The matrix product. A task owns a block of the result and sums its depth in order,
 // so how the result is cut into blocks does not change it.
 #include "op.h"
-#include "panel.h"
+#include "packed.h"
 
 enum {
   FEW_ROWS = 4,          // up to here, packing b would cost more than the product
@@ -10,7 +10,7 @@ enum {
   TASK_READS = 1 << 15,  // floats of b that are worth another thread
   SHORT_ROWS = 288,      // up to here one task takes every row, and packs its own columns of b
   TALL_BLOCK_ROWS = 48,  // beyond, b is packed once for all tasks
-  PACK_COLUMNS = 4 * PANEL,
+  TALL_BLOCK_PANELS = 32,
   SLAB_FLOATS = 1 << 20,  // of b are packed at a time
   TASK_WORK = 1 << 17,   // multiply-adds that are worth handing to another thread
 
@@ -28,33 +28,21 @@ typedef struct {
   bool add;
   gt_epilogue epilogue;
   i64 block_rows, block_columns, column_blocks;
-  i64 slice;      // the depth that is multiplied at a time
-  float *packed;  // b, slice after slice, or NULL
+  gt_format format;
+  i64 slice;          // the depth that is multiplied at a time
+  gt_packed packed;   // b, unless each task packs its own
   i64 parts;
 } product;
 
-static float *packed_at(const product *p, i64 k, i64 column) {
-  return p->packed + k * round_up(p->columns, PANEL) + column * min64(p->slice, p->depth - k);
-}
-
-static void pack_task(const void *job, i64 index, float *scratch) {
-  const product *p = job;
-  i64 across = ceil_div(p->columns, PACK_COLUMNS), k = index / across * p->slice, j = index % across * PACK_COLUMNS;
-  gt_panel_pack(packed_at(p, k, j), submatrix(p->b, k, j), min64(p->slice, p->depth - k),
-                min64(PACK_COLUMNS, p->columns - j));
-}
-
-static i64 gathered_stride(i64 depth) { return round_up(depth, LINE) | LINE; }  // so that rows use different cache sets
-
 // gather turns a block of a transposed a round. As it is, each step of the depth would need a cache line of its own.
 static SIMD gt_matrix gather(float *to, gt_matrix a, i64 rows, i64 depth) {
-  const i64 stride = gathered_stride(depth);
+  const i64 stride = odd_lines(depth);
   for (i64 k = 0; k < depth; k += LANES) {
     for (i64 i = 0; i < rows; i += LANES) {
       vec v[LANES];
-      UNROLL for (int n = 0; n < LANES; n++) v[n] = load_n(a.data + min64(k + n, depth - 1) * a.column + i, rows - i);
+      EACH_LANE(n) v[n] = load_n(a.data + min64(k + n, depth - 1) * a.column + i, rows - i);
       transpose(v);
-      UNROLL for (int n = 0; n < LANES; n++) store(to + (i + n) * stride + k, v[n]);
+      EACH_LANE(n) store(to + (i + n) * stride + k, v[n]);
     }
   }
   return (gt_matrix){to, stride, 1};
@@ -88,11 +76,17 @@ static void look_after_slice(gt_lookahead *ahead, const product *p, i64 index, i
   look_at_matrix(ahead, submatrix(p->a, next.row, k), next.rows, min64(p->slice, p->depth - k), blocks);
 }
 
-// look_after_columns names the part of b that a block packs after the columns from j on, of slice k.
+// look_after_columns names the part of b that a block needs after the columns from j on, of slice k.
 static void look_after_columns(gt_lookahead *ahead, const product *p, block at, i64 k, i64 j, i64 blocks) {
   if ((j += PACK_COLUMNS) >= at.columns) j = 0, k += p->slice;
   if (k >= p->depth) return;
-  look_at_matrix(ahead, submatrix(p->b, k, at.column + j), min64(p->slice, p->depth - k), min64(PACK_COLUMNS, at.columns - j), blocks);
+  const i64 depth = min64(p->slice, p->depth - k), columns = min64(PACK_COLUMNS, at.columns - j);
+  if (p->packed.data) {
+    look_at_rows(ahead, packed_at(&p->packed, k, at.column + j), ceil_div(columns, PANEL), panel_floats(p->format, depth),
+                 p->packed.apart, blocks);
+  } else {
+    look_at_matrix(ahead, submatrix(p->b, k, at.column + j), depth, columns, blocks);
+  }
 }
 
 static void finish(const product *p, block at) {
@@ -102,37 +96,56 @@ static void finish(const product *p, block at) {
   if (e.curve) gt_curve_rows(e.curve, p->c + corner, e.curved + corner, at.rows, at.columns, p->c_row);
 }
 
+// own_panel_floats is the scratch in which a task packs its columns of b, or expands them.
+static i64 own_panel_floats(const product *p) {
+  return p->packed.data && p->format == expanded(p->format) ? 0 : PACK_COLUMNS / PANEL * panel_floats(expanded(p->format), p->slice);
+}
+
+static gt_panels panels_for(const product *p, i64 k, i64 column, i64 columns, float *own) {
+  const i64 depth = min64(p->slice, p->depth - k);
+  if (p->packed.data) return gt_expand(&p->packed, k, column, columns, own);
+  const gt_panels panels = {own, PANEL, panel_floats(p->format, depth)};
+  pack_panels(p->format, own, panels.apart, submatrix(p->b, k, column), depth, columns);
+  return panels;
+}
+
 static void block_task(const void *job, i64 index, float *scratch) {
   const product *p = job;
   const block at = block_at(p, index);
-  float *c = p->c + at.row * p->c_row + at.column;
-  float *own_panels = scratch, *own_a = scratch + (p->packed ? 0 : p->slice * PACK_COLUMNS);
-  const i64 run = p->packed ? at.columns : PACK_COLUMNS;
+  const bool integers = expanded(p->format) == INT16;
+  float *c = p->c + at.row * p->c_row + at.column, *own_a = scratch + own_panel_floats(p);
 
   for (i64 k = 0; k < p->depth; k += p->slice) {
-    const i64 depth = min64(p->slice, p->depth - k);
+    const i64 depth = min64(p->slice, p->depth - k), blocks = max64(1, at.rows / PANEL_ROWS - 1);
     gt_matrix a = submatrix(p->a, at.row, k);
-    if (a.column != 1) a = gather(own_a, a, at.rows, depth);
-    for (i64 first = 0; first < at.columns; first += run) {
-      const i64 columns = min64(run, at.columns - first), blocks = ceil_div(columns, PANEL) * max64(1, at.rows / PANEL_ROWS - 1);
+    if (integers) {
+      a = gt_quantize_left(own_a, a, at.rows, depth);
+    } else if (a.column != 1) {
+      a = gather(own_a, a, at.rows, depth);
+    }
+    gt_lookahead next_a = {0};
+    look_after_slice(&next_a, p, index, k, blocks * ceil_div(at.columns, PANEL));
+    for (i64 first = 0; first < at.columns; first += PACK_COLUMNS) {
+      const i64 columns = min64(PACK_COLUMNS, at.columns - first);
+      const gt_panels panels = panels_for(p, k, at.column + first, columns, scratch);
       gt_lookahead ahead = {0};
-      if (first + run >= at.columns) look_after_slice(&ahead, p, index, k, blocks);
-      if (!p->packed) {
-        gt_panel_pack(own_panels, submatrix(p->b, k, at.column + first), depth, columns);
-        look_after_columns(&ahead, p, at, k, first, blocks);
+      if (at.rows < p->rows) {
+        ahead = next_a;
+      } else {
+        look_after_columns(&ahead, p, at, k, first, blocks * ceil_div(columns, PANEL));
       }
-      const float *panels = p->packed ? packed_at(p, k, at.column) : own_panels;
-      gt_panel_multiply(at.rows, columns, depth, a, packed_panels(panels, depth), c + first, p->c_row, p->add || k > 0, &ahead);
+      (integers ? gt_pair_multiply : gt_panel_multiply)(at.rows, columns, depth, a, panels, c + first, p->c_row, p->add || k > 0, &ahead);
+      if (at.rows < p->rows) next_a = ahead;
+      if (k + depth == p->depth) finish(p, (block){at.row, at.column + first, at.rows, columns});
     }
   }
-  finish(p, at);
 }
 
 static bool run_blocks(product *p, gt_task *task, i64 parts) {
   p->column_blocks = ceil_div(p->columns, p->block_columns);
-  const i64 gathered = p->a.column != 1 ? round_up(p->block_rows, LINE) * gathered_stride(p->slice) : 0;
+  const i64 gathered = p->a.column != 1 ? round_up(p->block_rows, LINE) * odd_lines(p->slice) : 0;
   return gt_pool_run(task, p, parts * ceil_div(p->rows, p->block_rows) * p->column_blocks,
-                     (p->packed ? 0 : p->slice * PACK_COLUMNS) + gathered);
+                     own_panel_floats(p) + (expanded(p->format) == INT16 ? left_floats(p->block_rows, p->slice) : gathered));
 }
 
 // part_task multiplies one range of the depth into a result of its own.
@@ -163,14 +176,23 @@ static bool in_parts(const product *whole, i64 parts) {
   return true;
 }
 
-// multiply_tall packs b for all tasks.
+// columns_of_blocks cuts panels into about this many blocks, and if it can at multiples of what AVX-512 takes at once.
+static i64 columns_of_blocks(i64 panels, i64 blocks) {
+  const i64 each = ceil_div(panels, blocks);
+  return PANEL * (each > 2 * WIDE_PANELS ? round_up(each, WIDE_PANELS) : each);
+}
+
+// multiply_tall packs b for all tasks, unless it came packed.
 static bool multiply_tall(product *p) {
   const i64 panels = ceil_div(p->columns, PANEL), down = ceil_div(p->rows, TALL_BLOCK_ROWS);
+  const i64 across = max64(ceil_div(panels, TALL_BLOCK_PANELS), gt_pool_split(down, panels));
   p->block_rows = TALL_BLOCK_ROWS;
-  p->block_columns = PANEL * max64(1, min64(ceil_div(panels, ceil_div(panels, 16)), panels / gt_pool_split(down, panels)));
-  p->packed = gt_pool_shared(GT_SHARED_MATMUL, p->depth * panels * PANEL);
-  return p->packed && gt_pool_run(pack_task, p, ceil_div(p->depth, p->slice) * ceil_div(p->columns, PACK_COLUMNS), 0) &&
-         run_blocks(p, block_task, 1);
+  p->block_columns = columns_of_blocks(panels, across);
+  if (!p->packed.data) {
+    p->packed = packed_layout(p->format, p->depth, p->columns, p->slice);
+    if (!(p->packed.data = gt_pool_shared(GT_SHARED_MATMUL, panels * p->packed.apart)) || !gt_pack(&p->packed, p->b)) return false;
+  }
+  return run_blocks(p, block_task, 1);
 }
 
 // in_slabs bounds the memory of a packed b. It cuts the depth only between slices, which changes no bit.
@@ -184,7 +206,12 @@ static bool in_slabs(const product *whole) {
       p.columns = min64(columns, whole->columns - j);
       p.depth = min64(depth, whole->depth - k);
       p.a = submatrix(p.a, 0, k);
-      p.b = submatrix(p.b, k, j);
+      if (p.packed.data) {
+        p.packed.data = packed_at(&p.packed, k, j);
+        p.packed.depth = p.depth;
+      } else {
+        p.b = submatrix(p.b, k, j);
+      }
       p.c += j;
       p.add |= k > 0;
       if (p.epilogue.bias) p.epilogue.bias += j;
@@ -245,43 +272,58 @@ static SIMD void few_rows_task(const void *job, i64 index, float *scratch) {
   finish(p, at);
 }
 
-bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_matrix b, float *c, bool add, gt_epilogue epilogue) {
-  product p = {rows, columns, depth, a, b, c, columns, add, epilogue};
-  const i64 slices = ceil_div(depth, PANEL_DEPTH), panels = ceil_div(columns, PANEL), wanted = gt_pool_split(1, INT32_MAX);
-  const i64 tasks = clamp64(rows * panels * PANEL * depth / TASK_WORK, 1, max64(8, wanted));
-  const i64 parts = part_count(depth, PART_DEPTH, MAX_PARTS);
-  p.slice = min64(depth, round_up(ceil_div(depth, slices), LINE / 2));
+static void one_row_task(const void *job, i64 index, float *scratch) {
+  const product *p = job;
+  const block at = block_at(p, index);
+  gt_multiply_row(p->a.data, &p->packed, at.column, at.columns, p->c + at.column, scratch);
+  finish(p, at);
+}
 
-  if (a.column != 1 && !add && parts > 1 && rows * columns <= SMALL_RESULT) return in_parts(&p, parts);
-  if (a.column == 1 && rows <= FEW_ROWS) {
-    // Reading b is all the work. Each thread takes long runs of columns, which the processor fetches ahead.
-    const i64 readers = clamp64(columns * depth / TASK_READS, 1, ceil_div(wanted, 2));
+bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_right b, float *c, bool add, gt_epilogue epilogue) {
+  product p = {rows, columns, depth, a, b.matrix, c, columns, add, epilogue};
+  p.format = b.packed ? b.format : format_for(b.format, depth, columns);
+  p.slice = slice_of(p.format, depth);
+  const i64 panels = ceil_div(columns, PANEL), wanted = gt_pool_split(1, INT32_MAX);
+  const i64 parts = part_count(depth, PART_DEPTH, MAX_PARTS);
+  // Reading b is all the work of few rows. Each thread takes long runs of columns, which the processor fetches ahead.
+  const i64 readers = clamp64(columns * depth / TASK_READS, 1, ceil_div(wanted, 2));
+
+  if (b.packed) {
+    p.packed = packed_layout(p.format, depth, columns, p.slice);
+    p.packed.data = (float *)b.packed;
+    if (rows == 1 && a.column == 1 && !add) {
+      p.block_rows = rows;
+      p.block_columns = columns_of_blocks(panels, readers * ceil_div(panels, readers * RUN_PANELS));
+      p.column_blocks = ceil_div(columns, p.block_columns);
+      return gt_pool_run(one_row_task, &p, p.column_blocks, row_floats(&p.packed));
+    }
+  } else if (a.column != 1 && !add && parts > 1 && rows * columns <= SMALL_RESULT) {
+    return in_parts(&p, parts);
+  } else if (a.column == 1 && rows <= FEW_ROWS && p.format == FLOAT32) {
     p.block_rows = rows;
     p.block_columns = PANEL * ceil_div(panels, readers * ceil_div(panels, readers * RUN_PANELS));
     p.slice = 0;  // needs no scratch
     return run_blocks(&p, few_rows_task, 1);
   }
-  if (rows <= SHORT_ROWS) {
-    p.block_columns = PANEL * clamp64(panels / tasks, 1, 4);
-    p.block_rows = round_up(ceil_div(rows, ceil_div(tasks, 2 * panels)), PANEL_ROWS);
-    return run_blocks(&p, block_task, 1);
-  }
-  return in_slabs(&p);
-}
-
-static gt_matrix matrix_of(gt_tensor t, bool transposed) {
-  return transposed ? (gt_matrix){t.data, 1, t.shape.dims[1]} : (gt_matrix){t.data, t.shape.dims[1], 1};
+  if (rows > SHORT_ROWS) return in_slabs(&p);
+  // Each task rounds all of a to integers, so those want few and wide tasks.
+  const bool integers = expanded(p.format) == INT16;
+  const i64 tasks = clamp64(rows * panels * PANEL * depth / TASK_WORK, 1, integers ? wanted : max64(8, wanted));
+  p.block_columns = integers ? columns_of_blocks(panels, max64(tasks, ceil_div(panels, TALL_BLOCK_PANELS)))
+                             : PANEL * clamp64(panels / tasks, 1, WIDE_PANELS);
+  p.block_rows = round_up(ceil_div(rows, ceil_div(tasks, 2 * panels)), PANEL_ROWS);
+  return run_blocks(&p, block_task, 1);
 }
 
 // With a curve, y is the curve of the result, and before is the result itself if that is asked for.
 OP(MatMul, .inputs = {"a: float", "b: float", "bias: biases * float"}, .outputs = {"y: float", "before: befores * float"},
    .attrs = {"transpose_a: bool", "transpose_b: bool", "biases: int >= 0", "slope: float", "curve: int = 0",
-             "befores: int >= 0 = 0"}) {
-  const bool ta = gt_bool(c, "transpose_a"), tb = gt_bool(c, "transpose_b");
-  gt_tensor a = gt_input(c, 0, "the left matrix", 2), b = gt_input(c, 1, "the right matrix", 2);
-  const i64 rows = a.shape.dims[ta], depth = a.shape.dims[!ta], columns = b.shape.dims[!tb];
-  gt_require(c, b.shape.dims[tb] == depth, "a matrix of %lld columns cannot multiply one of %lld rows", (long long)depth,
-             (long long)b.shape.dims[tb]);
+             "befores: int >= 0 = 0", INTEGERS, PACKED}) {
+  const bool ta = gt_bool(c, "transpose_a");
+  const gt_tensor a = gt_input(c, 0, "the left matrix", 2);
+  const gt_weights b = gt_weights_input(c, 1, "the right matrix", gt_bool(c, "transpose_b"));
+  const i64 rows = a.shape.dims[ta], depth = a.shape.dims[!ta], columns = b.columns;
+  gt_require(c, b.depth == depth, "a matrix of %lld columns cannot multiply one of %lld rows", (long long)depth, (long long)b.depth);
   gt_epilogue epilogue = {gt_last_input(c, 2, "bias", vector_of(columns)).data, gt_float(c, "slope"), gt_curve_of(c)};
   gt_require(c, gt_int(c, "befores") <= (epilogue.curve != NO_CURVE), "only a curve has a value before it, and only one");
   gt_tensor y = gt_output(c, 0, (gt_shape){2, {rows, columns}}, NO_TENSOR);
@@ -293,5 +335,5 @@ OP(MatMul, .inputs = {"a: float", "b: float", "bias: biases * float"}, .outputs 
     finish(&(product){.c = result.data, .c_row = columns, .epilogue = epilogue}, (block){0, 0, rows, columns});
     return;
   }
-  gt_computed(c, gt_matmul(rows, columns, depth, matrix_of(a, ta), matrix_of(b, tb), result.data, false, epilogue));
+  gt_computed(c, gt_matmul(rows, columns, depth, matrix_of(a, ta), b.right, result.data, false, epilogue));
 }

@@ -54,6 +54,7 @@ typedef struct gt_op {
   void (*compute)(void *, TF_OpKernelContext *);
   const char *inputs[16], *outputs[8], *attrs[MAX_ATTRS];
   const struct gt_op *next;
+  bool wide;  // whether this is the form for AVX-512
 } gt_op;
 
 // OP(Name, .inputs = {...}, .outputs = {...}, .attrs = {...}) { body } defines and registers the op GraphtrainName.
@@ -66,7 +67,7 @@ typedef struct gt_op {
     gt_run_kernel("Graphtrain" #name, name##_body, attrs, context);                                                     \
   }                                                                                                                     \
   __attribute__((constructor)) static void name##_enlist(void) {                                                        \
-    name##_op = (gt_op){"Graphtrain" #name, name##_create, name##_compute, __VA_ARGS__, .next = gt_ops};                \
+    name##_op = (gt_op){"Graphtrain" #name, name##_create, name##_compute, __VA_ARGS__, .next = gt_ops, LANES == LINE}; \
     gt_ops = &name##_op;                                                                                                \
   }                                                                                                                     \
   static void name##_body(gt_call *c)
@@ -82,6 +83,10 @@ float gt_float(gt_call *c, const char *name);
 i64 gt_int(gt_call *c, const char *name);
 bool gt_bool(gt_call *c, const char *name);
 gt_curve gt_curve_of(gt_call *c);
+
+// An op with this attribute can take its products in integers, and gt_format_of says whether it should.
+#define INTEGERS "integers: bool = false"
+gt_format gt_format_of(gt_call *c);
 
 // gt_ints returns a list(int) of exactly count numbers, which are small enough that no arithmetic on shapes overflows.
 // After a failure they are ones.
@@ -125,6 +130,9 @@ bool gt_computed(gt_call *c, bool ok);
 
 static inline gt_shape vector_of(i64 length) { return (gt_shape){1, {length}}; }
 static inline i64 last_dim(gt_tensor t) { return t.shape.rank > 0 ? t.shape.dims[t.shape.rank - 1] : 1; }
+static inline gt_matrix matrix_of(gt_tensor t, bool transposed) {
+  return transposed ? (gt_matrix){t.data, 1, t.shape.dims[1]} : (gt_matrix){t.data, t.shape.dims[1], 1};
+}
 static inline void clear(gt_tensor t) {
   if (t.count > 0) memset(t.data, 0, t.count * sizeof(float));
 }

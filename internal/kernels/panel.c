@@ -1,120 +1,147 @@
-#include "panel.h"
+#include "quantize.h"
 
-bool gt_wide_panels;
-
-// multiply_block keeps its sums in registers, so rows must be a constant where it is inlined.
-INLINE void multiply_block(int rows, i64 depth, gt_matrix a, const float *b, i64 b_row, float *c, i64 c_row, bool add) {
-  vec sums[PANEL_ROWS][LINE_VECTORS];
-  UNROLL for (int i = 0; i < rows; i++) {
-    UNROLL for (int j = 0; j < LINE_VECTORS; j++) sums[i][j] = splat(0);
-  }
-  UNROLL for (int i = 0; i < rows; i++) __builtin_prefetch(c + i * c_row);
-  const float *upper = a.data, *lower = rows > 3 ? a.data + 3 * a.row : a.data;
-  _Pragma("GCC unroll 2") do {
-    vec row[LINE_VECTORS];
-    UNROLL for (int j = 0; j < LINE_VECTORS; j++) row[j] = load(b + j * LANES);
-    UNROLL for (int i = 0; i < rows; i++) {
-      vec factor = splat(i < 3 ? upper[i * a.row] : lower[(i - 3) * a.row]);
-      UNROLL for (int j = 0; j < LINE_VECTORS; j++) sums[i][j] = mul_add(factor, row[j], sums[i][j]);
-    }
-    upper += a.column;
-    lower += a.column;
-    b += b_row;
-  } while (--depth > 0);
-  if (add) {
-    UNROLL for (int i = 0; i < rows; i++) {
-      UNROLL for (int j = 0; j < LINE_VECTORS; j++) sums[i][j] += load(c + i * c_row + j * LANES);
-    }
-  }
-  UNROLL for (int i = 0; i < rows; i++) {
-    UNROLL for (int j = 0; j < LINE_VECTORS; j++) store(c + i * c_row + j * LANES, sums[i][j]);
-  }
-}
-
-static SIMD void multiply_panel(i64 rows, i64 depth, const gt_matrix *matrix, const float *b, i64 b_row, float *c,
-                                i64 c_row, bool add, gt_lookahead *ahead) {
-  gt_matrix a = *matrix;
-  // Fewer than four rows cannot hide the latency of a multiply-add, so the last two blocks share what is left.
-  for (; rows >= PANEL_ROWS + 4 || rows == PANEL_ROWS; rows -= PANEL_ROWS) {
-    fetch_some(ahead);
-    multiply_block(PANEL_ROWS, depth, a, b, b_row, c, c_row, add);
-    a.data += PANEL_ROWS * a.row;
-    c += PANEL_ROWS * c_row;
-  }
-  while (rows > 0) {
-    i64 block = rows > PANEL_ROWS ? 4 : rows;
-    switch (block) {
-      case 5: multiply_block(5, depth, a, b, b_row, c, c_row, add); break;
-      case 4: multiply_block(4, depth, a, b, b_row, c, c_row, add); break;
-      case 3: multiply_block(3, depth, a, b, b_row, c, c_row, add); break;
-      case 2: multiply_block(2, depth, a, b, b_row, c, c_row, add); break;
-      default: multiply_block(1, depth, a, b, b_row, c, c_row, add); break;
-    }
-    rows -= block;
-    a.data += block * a.row;
-    c += block * c_row;
-  }
-}
-
-INLINE void multiply_whole(i64 rows, i64 panels, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
-                           gt_lookahead *ahead) {
-  i64 done = 0;
-#ifdef __x86_64__
-  if (gt_wide_panels) done = gt_multiply_wide(rows, panels, depth, &a, &b, c, c_row, add, ahead);
+// A block of sums fills three quarters of the registers. A short one is just large enough to hide a multiply-add's latency.
+#if LANES == 16
+enum { MOST_PANELS = WIDE_PANELS, MOST_ROWS = 2 * PANEL_ROWS };
+INLINE int block_rows(int panels) { return panels == 4 ? PANEL_ROWS : panels == 3 ? 8 : MOST_ROWS; }
+INLINE int short_rows(int panels) { return (8 + panels - 1) / panels; }
+#else
+enum { MOST_PANELS = 1, MOST_ROWS = PANEL_ROWS };
+INLINE int block_rows(int panels) { return PANEL_ROWS; }
+INLINE int short_rows(int panels) { return 4; }
 #endif
-  a = submatrix(a, done, 0);
-  for (i64 j = 0; done < rows && j < panels; j++) {
-    multiply_panel(rows - done, depth, &a, b.data + j * b.apart, b.row, c + done * c_row + j * PANEL, c_row, add, ahead);
+
+// steps is the depth, or half of it for pairs.
+typedef struct {
+  i64 rows, steps;
+  gt_matrix a;
+  gt_panels b;
+  float *c;
+  i64 c_row;
+  bool add;
+  gt_lookahead *ahead;
+} strip;
+
+#define EACH_ROW UNROLL_FULLY for (int i = 0; i < rows; i++)
+#define EACH_VECTOR UNROLL for (int j = 0; j < panels * LINE_VECTORS; j++)
+
+INLINE vec vector_at(gt_panels b, int j) { return load(b.data + j / LINE_VECTORS * b.apart + j % LINE_VECTORS * LANES); }
+
+// multiply_block keeps its sums in registers, so all before s must be constants where it is inlined.
+// A short block repeats its last row, if s has too few.
+INLINE void multiply_block(arithmetic kind, int rows, int panels, bool is_short, strip s) {
+  vec sums[MOST_ROWS][MOST_PANELS * LINE_VECTORS], row[MOST_PANELS * LINE_VECTORS];
+  const float *from[MOST_ROWS];
+  const int sharing = is_short ? 1 : 3;  // rows that are reached from one register
+  for (int i = 0; i < rows * panels / PANEL_ROWS; i++) fetch_some(s.ahead);
+  EACH_ROW {
+    EACH_VECTOR sums[i][j] = splat(0);
+    UNROLL for (int j = 0; j < panels; j++) __builtin_prefetch(s.c + i * s.c_row + j * PANEL);
+    if (i % sharing == 0) from[i] = s.a.data + (is_short ? min64(i, s.rows - 1) : i) * s.a.row;
+  }
+#if LANES < 16
+  _Pragma("GCC unroll 2")
+#endif
+  do {
+    EACH_VECTOR row[j] = vector_at(s.b, j);
+    EACH_ROW {
+      const vec factor = splat(from[i - i % sharing][i % sharing * s.a.row]);
+      EACH_VECTOR sums[i][j] = add_product(kind, factor, row[j], sums[i][j]);
+    }
+    EACH_ROW if (i % sharing == 0) from[i] += s.a.column;
+    s.b.data += s.b.row;
+  } while (--s.steps > 0);
+  EACH_ROW {
+    if (is_short && i >= s.rows) break;
+    EACH_VECTOR {
+      float *to = s.c + i * s.c_row + j * LANES;
+      vec sum = sums[i][j];
+      if (kind != FLOATS) sum = scaled(sum, from[i - i % sharing][i % sharing * s.a.row], vector_at(s.b, j));
+      store(to, s.add ? sum + load(to) : sum);
+    }
   }
 }
 
-SIMD void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
-                            gt_lookahead *ahead) {
+INLINE void skip_rows(strip *s, int rows) {
+  s->rows -= rows;
+  s->a.data += rows * s->a.row;
+  s->c += rows * s->c_row;
+}
+
+INLINE void multiply_rows(arithmetic kind, int panels, strip s) {
+  const int rows = block_rows(panels), few = short_rows(panels);
+  for (; s.rows == rows || (s.rows > rows && s.rows > 2 * few); skip_rows(&s, rows)) multiply_block(kind, rows, panels, false, s);
+  for (; s.rows > 0; skip_rows(&s, few)) multiply_block(kind, few, panels, true, s);
+}
+
+typedef void multiplier(const strip *s, i64 panels);
+
+#define MULTIPLIER(name, kind)                                                     \
+  static SIMD __attribute__((noinline)) void name(const strip *s, i64 panels) {    \
+    if (MOST_PANELS == 1 || panels == 1) return multiply_rows(kind, 1, *s);        \
+    if (panels == 2) return multiply_rows(kind, 2, *s);                            \
+    panels == 3 ? multiply_rows(kind, 3, *s) : multiply_rows(kind, 4, *s);         \
+  }
+MULTIPLIER(multiply_floats, FLOATS)
+MULTIPLIER(multiply_pairs, PAIRS)
+MULTIPLIER(multiply_with_vnni, VNNI_PAIRS)
+
+INLINE void multiply_columns(multiplier *multiply, strip s, i64 columns) {
   while (columns >= PANEL) {
     const i64 left = columns / PANEL, panels = left == WIDE_PANELS + 1 ? WIDE_PANELS - 1 : min64(WIDE_PANELS, left);
-    multiply_whole(rows, panels, depth, a, b, c, c_row, add, ahead);
-    columns -= panels * PANEL;
-    b.data += panels * b.apart;
-    c += panels * PANEL;
+    const i64 taken = min64(panels, MOST_PANELS);
+    multiply(&s, taken);
+    columns -= taken * PANEL;
+    s.b.data += taken * s.b.apart;
+    s.c += taken * PANEL;
   }
-  if (columns == 0) return;
   enum { BLOCK = 4 * PANEL_ROWS };
   float whole[BLOCK * PANEL];
-  for (i64 first = 0; first < rows; first += BLOCK) {
-    i64 count = min64(BLOCK, rows - first);
-    multiply_whole(count, 1, depth, submatrix(a, first, 0), b, whole, PANEL, false, ahead);
+  for (; columns > 0 && s.rows > 0; skip_rows(&s, BLOCK)) {
+    const i64 count = min64(BLOCK, s.rows);
+    multiply(&(strip){count, s.steps, s.a, s.b, whole, PANEL, false, s.ahead}, 1);
     for (i64 i = 0; i < count; i++) {
       for (i64 j = 0; j < columns; j += LANES) {
-        float *to = c + (first + i) * c_row + j;
+        float *to = s.c + i * s.c_row + j;
         vec sum = load(whole + i * PANEL + j);
-        store_n(to, add ? sum + load_n(to, columns - j) : sum, columns - j);
+        store_n(to, s.add ? sum + load_n(to, columns - j) : sum, columns - j);
       }
     }
   }
 }
 
-static SIMD void pack_rows(float *panels, gt_matrix b, i64 depth, i64 columns) {
+SIMD void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
+                            gt_lookahead *ahead) {
+  multiply_columns(multiply_floats, (strip){rows, depth, a, b, c, c_row, add, ahead}, columns);
+}
+
+SIMD void gt_pair_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
+                           gt_lookahead *ahead) {
+  multiply_columns(gt_vnni ? multiply_with_vnni : multiply_pairs, (strip){rows, pairs_in(depth), a, b, c, c_row, add, ahead}, columns);
+}
+
+static SIMD void pack_rows(float *panels, i64 apart, gt_matrix b, i64 depth, i64 columns) {
   enum { AHEAD = 12 };  // rows lie too far apart for the processor to fetch them unasked
   for (i64 k = 0; k < depth; k++) {
     const float *row = b.data + k * b.row;
     for (i64 j = 0; j < columns; j += PANEL) {
-      float *to = panels + j * depth + k * PANEL;
+      float *to = panels + j / PANEL * apart + k * PANEL;
       __builtin_prefetch(row + AHEAD * b.row + j);
       UNROLL for (int i = 0; i < PANEL; i += LANES) store(to + i, load_n(row + j + i, columns - j - i));
     }
   }
 }
 
-static SIMD void pack_columns(float *panels, gt_matrix b, i64 depth, i64 columns) {
+static SIMD void pack_columns(float *panels, i64 apart, gt_matrix b, i64 depth, i64 columns) {
   for (i64 j = 0; j < round_up(columns, PANEL); j += LANES) {
-    float *to = panels + j / PANEL * PANEL * depth + j % PANEL;
+    float *to = panels + j / PANEL * apart + j % PANEL;
     const float *from = b.data + j * b.column;
     i64 k = 0;
     for (; j + LANES <= columns && k + LANES <= depth; k += LANES) {
       vec v[LANES];
-      UNROLL for (int i = 0; i < LANES; i++) v[i] = load(from + i * b.column + k);
+      EACH_LANE(i) v[i] = load(from + i * b.column + k);
       transpose(v);
-      UNROLL for (int i = 0; i < LANES; i++) store(to + (k + i) * PANEL, v[i]);
+      EACH_LANE(i) store(to + (k + i) * PANEL, v[i]);
     }
     for (; k < depth; k++) {
       store(to + k * PANEL, splat(0));
@@ -123,8 +150,8 @@ static SIMD void pack_columns(float *panels, gt_matrix b, i64 depth, i64 columns
   }
 }
 
-void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns) {
-  (b.column == 1 ? pack_rows : pack_columns)(panels, b, depth, columns);
+void gt_panel_pack_apart(float *panels, i64 apart, gt_matrix b, i64 depth, i64 columns) {
+  (b.column == 1 ? pack_rows : pack_columns)(panels, apart, b, depth, columns);
 }
 
 SIMD void gt_finish_rows(float *c, i64 c_row, i64 rows, i64 columns, gt_epilogue epilogue, i64 first_column) {

@@ -67,20 +67,23 @@ static inline void fetch_some(gt_lookahead *ahead) {
 void gt_panel_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
                        gt_lookahead *ahead);
 
-// With gt_wide_panels, gt_panel_multiply leaves whole panels to gt_multiply_wide, which returns the rows that it did.
-extern bool gt_wide_panels;
-bool gt_has_wide_vectors(void);
-i64 gt_multiply_wide(i64 rows, i64 panels, i64 depth, const gt_matrix *a, const gt_panels *b, float *c, i64 c_row, bool add,
-                     gt_lookahead *ahead);
+// gt_pair_multiply is gt_panel_multiply for the integers of quantize.h.
+void gt_pair_multiply(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row, bool add,
+                      gt_lookahead *ahead);
 
 // gt_panel_pack copies b (depth by columns) into consecutive panels of depth rows, padded with zeros.
-void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns);
+void gt_panel_pack_apart(float *panels, i64 apart, gt_matrix b, i64 depth, i64 columns);
+static inline void gt_panel_pack(float *panels, gt_matrix b, i64 depth, i64 columns) {
+  gt_panel_pack_apart(panels, depth * PANEL, b, depth, columns);
+}
 
 // gt_finish_rows applies an epilogue to c, whose first column has the bias at index first_column.
 void gt_finish_rows(float *c, i64 c_row, i64 rows, i64 columns, gt_epilogue epilogue, i64 first_column);
 
 // gt_sum_parts sets sum to the total of consecutive arrays of count floats, in order, on the pool.
 bool gt_sum_parts(float *sum, const float *parts, i64 part_count, i64 count);
+
+static inline gt_matrix transposed(gt_matrix m) { return (gt_matrix){m.data, m.column, m.row}; }
 
 static inline gt_matrix submatrix(gt_matrix m, i64 row, i64 column) {
   return (gt_matrix){m.data + row * m.row + column * m.column, m.row, m.column};
@@ -93,7 +96,16 @@ static inline gt_matrix submatrix(gt_matrix m, i64 row, i64 column) {
 #endif
 
 INLINE void transpose(vec v[LANES]) {
-#if LANES == 4
+#if LANES == 16
+  UNROLL for (int round = 0; round < 4; round++) {
+    vec s[LANES];
+    UNROLL for (int i = 0; i < LANES / 2; i++) {
+      s[2 * i] = SHUFFLE(v[i], v[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      s[2 * i + 1] = SHUFFLE(v[i], v[i + 8], 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    }
+    EACH_LANE(i) v[i] = s[i];
+  }
+#elif LANES == 4
   vec s0 = SHUFFLE(v[0], v[1], 0, 4, 1, 5), s1 = SHUFFLE(v[0], v[1], 2, 6, 3, 7);
   vec s2 = SHUFFLE(v[2], v[3], 0, 4, 1, 5), s3 = SHUFFLE(v[2], v[3], 2, 6, 3, 7);
   v[0] = SHUFFLE(s0, s2, 0, 1, 4, 5);

@@ -1,5 +1,5 @@
 // Convolution of any size and stride as a matrix product: the patch under each output pixel becomes one row.
-#include "panel.h"
+#include "packed.h"
 
 enum {
   BLOCK_PIXELS = 96,               // patches that one task holds at a time
@@ -26,7 +26,7 @@ typedef struct {
 static plan plan_for(const gt_window *s, const float *x) {
   i64 depth = s->rows * s->columns * s->channels, image_pixels = s->out_height * s->out_width;
   // Rows of a patch are copied in whole vectors, so the last may spill.
-  i64 stride = round_up(depth + 2 * LANES, PANEL) | PANEL;
+  i64 stride = round_up(depth + 2 * LINE, PANEL) | PANEL;
   return (plan){*s, depth, stride, image_pixels, s->batch * image_pixels, .x = x};
 }
 
@@ -194,6 +194,7 @@ static void scatter_task(const void *job, i64 index, float *scratch) {
 // in_waves serves wide filters and small batches: all threads gather a wave of patches, then share its products.
 static bool in_waves(plan *p, const float *w, float *dw) {
   const i64 filters = p->s.out_channels;
+  const gt_format format = p->s.format;
   const i64 most = ceil_div(p->pixels, ceil_div(p->pixels, max64(WAVE_FLOATS / p->stride, PANEL_DEPTH)));
   if (!(p->wave = gt_pool_shared(GT_SHARED_KERNEL, most * p->stride))) return false;
   bool ok = true;
@@ -203,16 +204,16 @@ static bool in_waves(plan *p, const float *w, float *dw) {
     p->wave_pixels = count;
     if (p->y || dw) ok = gt_pool_run(gather_task, p, ceil_div(count, GATHER_PIXELS), 0);
     if (p->y) {
-      ok = ok && gt_matmul(count, filters, p->depth, (gt_matrix){p->wave, p->stride, 1}, (gt_matrix){w, filters, 1},
+      ok = ok && gt_matmul(count, filters, p->depth, (gt_matrix){p->wave, p->stride, 1}, (gt_right){{w, filters, 1}, format},
                            p->y + first * filters, false, p->epilogue);
       continue;
     }
     gt_matrix dy = {p->dy + first * filters, filters, 1};
-    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, dy, dw, first > 0, NO_EPILOGUE);
+    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, (gt_right){dy, format}, dw, first > 0, NO_EPILOGUE);
     if (p->dx) {
       i64 images = ceil_div(first + count, p->image_pixels) - first / p->image_pixels;
       p->dx_cuts = gt_pool_split(images, p->s.height);
-      ok = ok && gt_matmul(count, p->depth, filters, dy, (gt_matrix){w, 1, filters}, p->wave, false, NO_EPILOGUE) &&
+      ok = ok && gt_matmul(count, p->depth, filters, dy, (gt_right){{w, 1, filters}, format}, p->wave, false, NO_EPILOGUE) &&
            gt_pool_run(scatter_task, p, images * p->dx_cuts, 0);
     }
   }
@@ -223,7 +224,9 @@ bool gt_patches(const gt_window *s, const float *x, const float *w, float *y, gt
   plan p = plan_for(s, x);
   const i64 filters = s->out_channels;
   const gt_matrix filter = {w, filters, 1};
-  if (is_pointwise(s)) return gt_matmul(p.pixels, filters, p.depth, (gt_matrix){x, p.depth, 1}, filter, y, false, epilogue);
+  if (is_pointwise(s)) {
+    return gt_matmul(p.pixels, filters, p.depth, (gt_matrix){x, p.depth, 1}, (gt_right){filter, s->format}, y, false, epilogue);
+  }
   p.y = y;
   p.epilogue = epilogue;
   if (p.depth * filters > NARROW_FILTER_FLOATS) return in_waves(&p, w, NULL);
@@ -241,8 +244,8 @@ bool gt_patches_gradient(const gt_window *s, const float *x, const float *w, con
   const gt_matrix transposed = {w, 1, filters};
   if (is_pointwise(s)) {
     const gt_matrix arriving = {dy, filters, 1};
-    return (!dx || gt_matmul(p.pixels, p.depth, filters, arriving, transposed, dx, false, NO_EPILOGUE)) &&
-           (!dw || gt_matmul(p.depth, filters, p.pixels, (gt_matrix){x, 1, p.depth}, arriving, dw, false, NO_EPILOGUE));
+    return (!dx || gt_matmul(p.pixels, p.depth, filters, arriving, (gt_right){transposed, s->format}, dx, false, NO_EPILOGUE)) &&
+           (!dw || gt_matmul(p.depth, filters, p.pixels, (gt_matrix){x, 1, p.depth}, (gt_right){arriving, s->format}, dw, false, NO_EPILOGUE));
   }
   p.dy = dy;
   p.dx = dx;

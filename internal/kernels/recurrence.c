@@ -61,7 +61,7 @@ static void multiply(const recurrence *r, range rows, const gt_place *first, i64
   const i64 count = rows.end - rows.begin, arrays = r->gates + 3, row = r->length * r->units;
   const i64 blocks = ceil_div(r->depth, PANEL_DEPTH) * r->groups * ceil_div(first->count, PANEL) * (count / PANEL_ROWS);
   const float *others[] = {first->dy ? first->dy : first->y, first->kept, first->before};
-  const i64 step = gt_wide_panels ? WIDE_PANELS * PANEL : PANEL;
+  const i64 step = LANES == PANEL ? WIDE_PANELS * PANEL : PANEL;
   gt_lookahead ahead = {0};
   for (i64 k = 0, array = 0; k < r->depth; k += PANEL_DEPTH) {
     const gt_matrix a = {r->factors + rows.begin * r->factors_apart + k, r->factors_apart, 1};
@@ -224,6 +224,6 @@ OP(RecurrenceGrad, .inputs = {"dy: float", "activated: float", "before: float", 
   if (!gt_computed(c, ran) || r.length == 0) return;
   const i64 width = r.gates * r.units;
   const gt_matrix before = {r.all.before, 1, r.units}, dproducts = {r.dproducts ? r.dproducts : r.all.dx, width, 1};
-  gt_computed(c, gt_matmul(r.units, width, r.batch * r.length, before, dproducts, dkernel.data, false, NO_EPILOGUE) &&
+  gt_computed(c, gt_matmul(r.units, width, r.batch * r.length, before, (gt_right){dproducts}, dkernel.data, false, NO_EPILOGUE) &&
                      (r.gates == LSTM_GATES || gt_sum_parts(dbias.data, r.all.memory, r.batch, r.units)));
 }

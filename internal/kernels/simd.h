@@ -16,19 +16,30 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-// Only functions marked SIMD hold AVX2 instructions, so the rest of the binary runs on any x86-64.
-#ifdef __x86_64__
+// Only functions marked SIMD hold AVX2 or AVX-512 instructions, so the rest of the binary runs on any x86-64.
+#if defined(GT_WIDE) && defined(GT_WIDE_ON_AVX2)  // for tests: wide vectors from the plain loops
+#pragma GCC diagnostic ignored "-Wpsabi"
+#define SIMD __attribute__((target("avx2,fma")))
+#define LANES 16
+#elif defined(GT_WIDE)
+#define SIMD __attribute__((target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
+#define LANES 16
+#define X86_VECTORS 1
+#elif defined(__x86_64__)
 #define SIMD __attribute__((target("avx2,fma")))
 #define LANES 8
+#define X86_VECTORS 1
 #else
 #define SIMD
 #define LANES 4
 #endif
 #define INLINE static inline __attribute__((always_inline)) SIMD
 #define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL_FULLY _Pragma("GCC unroll 16")
+#define EACH_LANE(i) UNROLL_FULLY for (int i = 0; i < LANES; i++)
 
 // AddressSanitizer does not see masked loads and stores, so it gets the plain loops.
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(X86_VECTORS) && !defined(__SANITIZE_ADDRESS__)
 #define MASKED_MOVES 1
 #endif
 
@@ -69,7 +80,10 @@ static inline i64 part_count(i64 count, i64 grain, i64 limit) {
   return parts;
 }
 
-#if LANES == 8
+#if LANES == 16
+INLINE vec splat(float x) { return (vec){x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x}; }
+#define LANE_NUMBERS ((mask){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#elif LANES == 8
 INLINE vec splat(float x) { return (vec){x, x, x, x, x, x, x, x}; }
 #define LANE_NUMBERS ((mask){0, 1, 2, 3, 4, 5, 6, 7})
 #else
@@ -89,7 +103,9 @@ INLINE void fetch_ahead(const float *p) { __builtin_prefetch((const void *)((uin
 // load_n reads the first n lanes, or all of them if n is larger, and zeroes the others.
 INLINE vec load_n(const float *p, i64 n) {
   if (__builtin_expect(n >= LANES, 1)) return load(p);
-#ifdef MASKED_MOVES
+#if defined(MASKED_MOVES) && LANES == 16
+  return __builtin_ia32_loadups512_mask(p, splat(0), (1 << max64(n, 0)) - 1);
+#elif defined(MASKED_MOVES)
   return __builtin_ia32_maskloadps256((const vec *)p, lanes_below(n));
 #else
   vec v = {0};
@@ -104,7 +120,9 @@ INLINE void store_n(float *p, vec v, i64 n) {
     store(p, v);
     return;
   }
-#ifdef MASKED_MOVES
+#if defined(MASKED_MOVES) && LANES == 16
+  __builtin_ia32_storeups512_mask(p, v, (1 << max64(n, 0)) - 1);
+#elif defined(MASKED_MOVES)
   __builtin_ia32_maskstoreps256((vec *)p, lanes_below(n), v);
 #else
   if (n > 0) memcpy(p, &v, n * sizeof(float));
@@ -115,7 +133,10 @@ INLINE void store_n(float *p, vec v, i64 n) {
 INLINE vec mul_add(vec a, vec b, vec c) {
 #if defined(__aarch64__)
   return (vec)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
-#elif defined(__x86_64__) && !defined(__clang__)
+#elif defined(X86_VECTORS) && LANES == 16
+  enum { EVERY_LANE = 0xffff, USUAL_ROUNDING = 4 };
+  return __builtin_ia32_vfmaddps512_mask(a, b, c, EVERY_LANE, USUAL_ROUNDING);
+#elif defined(X86_VECTORS) && !defined(__clang__)
   return __builtin_ia32_vfmaddps256(a, b, c);
 #else
   UNROLL for (int i = 0; i < LANES; i++) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
@@ -127,8 +148,9 @@ INLINE vec scale_add(float a, vec b, vec c) { return mul_add(splat(a), b, c); }
 
 // larger is b if either is NaN.
 INLINE vec larger(vec a, vec b) {
-#ifdef __x86_64__
-  return __builtin_ia32_maxps256(a, b);
+#ifdef X86_VECTORS
+  __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
 #else
   return choose(a > b, a, b);
 #endif
@@ -136,7 +158,13 @@ INLINE vec larger(vec a, vec b) {
 
 // sum_of_line adds up sixteen floats, in the same order whatever the width of a vector.
 INLINE float sum_of_line(const vec line[LINE_VECTORS]) {
-#if LANES == 8
+#if LANES == 16
+  typedef float quarter __attribute__((vector_size(16)));
+  quarter q[4];
+  memcpy(q, line, sizeof q);
+  const quarter v = (q[0] + q[2]) + (q[1] + q[3]);
+  return (v[0] + v[2]) + (v[1] + v[3]);
+#elif LANES == 8
   vec v = line[0] + line[1];
   return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
 #else
@@ -146,8 +174,9 @@ INLINE float sum_of_line(const vec line[LINE_VECTORS]) {
 }
 
 INLINE vec square_root(vec v) {
-#if defined(__x86_64__)
-  return __builtin_ia32_sqrtps256(v);
+#if defined(X86_VECTORS)
+  __asm__("vsqrtps %1, %0" : "=v"(v) : "v"(v));
+  return v;
 #elif defined(__aarch64__)
   return (vec)vsqrtq_f32((float32x4_t)v);
 #else

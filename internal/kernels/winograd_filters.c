@@ -63,7 +63,7 @@ static SIMD void unpack_transposed(const float *panel, i64 depth, i64 columns, f
   for (i64 j = 0; j < columns; j += LANES) {
     for (i64 k = 0; k < depth; k += LANES) {
       vec v[LANES];
-      UNROLL for (int i = 0; i < LANES; i++) v[i] = k + i < depth ? load(panel + (k + i) * PANEL + j) : splat(0);
+      EACH_LANE(i) v[i] = k + i < depth ? load(panel + (k + i) * PANEL + j) : splat(0);
       transpose(v);
       for (i64 i = 0; i < min64(LANES, columns - j); i++) {
         float *to = out + (j + i) * out_row + k;

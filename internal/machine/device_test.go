@@ -62,7 +62,7 @@ func TestAMissingGPUIsNeverAQuietFallBack(t *testing.T) {
 func TestAGPUGetsStockOpsFloat16AndGrowingMemory(t *testing.T) {
 	p, err := newPlan(Setup{Precision: "mixed", SimulatedGPUs: 1})
 	require.NoError(t, err)
-	assert.Equal(t, dtype.Float16, p.precision)
+	assert.Equal(t, dtype.Float16, p.precision.stock)
 	p, err = newPlan(Setup{SimulatedGPUs: 1})
 	require.NoError(t, err)
 	assert.False(t, p.ownKernels)

@@ -28,7 +28,8 @@ type Setup struct {
 	Device string
 	// Devices is the number of devices that share each batch; 0 means 1.
 	Devices int
-	// Precision is "float32" (or empty), "mixed", "float16" or "bfloat16".
+	// Precision is "float32" (or empty), "mixed", "int16", "float16" or "bfloat16". It is that of the training step,
+	// or in a model without one that of evaluation and prediction, where it may also be "int8".
 	Precision string
 	XLA       bool
 	// Deterministic makes a GPU give the same bits on every run, as a CPU does anyway. It then holds for the whole process.
@@ -83,6 +84,10 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 		return nil, err
 	}
 	plan.tables = passes.Tables(model.Train)
+	plan.inference, plan.frozen = model.Train.Step == nil, map[string]bool{}
+	for _, v := range model.Variables {
+		plan.frozen[v.Name] = v.Frozen || plan.inference
+	}
 	train, err := plan.rewrite(model.Train)
 	if err != nil {
 		return nil, err
@@ -109,6 +114,12 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 		return nil, err
 	}
 	m.Session.noteSources("", model.Train.Graph, train.Graph)
+	if m.Weights, err = newWeights(m.Session, Bindings(m.Variables), plan); err != nil {
+		return nil, err
+	}
+	if err := m.Weights.serve(train); err != nil {
+		return nil, err
+	}
 	if m.Eval, err = m.Load(model.Eval, evalPrefix); err != nil {
 		return nil, err
 	}
@@ -126,9 +137,6 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.Weights, err = newWeights(m.Session, Bindings(m.Variables), plan.devices.names()[0]); err != nil {
-		return nil, err
-	}
 	if m.group != nil {
 		m.exchange = make([]float32, m.parts.Length+1)
 	}
@@ -141,8 +149,21 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 }
 
 // Load adds a graph that reads the model's variables, under a prefix that starts with a dot and ends with a slash.
+// It comes before the variables get their values.
 func (m *Machine) Load(p *program.Program, prefix string) (*Forward, error) {
-	l, err := m.plan.rewrite(p)
+	return m.load(m.plan.forEvaluation(), p, prefix)
+}
+
+// LoadForTraining is Load for a graph that computes the training step's inputs, and so takes the step's precision.
+func (m *Machine) LoadForTraining(p *program.Program, prefix string) (*Forward, error) {
+	return m.load(m.plan, p, prefix)
+}
+
+func (m *Machine) load(plan plan, p *program.Program, prefix string) (*Forward, error) {
+	l, err := plan.rewrite(p)
+	if err == nil {
+		err = m.Weights.serve(l)
+	}
 	if err != nil {
 		return nil, err
 	}

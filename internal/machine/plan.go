@@ -31,12 +31,15 @@ func CheckThreads(threads int) error {
 type plan struct {
 	devices                      devices
 	threads, accumulate, workers int
-	precision                    dtype.DType
+	precision                    precision
 	xla, ownKernels              bool
 	// forGPU is also true of simulated ones, and deterministic only if it is.
 	forGPU, deterministic bool
 	// tables holds the keys of the variables that get sparse updates.
 	tables map[string]bool
+	// inference says that there is no training step, and frozen holds the keys of the variables that no step changes.
+	inference bool
+	frozen    map[string]bool
 }
 
 func newPlan(setup Setup) (plan, error) {
@@ -62,18 +65,21 @@ func planFor(setup Setup, findGPUs func(*pb.ConfigProto) (gpuSurvey, error)) (p 
 		return p, program.BadOption("accumulate", setup.Accumulate, "it must be at least 1")
 	}
 	p = plan{threads: tuning.Threads(setup.Threads), accumulate: max(setup.Accumulate, 1), workers: setup.Group.Size(), xla: setup.XLA}
-	if p.precision, err = choosePrecision(setup.Precision, cpu); err != nil {
+	// Our kernels are for a CPU, take float32 tensors, and cannot be compiled by XLA.
+	p.ownKernels = !setup.StockKernels && !p.xla && kernels.Available()
+	if p.precision, err = choosePrecision(setup.Precision, cpu, p.ownKernels); err != nil {
 		return p, err
 	}
-	// Our kernels are float32 on a CPU, and XLA cannot compile them.
-	p.ownKernels = !setup.StockKernels && !p.xla && p.precision == dtype.Float32 && kernels.Available()
+	p.ownKernels = p.ownKernels && p.precision.stock == dtype.Float32
 	survey := func() (gpuSurvey, error) { return findGPUs(tuning.SessionConfig(p.threads, p.ownKernels)) }
 	if p.devices, err = chooseDevices(setup.Device, setup.Devices, survey); err != nil {
 		return p, err
 	}
 	if p.devices.kind == gpu {
 		p.ownKernels, p.forGPU, p.deterministic = false, true, setup.Deterministic || tf.DeterminismRequired()
-		p.precision, _ = choosePrecision(setup.Precision, gpu)
+		if p.precision, err = choosePrecision(setup.Precision, gpu, false); err != nil {
+			return p, err
+		}
 	}
 	switch {
 	case p.xla && p.forGPU && setup.Deterministic:
@@ -86,18 +92,6 @@ func planFor(setup Setup, findGPUs func(*pb.ConfigProto) (gpuSurvey, error)) (p 
 	return p, err
 }
 
-func choosePrecision(name, kind string) (dtype.DType, error) {
-	switch name = strings.ToLower(name); {
-	case name == "" || name == "float32":
-		return dtype.Float32, nil
-	case name == "float16" || (name == "mixed" && kind == gpu): // every GPU with tensor cores has it
-		return dtype.Float16, nil
-	case name == "bfloat16" || name == "mixed":
-		return dtype.BFloat16, nil
-	}
-	return 0, program.BadOption("precision", name, "it must be float32, mixed, float16 or bfloat16")
-}
-
 // checkXLA refuses a library without the compiler, which would ignore the request.
 func checkXLA(kind string) error {
 	has, err := passes.HasKernel("_XlaCompile", kind, dtype.Float32)
@@ -105,6 +99,14 @@ func checkXLA(kind string) error {
 		err = errors.New(tf.Path() + " is built without XLA for the " + kind + "; train without XLA, or use a build that has it")
 	}
 	return err
+}
+
+// forEvaluation keeps the scores of a run in float32, so that they are what its exported model gives.
+func (p plan) forEvaluation() plan {
+	if !p.inference {
+		p.precision = fullPrecision
+	}
+	return p
 }
 
 // splits reports whether a step's batch is computed in more than one share.
@@ -144,10 +146,10 @@ type loaded struct {
 	// onHost lists the ops that a GPU was to run, and cannot.
 	onHost  []string
 	staging *passes.Staging
+	packed  []passes.Packed
 }
 
-// rewrite runs the plan's passes over a copy of a program. Evaluation and prediction stay in
-// float32 and on the first device, so that they give what an exported model gives.
+// rewrite runs the plan's passes over a copy of a program. Evaluation and prediction stay on the first device.
 func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 	l.Program = passes.Clone(original)
 	training, names := original.Step != nil, p.devices.names()
@@ -173,10 +175,8 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 			return l, err
 		}
 	}
-	if training && p.precision != dtype.Float32 {
-		if l.variables, err = p.reducePrecision(l.Program); err != nil {
-			return l, err
-		}
+	if err := p.applyPrecision(&l); err != nil {
+		return l, err
 	}
 	passes.ReadRows(l.Program, p.tables)
 	if training && p.splits() {
@@ -202,21 +202,6 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 	return l, err
 }
 
-func (p plan) reducePrecision(train *program.Program) ([]program.Variable, error) {
-	converted, err := passes.ReducePrecision(train, p.precision, p.devices.kind)
-	switch {
-	case err != nil:
-		return nil, err
-	case converted == 0:
-		return nil, program.BadOption("precision", p.precision, fmt.Sprintf(
-			"the model has no matrix product or convolution that TensorFlow %s can run in it on the %s; use float32",
-			tf.Version(), p.devices.kind))
-	case p.precision == dtype.Float16: // bfloat16 has the range of float32
-		return passes.ScaleLoss(train)
-	}
-	return nil, nil
-}
-
 func (p plan) String() string {
 	parts := []string{p.devices.String()}
 	if p.devices.kind == cpu {
@@ -225,7 +210,7 @@ func (p plan) String() string {
 			parts = append(parts, "stock kernels")
 		}
 	}
-	if p.precision != dtype.Float32 {
+	if p.precision != fullPrecision {
 		parts = append(parts, p.precision.String())
 	}
 	if p.xla {

@@ -23,7 +23,7 @@ func TestReducedPrecisionFollowsFloat32(t *testing.T) {
 		setup     machine.Setup
 		tolerance float64
 	}{
-		{machine.Setup{Precision: "mixed"}, 0.1},
+		{machine.Setup{Precision: "mixed", StockKernels: true}, 0.1},
 		{machine.Setup{Precision: "float16"}, 0.02},
 		{machine.Setup{Precision: "float16", Devices: 2, Accumulate: 2}, 0.02},
 	} {
@@ -94,7 +94,7 @@ func TestPrecisionIsRefusedWhereItWouldDoNothing(t *testing.T) {
 	model := buildSharable(t, func(g *gb.Graph) gb.Spec {
 		return gb.Spec{Loss: g.Param("w", gb.Ones).Value().Square(), Optimizer: opt.SGD{Rate: opt.Constant(0.1)}}
 	})
-	_, err := machine.New(model, machine.Setup{Precision: "mixed"})
+	_, err := machine.New(model, machine.Setup{Precision: "bfloat16"})
 	var wrong *program.OptionError
 	require.ErrorAs(t, err, &wrong)
 	assert.Contains(t, wrong.Reason, "no matrix product or convolution")

@@ -1,12 +1,14 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"runtime/debug"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
@@ -17,49 +19,101 @@ import (
 // Weights reads and writes a session's variables by checkpoint key.
 type Weights struct {
 	session *Session
-	byKey   map[string]access
+	plan    plan
+	byKey   map[string]*access
+	// reached counts the variables, with their packed copies, and so names their nodes.
+	reached int
 }
 
 type access struct {
 	program.Binding
 	read, value, assign string
+	// copies are packed for our kernels. In a model that is not trained, they are all that is kept unless a graph
+	// reads the variable itself.
+	copies     []packedCopy
+	readAsItIs bool
 }
 
-// newWeights adds nodes that reach the variables. They find each variable by its key, which is its
-// shared name, so they need none of the model's nodes. device may be empty.
-func newWeights(s *Session, variables []program.Binding, device string) (*Weights, error) {
-	w := &Weights{session: s, byKey: map[string]access{}}
-	var g ir.Graph
-	var err error
-	var place string
-	add := func(op string, attrs ir.Attrs, inputs ...ir.Value) ir.Value {
-		n, failure := g.Op(weightsPrefix+op, op, attrs, inputs...)
-		if failure != nil {
-			err, n = failure, &ir.Node{Outputs: make([]ir.Type, 1)}
-		}
-		n.Device = place
-		return n.Out(0)
+type packedCopy struct {
+	passes.Packed
+	*access
+}
+
+func (w *Weights) isOnlyPacked(a *access) bool {
+	return w.plan.inference && len(a.copies) > 0 && !a.readAsItIs
+}
+
+func newWeights(s *Session, variables []program.Binding, p plan) (*Weights, error) {
+	w := &Weights{session: s, plan: p, byKey: map[string]*access{}}
+	all, err := w.reach(variables)
+	for _, a := range all {
+		w.byKey[a.Key] = a
 	}
+	return w, err
+}
+
+// reach adds nodes that reach variables. They find each by its key, which is its shared name, so they need none of the model's nodes.
+func (w *Weights) reach(variables []program.Binding) (all []*access, err error) {
+	if len(variables) == 0 {
+		return nil, nil
+	}
+	var g ir.Graph
+	device := w.plan.devices.names()[0]
 	for _, v := range variables {
-		if place = device; device != "" && v.DType != dtype.Float32 {
+		w.reached++
+		place := device
+		if device != "" && v.DType != dtype.Float32 {
 			place = "/device:CPU:0" // where the step is counted
 		}
-		handle := add("VarHandleOp", ir.Attrs{"dtype": v.DType, "shape": v.Shape, "shared_name": v.Key})
+		add := func(op string, attrs ir.Attrs, inputs ...ir.Value) ir.Value {
+			n, failure := g.Op(fmt.Sprint(weightsPrefix, w.reached, "/", op), op, attrs, inputs...)
+			if failure != nil {
+				err, n = failure, &ir.Node{Outputs: make([]ir.Type, 1)}
+			}
+			n.Device = place
+			return n.Out(0)
+		}
+		handle := add("VarHandleOp", ir.Attrs{"dtype": v.DType, "shape": ir.Shape(v.Shape), "shared_name": v.Key})
 		value := add("Placeholder", ir.Attrs{"dtype": v.DType})
-		w.byKey[v.Key] = access{
+		all = append(all, &access{
 			Binding: v,
 			read:    add("ReadVariableOp", ir.Attrs{"dtype": v.DType}, handle).String(),
 			value:   value.String(),
 			assign:  add("AssignVariableOp", nil, handle, value).Node.Name,
-		}
+		})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return w, s.Import(g.Def(""))
+	return all, w.session.Import(g.Def(""))
+}
+
+// serve notes in which forms a graph reads the variables.
+func (w *Weights) serve(l loaded) error {
+	for _, n := range l.Graph.Nodes {
+		for _, in := range n.Inputs {
+			if a := w.byKey[string(in.Node.Attrs["shared_name"].GetS())]; a != nil {
+				a.readAsItIs = true
+			}
+		}
+	}
+	fresh := slices.DeleteFunc(slices.Clone(l.packed), func(p passes.Packed) bool {
+		return slices.ContainsFunc(w.byKey[p.Of].copies, func(c packedCopy) bool { return c.Packed == p })
+	})
+	var variables []program.Binding
+	for _, p := range fresh {
+		variables = append(variables, program.Binding{Key: p.Key(), DType: dtype.Float32, Shape: []int{-1}})
+	}
+	all, err := w.reach(variables)
+	for i, a := range all {
+		of := w.byKey[fresh[i].Of]
+		of.copies = append(of.copies, packedCopy{fresh[i], a})
+	}
+	return err
 }
 
 // Get returns copies of the variables with the given keys, or of all if there are none.
+// Those that are only kept in integers come back rounded.
 func (w *Weights) Get(keys ...string) (copies map[string]tensor.Tensor, err error) {
 	err = w.read(keys, fromNative, func(values map[string]tensor.Tensor) error {
 		copies = values
@@ -83,12 +137,18 @@ func (w *Weights) read(keys []string, convert func(*tf.Tensor) (tensor.Tensor, e
 		if !ok {
 			return fmt.Errorf("there is no variable %q", key)
 		}
+		if w.isOnlyPacked(a) {
+			a = a.copies[0].access
+		}
 		call.Fetches = append(call.Fetches, a.read)
 	}
 	return w.session.run(call, convert, func(fetched []tensor.Tensor) error {
 		values := make(map[string]tensor.Tensor, len(keys))
 		for i, key := range keys {
 			values[key] = fetched[i]
+			if a := w.byKey[key]; w.isOnlyPacked(a) {
+				values[key] = tensor.Of(a.copies[0].Unpack(tensor.Values[float32](fetched[i])), a.Shape...)
+			}
 		}
 		return use(values)
 	})
@@ -124,13 +184,12 @@ func (w *Weights) SetInParts(each func(add func(map[string]tensor.Tensor) error)
 	var all tf.Call
 	defer func() { tf.CloseAll(all.Values) }()
 	err := each(func(values map[string]tensor.Tensor) error {
-		call, err := w.assignments(values)
-		if err != nil {
-			return err
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if err := w.assign(&all, key, values[key]); err != nil {
+				return err
+			}
 		}
-		part, err := w.session.prepare(call)
-		all.Values, all.Feeds, all.Targets = append(all.Values, part.Values...), append(all.Feeds, part.Feeds...), append(all.Targets, part.Targets...)
-		return err
+		return nil
 	})
 	if err != nil || len(all.Targets) == 0 {
 		return err
@@ -139,22 +198,42 @@ func (w *Weights) SetInParts(each func(add func(map[string]tensor.Tensor) error)
 	return err
 }
 
-func (w *Weights) assignments(values map[string]tensor.Tensor) (call Call, err error) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		a, ok := w.byKey[key]
-		value := values[key]
-		switch {
-		case !ok:
-			return call, fmt.Errorf("there is no variable %q", key)
-		case value.Err() != nil:
-			return call, fmt.Errorf("variable %q: %w", key, value.Err())
-		case value.DType() != a.DType || !slices.Equal(value.Shape(), a.Shape):
-			return call, fmt.Errorf("variable %q is %v%v, but the value is %v%v",
-				key, a.DType, words.Shape(a.Shape), value.DType(), words.Shape(value.Shape()))
-		}
-		call.Feeds, call.Targets = append(call.Feeds, Feed{a.value, value}), append(call.Targets, a.assign)
+// assign adds to a call what gives a variable, and its packed copies, a value.
+func (w *Weights) assign(call *tf.Call, key string, value tensor.Tensor) error {
+	a, ok := w.byKey[key]
+	switch {
+	case !ok:
+		return fmt.Errorf("there is no variable %q", key)
+	case value.Err() != nil:
+		return fmt.Errorf("variable %q: %w", key, value.Err())
+	case value.DType() != a.DType || !slices.Equal(value.Shape(), a.Shape):
+		return fmt.Errorf("variable %q is %v%v, but the value is %v%v",
+			key, a.DType, words.Shape(a.Shape), value.DType(), words.Shape(value.Shape()))
 	}
-	return call, nil
+	for _, c := range a.copies {
+		packed, err := c.Pack(tensor.Values[float32](value), w.plan.threads)
+		if err == nil {
+			err = w.feed(call, c.access, packed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if w.isOnlyPacked(a) {
+		return nil
+	}
+	native, err := toNative(value)
+	if err != nil {
+		return err
+	}
+	return w.feed(call, a, native)
+}
+
+func (w *Weights) feed(call *tf.Call, a *access, value *tf.Tensor) error {
+	part, err := w.session.prepare(Call{Targets: []string{a.assign}})
+	placeholder, missing := w.session.output(a.value)
+	call.Values, call.Feeds, call.Targets = append(call.Values, value), append(call.Feeds, placeholder), append(call.Targets, part.Targets...)
+	return cmp.Or(err, missing)
 }
 
 // Bindings describes variables as a session and a checkpoint find them.

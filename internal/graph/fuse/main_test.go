@@ -15,19 +15,21 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/fuse"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/testkit/kerneltest"
 )
 
 func TestMain(m *testing.M) { os.Exit(kerneltest.Main(m)) }
 
 // tolerance is the largest error allowed, as a share of the tensor's largest magnitude.
-const tolerance = 1e-4
+const tolerance, integerTolerance = 1e-4, 2e-3
 
 // outcome is a graph's results on stock ops and on ours.
 type outcome struct {
 	t            require.TestingT
 	stock, fused []data.Tensor
 	graph        *ir.Graph
+	tolerance    float64
 }
 
 // runBoth fuses a copy of g and runs both. It checks that the thread count changes no bit of the fused results.
@@ -46,10 +48,15 @@ func runBoth(g *kerneltest.Graph, kept []*ir.Node, results ...ir.Value) outcome 
 }
 
 func runFetches(g *kerneltest.Graph, keep map[string]bool, fetches []string) outcome {
-	o, serial := outcome{t: g.T, graph: g.Clone()}, g.Clone()
+	o, serial := outcome{t: g.T, graph: g.Clone(), tolerance: tolerance}, g.Clone()
 	threads := []int{3, 3, 2, 64}[g.Random.IntN(4)]
 	require.NoError(g.T, fuse.Apply(o.graph, keep, threads))
 	require.NoError(g.T, fuse.Apply(serial, keep, 1))
+	if g.Integers {
+		passes.MultiplyInIntegers(o.graph)
+		passes.MultiplyInIntegers(serial)
+		o.tolerance = integerTolerance
+	}
 
 	var err error
 	o.stock, err = g.Run(&g.Graph, fetches...)
@@ -72,7 +79,7 @@ func compare(g *kerneltest.Graph, results ...ir.Value) outcome {
 func (o outcome) agrees() outcome {
 	for i := range o.stock {
 		require.Equal(o.t, o.stock[i].Shape(), o.fused[i].Shape(), "result %d", i)
-		require.LessOrEqual(o.t, relativeError(o.stock[i], o.fused[i]), tolerance, "result %d", i)
+		require.LessOrEqual(o.t, relativeError(o.stock[i], o.fused[i]), o.tolerance, "result %d", i)
 	}
 	return o
 }

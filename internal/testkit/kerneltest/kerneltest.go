@@ -44,6 +44,8 @@ type Graph struct {
 	T      require.TestingT
 	Random *rand.Rand
 	Feeds  []machine.Feed
+	// Integers asks for the products of the fused graph in 16-bit integers.
+	Integers bool
 }
 
 // New returns an empty graph.

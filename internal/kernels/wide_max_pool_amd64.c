@@ -1,0 +1,2 @@
+#include "wide.h"
+#include "max_pool.c"

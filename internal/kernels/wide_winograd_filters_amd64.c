@@ -1,0 +1,2 @@
+#include "wide.h"
+#include "winograd_filters.c"
