@@ -103,7 +103,7 @@ type Config struct {
 	Device string
 	// Devices is the number of devices that share each batch. 0 means 1.
 	Devices int
-	// Precision is "float32", "mixed", "float16" or "bfloat16". Empty means "float32". Weights are always float32.
+	// Precision is "float32", "mixed", "int16", "float16" or "bfloat16". Empty means "float32". Weights are always float32.
 	Precision string
 	// XLA turns on TensorFlow's just-in-time compiler.
 	XLA bool
@@ -167,8 +167,8 @@ func (c *Config) Flags() setting.Groups {
 		"Hardware": {
 			flag("device", setting.Device(&c.Device), forgotten, "auto, cpu, gpu or gpu:N"),
 			flag("devices", atLeast(&c.Devices, 1), forgotten, "devices that share each batch"),
-			flag("precision", setting.Choice(&c.Precision, "float32", "mixed", "float16", "bfloat16"), fixed,
-				"float32, mixed, float16 or bfloat16"),
+			flag("precision", setting.Choice(&c.Precision, "float32", "mixed", "int16", "float16", "bfloat16"), fixed,
+				"float32, mixed, int16, float16 or bfloat16"),
 			flag("xla", setting.Switch(&c.XLA), forgotten, "turn on TensorFlow's just-in-time compiler"),
 			flag("deterministic", setting.Switch(&c.Deterministic), mayDiffer,
 				"make a GPU give the same bits on every run, so that resuming is exact; slower"),

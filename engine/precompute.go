@@ -67,10 +67,11 @@ func (r *Run) splitFrozenParts() *program.Model {
 }
 
 func (r *Run) loadFrozenParts() (err error) {
-	for _, part := range []*frozenPart{r.frozenTrain, r.frozenEval} {
-		if part != nil && err == nil {
-			part.forward, err = r.machine.Load(part.program, ".frozen_"+part.name+"/")
-		}
+	if r.frozenTrain == nil {
+		return nil
+	}
+	if r.frozenTrain.forward, err = r.machine.LoadForTraining(r.frozenTrain.program, ".frozen_training/"); err == nil {
+		r.frozenEval.forward, err = r.machine.Load(r.frozenEval.program, ".frozen_test/")
 	}
 	return err
 }
