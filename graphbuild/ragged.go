@@ -10,6 +10,10 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
+// OnlySavesWork is an attribute for the op Where, if all that reads its result is Gather, and a mask leaves out the other rows
+// anyway. XLA, which needs fixed shapes, then computes every row.
+const OnlySavesWork = ir.SavingAttr
+
 // Lengths returns each example's length in the named sequence, before padding, as an Int32 vector.
 // For a ragged one, that adds the input NAME_lengths, which the engine feeds, and an exported model takes.
 func (g *Graph) Lengths(name string) Tensor {

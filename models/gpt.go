@@ -81,9 +81,9 @@ func predictNextTokens(x, table gb.Tensor, optimizer gb.Optimizer) gb.Spec {
 	logitsAt := func(rows gb.Tensor) gb.Tensor {
 		return g.Op("MatMul", gb.Attrs{"transpose_b": true}, states.Gather(rows), table)[0]
 	}
-	// With a large vocabulary the logits cost most, so padding and prompts get none.
+	// With a large vocabulary the logits cost most, so padding and prompts get none, unless shapes must be fixed.
 	targets := g.Mask(nextTokensField).Where(g.Data(nextTokensField), g.Int(-1)).Reshape(gb.Batch)
-	learned := g.Op("Where", nil, targets.Greater(g.Int(-1)))[0].Reshape(gb.Batch).Cast(gb.Int32)
+	learned := g.Op("Where", gb.Attrs{gb.OnlySavesWork: true}, targets.Greater(g.Int(-1)))[0].Reshape(gb.Batch).Cast(gb.Int32)
 	targets = targets.Gather(learned)
 	loss := nn.Weighted{Mask: targets.Greater(g.Int(-1))}.CrossEntropy(logitsAt(learned), targets)
 	g.Scalar("perplexity", loss.Exp())

@@ -46,6 +46,16 @@ type Composite struct {
 
 const compositeAttr = "_composite"
 
+// SavingAttr marks a Where that picks rows only to save work: a mask further on would leave the others out anyway.
+// Like a Composite, it changes no arithmetic.
+const SavingAttr = compositeAttr + "_saving"
+
+// Count returns one of the composite's attributes that is an integer, or 0.
+func (c Composite) Count(name string) int {
+	attr, _ := Attr(c.Attrs[name])
+	return int(attr.GetI())
+}
+
 // IsCompositeAttr reports whether an attribute belongs to a Composite, and so does not change what its node computes.
 func IsCompositeAttr(name string) bool { return strings.HasPrefix(name, compositeAttr) }
 

@@ -1,12 +1,7 @@
 package ir
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"maps"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/graphtrain/graphtrain/internal/pb"
 )
@@ -20,8 +15,8 @@ const (
 // LoopOp is the op of a Loop.
 const LoopOp = "StatelessWhile"
 
-// functionsAttr holds a loop's serialized functions, so that they go wherever a pass copies or stores its node.
-const functionsAttr = "_functions"
+// LowerLoopAttr has TensorFlow run a loop as Switch and Merge.
+const LowerLoopAttr = "_lower_using_switch_merge"
 
 // Loop describes a while loop by nodes that were recorded once, on placeholders.
 type Loop struct {
@@ -75,80 +70,17 @@ func (l Loop) Attrs() (attrs Attrs, captured []Value, err error) {
 	_, captured = l.Body(append(slices.Clone(l.Next), l.Continue)...)
 	arguments := slices.Concat(l.Variables, captured)
 	// As Switch and Merge, a loop hands its lists on without a copy, and does not hold up the host of a GPU.
-	attrs = Attrs{"_lower_using_switch_merge": true}
+	attrs = Attrs{LowerLoopAttr: true}
 	var library pb.FunctionDefLibrary
 	for i, results := range [][]Value{{l.Continue}, slices.Concat(l.Next, captured)} {
-		function, err := l.function(arguments, results)
+		function, _, err := Function{Arguments: arguments, Results: results, bound: l.Bound}.def("loop")
 		if err != nil {
 			return nil, nil, err
 		}
 		library.Function = append(library.Function, function)
-		named := &pb.NameAttrList{Name: function.GetSignature().GetName()}
-		attrs[[]string{"cond", "body"}[i]] = &pb.AttrValue{Value: &pb.AttrValue_Func{Func: named}}
+		attrs[[]string{"cond", "body"}[i]] = functionAttr(function)
 	}
 	serialized, err := Marshal(&library)
 	attrs[functionsAttr] = string(serialized)
 	return attrs, captured, err
-}
-
-// function names everything by position or content, so that equal loops share their functions in a session.
-func (l Loop) function(arguments, results []Value) (*pb.FunctionDef, error) {
-	f := &pb.FunctionDef{Signature: &pb.OpDef{}, Ret: map[string]string{}}
-	names := map[Value]string{}
-	for i, v := range arguments {
-		names[v] = fmt.Sprint("in", i)
-		f.Signature.InputArg = append(f.Signature.InputArg, &pb.OpDef_ArgDef{Name: names[v], Type: pb.DataType(v.Type().DType)})
-	}
-	var reference func(v Value) string
-	reference = func(v Value) string {
-		if v = l.resolve(v); names[v] != "" {
-			return names[v]
-		}
-		n := v.Node
-		node := &pb.NodeDef{Op: n.Op, Input: mapped(n.Inputs, reference), Attr: maps.Clone(n.Attrs)}
-		node.Name, f.NodeDef = fmt.Sprint(n.Op, "_", len(f.NodeDef)), append(f.NodeDef, node)
-		def, _ := OpDef(n.Op) // it has been looked up before
-		output := 0
-		for _, arg := range def.GetOutputArg() {
-			for i := range outputTypes(def, n, arg) {
-				names[n.Out(output)] = fmt.Sprintf("%s:%s:%d", node.Name, arg.GetName(), i)
-				output++
-			}
-		}
-		return names[v]
-	}
-	for i, v := range results {
-		arg := &pb.OpDef_ArgDef{Name: fmt.Sprint("out", i), Type: pb.DataType(v.Type().DType)}
-		f.Signature.OutputArg, f.Ret[arg.Name] = append(f.Signature.OutputArg, arg), reference(v)
-	}
-	content, err := Marshal(f)
-	sum := sha256.Sum256(content)
-	f.Signature.Name = fmt.Sprintf("loop_%x", sum[:8])
-	return f, err
-}
-
-// Functions returns the functions that a loop's node runs. For another node, or a damaged one, there are none.
-func (n *Node) Functions() []*pb.FunctionDef {
-	var library pb.FunctionDefLibrary
-	if proto.Unmarshal(n.Attrs[functionsAttr].GetS(), &library) != nil {
-		return nil
-	}
-	return library.GetFunction()
-}
-
-// library returns each function of g's loops once, or nil without any.
-func (g *Graph) library() *pb.FunctionDefLibrary {
-	var functions []*pb.FunctionDef
-	listed := map[string]bool{}
-	for _, n := range g.Nodes {
-		for _, f := range n.Functions() {
-			if name := f.GetSignature().GetName(); !listed[name] {
-				listed[name], functions = true, append(functions, f)
-			}
-		}
-	}
-	if functions == nil {
-		return nil
-	}
-	return &pb.FunctionDefLibrary{Function: functions}
 }
