@@ -24,7 +24,7 @@ run: setup ## train the ResNet for 10 epochs; ARGS adds flags
 test: setup ## run the tests; TESTFLAGS adds flags
 	$(GO) test -vet=off $(TESTFLAGS) ./...
 
-# TensorFlow's server listens on every interface, so no worker starts outside a network namespace.
+# A worker listens on every interface, so none starts outside a network namespace.
 test-namespaces: setup ## test several workers, a full disk and process 1; needs Linux, ip, and root or user namespaces
 	$(GO) test -tags namespaces $(TESTFLAGS) ./internal/cluster ./cli/internal/crash
 	$(GO) test -tags namespaces $(TESTFLAGS) -run '^TestFullDisk' ./engine

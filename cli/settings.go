@@ -122,7 +122,7 @@ var switchWords = map[string]string{"yes": "true", "on": "true", "no": "false", 
 
 // warnOfMisspeltVariables leaves other unknown names alone: Kubernetes makes some for any service named graphtrain.
 func (a *app) warnOfMisspeltVariables(root *cobra.Command) {
-	known := []string{"LIBTENSORFLOW", "CACHE", "DATA_MIRROR", "PYTHON", "WORKER_TIMEOUT", "JOIN_TIMEOUT", "PORT"}
+	known := []string{"LIBTENSORFLOW", "CACHE", "DATA_MIRROR", "PYTHON", "WORKER_TIMEOUT", "JOIN_TIMEOUT", "SECRET", "PORT"}
 	for _, cmd := range append(root.Commands(), root) {
 		for _, name := range flagNames(cmd) {
 			known = append(known, strings.TrimPrefix(variableFor(name), variablePrefix))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/cluster"
 )
 
 func (a *app) newTrainCommand() *cobra.Command {
@@ -40,6 +41,9 @@ A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
 }
 
 func (a *app) train(cmd *cobra.Command, flags *stepFlags) error {
+	if err := cluster.Prepare(); err != nil {
+		return err
+	}
 	if err := a.applyStoredRun(cmd.Flags(), flags); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func TestImage(t *testing.T) {
 		require.NoError(t, os.MkdirAll(model+"/snapshots/"+commit, 0o755))
 		defer os.RemoveAll(im.path("/runs/.cache"))
 		require.NoError(t, os.WriteFile(model+"/snapshots/"+commit+"/config.json", []byte(`{"model_type": "from_the_volume"}`), 0o644))
-		withHome := container{Env: []struct{ Name, Value string }{{"HOME", "/root"}}}
+		withHome := container{Env: []variable{{Name: "HOME", Value: "/root"}}}
 		assert.Contains(t, im.run(t, 1, withHome, "--pretrained", "some/model@"+commit), "from_the_volume")
 	})
 
@@ -110,8 +110,11 @@ func TestImage(t *testing.T) {
 	})
 
 	// With no network, `--data fashion-mnist` reads Debian's dataset-fashion-mnist.
-	t.Run("TFJob's settings", func(t *testing.T) {
-		c := readPods(t)["TFJob"].Spec.Containers[0]
+	t.Run("the workers' settings", func(t *testing.T) {
+		c := asWorker(t, 1, "9d41c7e02b6f85a3d0e7194c6b28fa53\n")
+		c.Env = append(c.Env, variable{Name: "GRAPHTRAIN_JOIN_TIMEOUT", Value: "1s"})
+		assert.Regexp(t, `worker 0 \S+ did not join`, im.run(t, 1, c, "--device", "cpu"), "it gets as far as waiting for the other")
+		c.Env = append(c.Env, variable{Name: "TF_CONFIG"})
 		im.run(t, 0, c, "--device", "cpu", "--max-steps", "1")
 		assert.Equal(t, countTo(1), im.steps(t, c.logdir(t)))
 	})

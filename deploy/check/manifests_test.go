@@ -2,8 +2,10 @@ package check
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,13 +14,19 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+type variable struct {
+	Name, Value string
+	From        struct {
+		Field struct {
+			Path string `yaml:"fieldPath"`
+		} `yaml:"fieldRef"`
+		Secret struct{ Name, Key string } `yaml:"secretKeyRef"`
+	} `yaml:"valueFrom"`
+}
+
 type container struct {
-	Name  string
-	Args  []string
-	Env   []struct{ Name, Value string }
-	Ports []struct {
-		ContainerPort int `yaml:"containerPort"`
-	}
+	Args         []string
+	Env          []variable
 	VolumeMounts []struct {
 		Name      string
 		MountPath string `yaml:"mountPath"`
@@ -26,8 +34,8 @@ type container struct {
 }
 
 type pod struct {
-	Metadata struct{ Labels map[string]string }
-	Spec     struct {
+	Spec struct {
+		Subdomain  string
 		Containers []container
 		Volumes    []struct {
 			Name  string
@@ -38,25 +46,18 @@ type pod struct {
 	}
 }
 
-type selector struct {
-	PodSelector struct {
-		MatchLabels map[string]string `yaml:"matchLabels"`
-	} `yaml:"podSelector"`
-}
-
 // manifest holds the fields of all our kinds that the tests read.
 type manifest struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Spec     struct {
-		Modes    []string `yaml:"accessModes"`
-		Template pod
-		Replicas map[string]struct{ Template pod } `yaml:"tfReplicaSpecs"`
-		Selector selector                          `yaml:",inline"`
-		Ingress  []struct {
-			From  []selector
-			Ports []struct{ Port int }
-		}
+		Modes                    []string `yaml:"accessModes"`
+		Template                 pod
+		CompletionMode           string `yaml:"completionMode"`
+		Completions, Parallelism int
+		ClusterIP                string `yaml:"clusterIP"`
+		Selector                 map[string]string
+		Ports                    []struct{ Port int }
 	}
 }
 
@@ -75,8 +76,8 @@ func readManifest(t *testing.T, file, kind string) manifest {
 
 func readPods(t *testing.T) map[string]pod {
 	return map[string]pod{
-		"Job":   readManifest(t, "job.yaml", "Job").Spec.Template,
-		"TFJob": readManifest(t, "tfjob.yaml", "TFJob").Spec.Replicas["Worker"].Template,
+		"Job":     readManifest(t, "job.yaml", "Job").Spec.Template,
+		"workers": readManifest(t, "workers.yaml", "Job").Spec.Template,
 	}
 }
 
@@ -88,7 +89,7 @@ func (c container) logdir(t *testing.T) string {
 
 func TestRunsOutliveThePod(t *testing.T) {
 	volumes := map[string]struct{ file, mode string }{
-		"Job": {"volume.yaml", "ReadWriteOnce"}, "TFJob": {"shared-volume.yaml", "ReadWriteMany"},
+		"Job": {"volume.yaml", "ReadWriteOnce"}, "workers": {"shared-volume.yaml", "ReadWriteMany"},
 	}
 	for kind, p := range readPods(t) {
 		claim := readManifest(t, volumes[kind].file, "PersistentVolumeClaim")
@@ -107,12 +108,46 @@ func TestRunsOutliveThePod(t *testing.T) {
 	}
 }
 
-func TestOnlyTheWorkersReachTheWorkers(t *testing.T) {
-	policy, worker := readManifest(t, "tfjob.yaml", "NetworkPolicy").Spec, readPods(t)["TFJob"]
-	assert.Equal(t, "tensorflow", worker.Spec.Containers[0].Name)
-	require.NotEmpty(t, worker.Metadata.Labels)
-	assert.Equal(t, worker.Metadata.Labels, policy.Selector.PodSelector.MatchLabels)
-	require.Len(t, policy.Ingress, 1)
-	assert.Equal(t, []selector{policy.Selector}, policy.Ingress[0].From)
-	assert.Equal(t, worker.Spec.Containers[0].Ports[0].ContainerPort, policy.Ingress[0].Ports[0].Port)
+// asWorker returns the workers' container with the variables that Kubernetes would give the pod of an index.
+func asWorker(t *testing.T, index int, secret string) container {
+	c := readPods(t)["workers"].Spec.Containers[0]
+	for i := range c.Env {
+		v := &c.Env[i]
+		for _, earlier := range c.Env[:i] {
+			v.Value = strings.ReplaceAll(v.Value, "$("+earlier.Name+")", earlier.Value)
+		}
+		if v.From.Field.Path == "metadata.annotations['batch.kubernetes.io/job-completion-index']" {
+			v.Value = strconv.Itoa(index)
+		}
+		if from := v.From.Secret; from.Name != "" {
+			for _, file := range []string{"deploy/workers.yaml", "docs/containers.md"} {
+				assert.Contains(t, readFile(t, file), "kubectl create secret generic "+from.Name+" --from-file="+from.Key+"=")
+			}
+			v.Value = secret
+		}
+	}
+	return c
+}
+
+func TestEachWorkerGetsItsRankTheOthersNamesAndTheSecret(t *testing.T) {
+	job, service := readManifest(t, "workers.yaml", "Job"), readManifest(t, "workers.yaml", "Service")
+	assert.Equal(t, "Indexed", job.Spec.CompletionMode)
+	assert.Equal(t, job.Spec.Completions, job.Spec.Parallelism)
+	assert.Equal(t, "None", service.Spec.ClusterIP)
+	assert.Equal(t, map[string]string{"batch.kubernetes.io/job-name": job.Metadata.Name}, service.Spec.Selector)
+	assert.Equal(t, service.Metadata.Name, job.Spec.Template.Spec.Subdomain)
+	var addresses []string
+	for index := range job.Spec.Completions {
+		addresses = append(addresses, fmt.Sprintf(`"%s-%d.%s:%d"`, job.Metadata.Name, index, service.Metadata.Name, service.Spec.Ports[0].Port))
+	}
+	require.Greater(t, len(addresses), 1)
+	for index := range addresses {
+		env := map[string]string{}
+		for _, v := range asWorker(t, index, "from the Secret").Env {
+			env[v.Name] = v.Value
+		}
+		assert.JSONEq(t, fmt.Sprintf(`{"cluster":{"worker":[%s]},"task":{"type":"worker","index":%d}}`, strings.Join(addresses, ","), index),
+			env["TF_CONFIG"])
+		assert.Equal(t, "from the Secret", env["GRAPHTRAIN_SECRET"])
+	}
 }

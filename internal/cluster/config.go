@@ -17,6 +17,7 @@ import (
 // The environment variables that describe a job.
 const (
 	configVar        = "TF_CONFIG"
+	secretVar        = "GRAPHTRAIN_SECRET"
 	workerTimeoutVar = "GRAPHTRAIN_WORKER_TIMEOUT"
 	joinTimeoutVar   = "GRAPHTRAIN_JOIN_TIMEOUT"
 )
@@ -28,6 +29,35 @@ const (
 
 	configExample = `{"cluster":{"worker":["host0:2222","host1:2222"]},"task":{"type":"worker","index":0}}`
 )
+
+// settings is what the environment says about a job of several workers.
+type settings struct {
+	job
+	key                        []byte
+	workerTimeout, joinTimeout time.Duration
+}
+
+// readSettings returns nil unless there are several workers and nothing is wrong.
+func readSettings() (*settings, error) {
+	j, err := parseJob(os.Getenv(configVar))
+	if err != nil || len(j.members) < 2 {
+		return nil, err
+	}
+	key, keyErr := takeKey()
+	workerTimeout, workerErr := timeoutFrom(workerTimeoutVar, defaultWorkerTimeout)
+	joinTimeout, joinErr := timeoutFrom(joinTimeoutVar, defaultJoinTimeout)
+	if err := errors.Join(keyErr, workerErr, joinErr); err != nil {
+		return nil, err
+	}
+	return &settings{j, key, workerTimeout, joinTimeout}, nil
+}
+
+// Prepare finds what Join would refuse in the environment, before any time goes into reading data.
+// Like Join, it takes a worker's secret out of the environment.
+func Prepare() error {
+	_, err := readSettings()
+	return err
+}
 
 // job is the workers by rank, and which of them this process is.
 type job struct {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/graphtrain/graphtrain/internal/cluster/divert"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/tf"
@@ -19,7 +20,7 @@ import (
 
 // links is this process's place in a job. TensorFlow cannot stop a server, so it lasts until exit.
 type links struct {
-	job
+	*tunnel
 	data, heartbeat *lane
 }
 
@@ -31,54 +32,56 @@ var process struct {
 }
 
 // Join returns nil unless TF_CONFIG describes a job of several workers.
-// Otherwise it starts TensorFlow's server, which listens on every interface, and waits for the others.
+// Otherwise it listens on this worker's port for those who know GRAPHTRAIN_SECRET, and waits for the others.
 func Join() (*Group, error) { return JoinContext(context.Background()) }
 
 // JoinContext is Join, but gives up when ctx ends. The group that it returns does not depend on ctx.
 func JoinContext(ctx context.Context) (*Group, error) {
-	j, err := parseJob(os.Getenv(configVar))
-	if err != nil || len(j.members) < 2 {
+	s, err := readSettings()
+	if s == nil {
 		return nil, err
 	}
-	workerTimeout, workerErr := timeoutFrom(workerTimeoutVar, defaultWorkerTimeout)
-	joinTimeout, joinErr := timeoutFrom(joinTimeoutVar, defaultJoinTimeout)
-	if err := errors.Join(workerErr, joinErr); err != nil {
-		return nil, err
-	}
-	l, err := takeLinks(j)
+	l, err := takeLinks(s.job, s.key)
 	if err != nil {
 		return nil, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, joinTimeout)
+	waiting, cancel := context.WithTimeout(ctx, s.joinTimeout)
 	defer cancel()
 	timedOut := func(who string) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		return fmt.Errorf("%s did not join within %v; check that every task of %s is running and reachable, or raise %s",
-			who, joinTimeout, configVar, joinTimeoutVar)
+			who, s.joinTimeout, configVar, joinTimeoutVar)
 	}
-	if absent := j.unreachable(waiting, true); absent != "" {
+	absent, err := l.awaitOthers(waiting)
+	if err != nil {
+		return nil, err
+	}
+	if absent != "" {
 		return nil, timedOut(absent)
 	}
 	select {
-	case o := <-startSum(l.heartbeat, make([]int64, len(j.members)*statusFields)):
+	case o := <-startSum(l.heartbeat, make([]int64, len(l.members)*statusFields)):
 		if err := into([]int64{}, o); err != nil {
-			return nil, j.contactError(err)
+			return nil, l.contactError(err)
 		}
 	case <-waiting.Done():
 		return nil, timedOut("a worker whose port is open")
 	}
-	return newGroup(l, workerTimeout), nil
+	return newGroup(l, s.workerTimeout), nil
 }
 
-func takeLinks(j job) (*links, error) {
+func takeLinks(j job, key []byte) (*links, error) {
 	process.Lock()
 	defer process.Unlock()
 	if !process.started {
-		l, err := serve(j)
-		process.started = err == nil
-		return l, err
+		t, err := newTunnel(j, key)
+		if err != nil {
+			return nil, err
+		}
+		process.started = true
+		return serve(t)
 	}
 	l := process.idle
 	if l == nil || l.rank != j.rank || !slices.Equal(l.members, j.members) {
@@ -108,62 +111,99 @@ func sessionConfig(j job) *pb.ConfigProto {
 	}
 }
 
-func serve(j job) (*links, error) {
-	// Otherwise the server, which comes first, would size the thread pool of the model's session.
-	if err := os.Setenv("TF_OVERRIDE_GLOBAL_THREADPOOL", "1"); err != nil {
+// serve starts TensorFlow's server behind the tunnel.
+func serve(t *tunnel) (_ *links, err error) {
+	defer func() {
+		if err != nil {
+			_ = t.port.Close() // err is the cause
+		}
+	}()
+	if err := errors.Join(setServerEnvironment(), tf.Load()); err != nil {
 		return nil, err
 	}
+	var server *tf.Server
+	sockets, err := divert.Start(t.rank, len(t.members), func(addresses []string) (err error) {
+		server, err = newServer(t.job, addresses)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot train with several workers, as TensorFlow's server cannot be kept off the network: %w", err)
+	}
+	if err := server.Start(); err != nil {
+		return nil, err
+	}
+	t.carry(sockets)
+	l := &links{tunnel: t}
+	if l.data, err = newLane(1, t.job, server.Target()); err != nil {
+		return nil, err
+	}
+	l.heartbeat, err = newLane(2, t.job, server.Target())
+	return l, err
+}
+
+func setServerEnvironment() error {
+	const grpcOptions = "TF_GRPC_DEFAULT_OPTIONS"
+	return errors.Join(
+		// Otherwise the server, which comes first, would size the thread pool of the model's session.
+		os.Setenv("TF_OVERRIDE_GLOBAL_THREADPOOL", "1"),
+		// Otherwise gRPC would go around the tunnel, to the host in http_proxy.
+		os.Setenv(grpcOptions, strings.TrimSuffix("grpc.enable_http_proxy=0,"+os.Getenv(grpcOptions), ",")),
+	)
+}
+
+func newServer(j job, addresses []string) (*tf.Server, error) {
 	tasks := map[int32]string{}
-	for rank, m := range j.members {
-		tasks[int32(rank)] = m.address
+	for rank, address := range addresses {
+		tasks[int32(rank)] = address
 	}
 	def, err := ir.Marshal(&pb.ServerDef{
 		Cluster: &pb.ClusterDef{Job: []*pb.JobDef{{Name: "worker", Tasks: tasks}}},
 		JobName: "worker", TaskIndex: int32(j.rank), Protocol: "grpc", DefaultSessionConfig: sessionConfig(j),
 	})
-	if err := errors.Join(err, tf.Load()); err != nil {
-		return nil, err
-	}
-	server, err := tf.NewServer(def)
-	if err == nil {
-		err = server.Start()
-	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen as %v: %w; check that no other program has that port", j.members[j.rank], err)
-	}
-	l := &links{job: j}
-	if l.data, err = newLane(1, j, server.Target()); err != nil {
 		return nil, err
 	}
-	l.heartbeat, err = newLane(2, j, server.Target())
-	return l, err
+	return tf.NewServer(def)
 }
 
-// unreachable names the other workers whose ports take no connection before ctx ends. TensorFlow would
-// wait for a late worker with ever longer pauses, and never says which one is missing.
-func (j job) unreachable(ctx context.Context, retry bool) string {
-	const attempt, pause = 5 * time.Second, 100 * time.Millisecond
+// awaitOthers names the workers that have not proved themselves when ctx ends, and fails if something else answers for one.
+// TensorFlow would wait for a late worker with ever longer pauses, and never says which one is missing.
+func (t *tunnel) awaitOthers(ctx context.Context) (absent string, err error) {
+	const shortPause, longPause = 100 * time.Millisecond, 2 * time.Second
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	absent = t.failing(func(rank int) error {
+		for tries := 1; ; tries++ {
+			conn, err := t.dial(ctx, rank)
+			if err == nil {
+				_ = conn.Close()
+				return nil
+			}
+			if _, ok := errors.AsType[*strangerError](err); ok {
+				giveUp(err)
+			}
+			select {
+			case <-time.After(min(shortPause*time.Duration(1+tries/50), longPause)):
+			case <-ctx.Done():
+				return err
+			}
+		}
+	})
+	if stranger, ok := errors.AsType[*strangerError](context.Cause(ctx)); ok {
+		time.Sleep(longPause + time.Second) // so that its next try finds this worker, and it reports the mismatch too
+		return "", stranger
+	}
+	return absent, nil
+}
+
+// failing runs a check on all other workers at once, and names those for which it fails.
+func (j job) failing(check func(rank int) error) string {
 	names := make([]string, len(j.members))
 	var wg sync.WaitGroup
 	for rank, m := range j.members {
-		if rank == j.rank {
-			continue
-		}
 		wg.Go(func() {
-			for tries := 1; ; tries++ {
-				conn, err := (&net.Dialer{Timeout: attempt}).DialContext(ctx, "tcp", m.address)
-				if err == nil {
-					_ = conn.Close()
-					return
-				}
-				if !retry || ctx.Err() != nil {
-					names[rank] = m.String()
-					return
-				}
-				select {
-				case <-time.After(pause * time.Duration(1+min(tries/50, 19))):
-				case <-ctx.Done():
-				}
+			if rank != j.rank && check(rank) != nil {
+				names[rank] = m.String()
 			}
 		})
 	}
@@ -176,9 +216,13 @@ var tensorFlowOrigin = regexp.MustCompile(`^(From /job:\S+\n)+`)
 // contactError explains a failure between workers, naming those that cannot be reached.
 func (j job) contactError(cause error) error {
 	time.Sleep(300 * time.Millisecond) // a dying process's connections can close before its port does
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	who := j.unreachable(ctx, false)
+	who := j.failing(func(rank int) error {
+		conn, err := net.DialTimeout("tcp", j.members[rank].address, time.Second)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	})
 	if who == "" {
 		who = "a worker"
 	}

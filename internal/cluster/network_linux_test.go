@@ -21,12 +21,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TensorFlow's server listens on every interface, so no test starts one on the machine's own network.
+// A worker listens on every interface, so no test starts one on the machine's own network.
 // The tests run in a network namespace that holds only bridges, and each worker in another, wired to one of them.
 
 const (
 	isolatedVar = "CLUSTER_TEST_ISOLATED"
 	taskVar     = "CLUSTER_TEST_TASK"
+	secret      = "5f1c0be7a94d38266e07cb41d9f3a8527b60e4c1d2a9f8735c4e1b0a69d7f238"
 	// patience bounds every wait, so that a hang is a failure with the worker's output.
 	patience = 60 * time.Second
 )
@@ -42,6 +43,8 @@ func TestMain(m *testing.M) {
 		if status, errNotIsolated = rerunIsolated(); errNotIsolated == nil {
 			os.Exit(status)
 		}
+	} else if err := exec.Command("ip", "link", "set", "lo", "up").Run(); err != nil {
+		errNotIsolated = err
 	}
 	os.Exit(m.Run())
 }
@@ -135,7 +138,7 @@ func (n network) start(rank int, task task, env ...string) *worker {
 	const script = `read wired && ip link set lo up && ip address add "$1/24" dev eth0 && ip link set eth0 up && exec "$2"`
 	w := &worker{t: t, link: interfaceName(), dir: t.TempDir(), ended: make(chan struct{})}
 	w.cmd = exec.Command("sh", "-c", script, "sh", hostOf(rank), self)
-	w.cmd.Env = append(append(os.Environ(), taskVar+"="+string(encoded), "TF_CONFIG="+n.config(rank)), env...)
+	w.cmd.Env = append(append(os.Environ(), taskVar+"="+string(encoded), "TF_CONFIG="+n.config(rank), "GRAPHTRAIN_SECRET="+secret), env...)
 	w.cmd.Dir, w.cmd.Stderr = w.dir, &w.stderr
 	w.cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	stdin, inErr := w.cmd.StdinPipe()

@@ -33,7 +33,10 @@ type task struct {
 	Runs    []runSpec
 }
 
-var programs = map[string]func() error{"calls": callEverything, "mismatch": callOutOfStep, "time": timeResNetSteps}
+var programs = map[string]func() error{
+	"calls": callEverything, "mismatch": callOutOfStep, "time": timeResNetSteps,
+	"exposure": reportExposure, "undiverted": startUndivertedServers,
+}
 
 const (
 	trainExamples, evalExamples = 34, 23 // in batches of 11, each ends with one example, and so with empty shards
