@@ -18,7 +18,7 @@ const parquetAsCSV = `small,large,double,single,half,money,flag,town,zip,day,mom
 
 func TestParquetGivesWhatCSVGives(t *testing.T) {
 	want := open(t, writeFile(t, "t.csv", parquetAsCSV), Options{EvalSplit: -1}).Train
-	for _, name := range []string{"snappy", "zstd", "spark"} {
+	for _, name := range []string{"snappy", "zstd", "spark", "lz4"} {
 		path := writeFile(t, "no-extension", fixture(t, "parquet/"+name+".parquet"))
 		set := open(t, path, Options{EvalSplit: -1})
 		assert.Equal(t, want.Schema(), set.Train.Schema(), name)
@@ -45,8 +45,8 @@ func TestDamagedParquetIsNamedAndNeverPanics(t *testing.T) {
 	require.ErrorContains(t, err, "cut.parquet: the Parquet file is cut short or damaged")
 
 	random, refused := rand.New(rand.NewPCG(1, 2)), 0
-	for range 300 {
-		damaged := []byte(whole)
+	for i := range 400 {
+		damaged := []byte([]string{whole, fixture(t, "parquet/lz4.parquet"), fixture(t, "parquet/nested.parquet")}[i%3])
 		damaged[random.IntN(len(damaged))] = byte(random.IntN(256))
 		set, err := Open(t.Context(), writeFile(t, "t.parquet", string(damaged)), Options{EvalSplit: -1})
 		if err != nil {

@@ -94,3 +94,9 @@ func TestEncodeRowsTakesADatabasesValues(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, all(t, train, "features"), Values[float32](batch["features"]))
 }
+
+func TestAmountsInThousandsAndMillions(t *testing.T) {
+	path := cycling(t, "gross,label", 4, "$56.7M", "$537K", "-€1.5bn", "£12")
+	assert.Equal(t, []float32{56.7e6, 537e3, -1.5e9, 12}, all(t, whole(t, path, Options{}).Train, "features"))
+	assert.Contains(t, whole(t, path, Options{Categorical: []string{"gross"}}).Train.Schema().Columns[0].Categories, "$537K")
+}

@@ -196,3 +196,9 @@ func TestAStaleTotalIsLeftOut(t *testing.T) {
 	homes := "town,area,y\n" + lines(20, func(i int) string { return fmt.Sprintf("town %d,%d,%d", i%3, 30+i, 1000+i*i) })
 	assert.Equal(t, 20, whole(t, writeFile(t, "t.csv", homes+"Total,900,25000\n"), Options{}).Train.Len())
 }
+
+func TestASurveysSecondHeaderIsNoRow(t *testing.T) {
+	rows := lines(8, func(i int) string { return fmt.Sprintf("%d,%s,%d", i, []string{"tea,,milk", ",coffee,"}[i%2], i%2) })
+	assertSameTable(t, "age,Drinks,Drinks: coffee,Drinks: milk,label\n"+rows,
+		writeFile(t, "t.csv", "age,Drinks,,,label\n,tea,coffee,milk,Response\n"+rows), Options{})
+}

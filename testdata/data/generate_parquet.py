@@ -39,6 +39,7 @@ if __name__ == "__main__":
     pq.write_table(
         TABLE, HERE / "spark.parquet", compression="gzip", flavor="spark", store_decimal_as_integer=True, **other
     )
+    pq.write_table(TABLE, HERE / "lz4.parquet", compression="lz4", data_page_version="2.0", **other)
     mornings = pd.date_range("2024-03-28 07:00", periods=6, freq="25h", tz="Europe/Berlin")
     frame = pd.DataFrame({"berlin": mornings, "fixed": mornings.tz_convert("+09:00"), "label": list("ababab")})
     frame.to_parquet(HERE / "zones.parquet")

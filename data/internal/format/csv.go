@@ -56,7 +56,9 @@ func readCSV(r *dataset.Request, path string) (*table.Table, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if mayBeProse {
+	if mayBeProse && len(t.Columns) == 1 && textName.MatchString(path) {
+		t.Advice = "; it seems to be plain text" + languageAdvice
+	} else if mayBeProse {
 		t.Advice += languageAdvice
 	}
 	return t, nil

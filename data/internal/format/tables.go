@@ -136,7 +136,7 @@ func findLabel(r *dataset.Request, t *table.Table) (int, error) {
 	case r.NoLabels:
 		return -1, nil
 	case len(t.Columns) == 1:
-		return 0, unlabelledf("%s has only one column: cells must be separated by commas, semicolons, tabs or |", t.Name)
+		return 0, unlabelledf("%s has only one column, and so no label%s", t.Name, t.Advice)
 	case len(names) == 1:
 		return 0, unlabelledf("%s has no column %q for the label (--label); its columns are %s%s",
 			t.Name, names[0], words.List(t.Names()), t.Advice)

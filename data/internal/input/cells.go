@@ -168,7 +168,7 @@ func Category(c *table.Column, cell string) string {
 }
 
 func categoryNumber(c *table.Column, cell string) (float64, bool) {
-	if cell == "" || cell[0] > '9' {
+	if cell == "" || cell[0] > '9' || cell[len(cell)-1]|0x20-'a' < 26 { // a band such as $50K keeps its name
 		return 0, false
 	}
 	number, ok := c.Parse(cell)

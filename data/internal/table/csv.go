@@ -59,7 +59,9 @@ func ReadCSV(in *store.Stream, options Options) (*Table, error) {
 	}
 	s.blankIsRow = len(t.Columns) == 1
 	s.keepQuoted, s.keepBare = options.KeepSpace, options.KeepSpace && !s.padded // a header like "a, b" shows a style
-	if layout.mayBeOneColumn {
+	if len(t.Columns) == 1 {
+		t.Advice = "; cells must be separated by commas, semicolons, tabs or |"
+	} else if layout.mayBeOneColumn {
 		t.Advice = "; if it is one column of numbers with decimal commas, give --decimal ','"
 	}
 	if err := t.fill(in.Pool(), func(add addStored) error { return t.readRows(s, add, options) }); err != nil {
@@ -88,6 +90,9 @@ func (t *Table) readRows(s *splitter, add addStored, options Options) error {
 	for rows := 1; err == nil; err = s.next() {
 		if rows++; rows == options.MostRows {
 			return nil
+		}
+		if s.start == t.subheaderLine {
+			continue
 		}
 		for i := 0; i < len(s.empty) && options.KeepEmpty; i++ {
 			if err := add(s.empty[i], bytes.Repeat([]byte{endOfCell}, len(t.Columns))); err != nil {

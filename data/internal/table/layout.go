@@ -24,6 +24,8 @@ type layout struct {
 	delimiter byte
 	first     sampled // the header, or without one the first row of data
 	headed    bool
+	// subheader is a second row of names, for the columns that share one in the header.
+	subheader sampled
 	// mayBeOneColumn is set where the commas that part two columns may be decimal commas.
 	mayBeOneColumn bool
 }
@@ -99,7 +101,27 @@ func layoutOf(rows []sampled, options Options) layout {
 	first, below := rows[at].cells, rows[at+1:]
 	headed := holdsName(first, options.Known) || headsNumbers(first, below) ||
 		!options.SeldomHeaded && isHeader(first, below, nil) && (options.Older || !isLikeTheRest(first, below))
-	return layout{first: rows[at], headed: *cmp.Or(options.Header, &headed)}
+	l := layout{first: rows[at], headed: *cmp.Or(options.Header, &headed)}
+	if l.headed && !options.Older && len(below) > 2 && isSubheader(first, below[0].cells, below[1:]) {
+		l.subheader = below[0]
+	}
+	return l
+}
+
+// isSubheader recognises a survey's second header: it names every column that the first leaves out, and has no number
+// above a column of numbers.
+func isSubheader(header, cells []string, below []sampled) bool {
+	if len(cells) != len(header) || count(cells, isNumber) > 0 || header[0] == "" {
+		return false
+	}
+	named := 0
+	for i, name := range header {
+		if name == "" && cells[i] != "" {
+			named++
+		}
+	}
+	return named > 1 && named >= len(header)-count(header, isFilled)-1 &&
+		headsNumbers(slices.Repeat([]string{"any"}, len(header)), below)
 }
 
 // newTable makes the empty table. titled says that there is text above it.
@@ -107,6 +129,13 @@ func (l layout) newTable(name string, titled bool) (*Table, error) {
 	header := l.first.cells
 	if !l.headed {
 		header = make([]string, len(header))
+	} else if len(l.subheader.cells) == len(header) {
+		header = slices.Clone(header)
+		for i, group := 0, ""; i < len(header); i++ {
+			if group = cmp.Or(header[i], group); header[i] == "" && l.subheader.cells[i] != "" {
+				header[i] = group + ": " + l.subheader.cells[i]
+			}
+		}
 	}
 	t, err := New(name, header)
 	if err != nil {
@@ -114,6 +143,9 @@ func (l layout) newTable(name string, titled bool) (*Table, error) {
 	}
 	if t.Headed = l.headed; titled {
 		t.notef("%s: the table starts on line %d; the text above it is passed over", name, l.first.line)
+	}
+	if t.subheaderLine = l.subheader.line; t.subheaderLine > 0 {
+		t.notef("%s: line %d is read as a second row of the header", name, t.subheaderLine)
 	}
 	return t, nil
 }

@@ -84,10 +84,16 @@ func parseFormatted(cell string, mark byte) (float64, bool) {
 	if number, ok := strings.CutSuffix(text, "%"); ok {
 		text, divisor = number, divisor*100
 	}
-	if text = trimCurrency(text); !grouped.MatchString(text) {
+	text, exponent := trimCurrency(text), ""
+	if digits := strings.TrimRightFunc(text, unicode.IsLetter); digits != text && strings.ContainsFunc(cell, isCurrency) {
+		if exponent = magnitudes[text[len(digits):]]; exponent != "" {
+			text = strings.TrimSpace(digits)
+		}
+	}
+	if !grouped.MatchString(text) {
 		return 0, false
 	}
-	value, ok := parsePlain(strings.Map(dropGrouping, text))
+	value, ok := parsePlain(strings.Map(dropGrouping, text) + exponent)
 	return value / divisor, ok
 }
 
@@ -122,8 +128,13 @@ func parsePlain(text string) (float64, bool) {
 	return value, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
+// magnitudes may follow an amount of money, as in $56.7M. Without a currency sign, 5m or 3B could be anything.
+var magnitudes = map[string]string{"k": "e3", "K": "e3", "m": "e6", "M": "e6", "B": "e9", "bn": "e9"}
+
+func isCurrency(r rune) bool { return unicode.Is(unicode.Sc, r) }
+
 func trimCurrency(text string) string {
-	return strings.TrimFunc(text, func(r rune) bool { return r == ' ' || unicode.Is(unicode.Sc, r) })
+	return strings.TrimFunc(text, func(r rune) bool { return r == ' ' || isCurrency(r) })
 }
 
 func swapMarks(r rune) rune {

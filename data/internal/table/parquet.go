@@ -193,7 +193,7 @@ func openParquet(in *os.File, size int64) (file *parquet.File, err error) {
 	if max(unpacked, shortestCell*cells) > float64(store.UnpackLimit(size)) {
 		return nil, overLimit(size)
 	}
-	return file, nil
+	return file, checkLZ4(in, file, store.UnpackLimit(size))
 }
 
 // eachParquetRow visits each row's values, by leaf column.
@@ -205,7 +205,10 @@ func eachParquetRow(file *parquet.File, visit func([][]parquet.Value) error) (er
 		defer rows.Close()
 		for left := group.NumRows(); left > 0; {
 			n, err := rows.ReadRows(batch)
-			if n == 0 || err != nil && !errors.Is(err, io.EOF) {
+			if err != nil && strings.Contains(err.Error(), "decompressing data page v2") {
+				return fmt.Errorf("a page is damaged, or is empty in a way that cannot be read here (%.200w): "+
+					"save the file again, as pyarrow does by default", err)
+			} else if n == 0 || err != nil && !errors.Is(err, io.EOF) {
 				return damaged(err)
 			}
 			for _, row := range batch[:n] {

@@ -107,7 +107,7 @@ func (t *Table) sheetRows(first sampled, room int64, options Options, add AddRow
 		switch {
 		case room < 0:
 			return fmt.Errorf("%s: %w", t.Name, store.OverLimit(limit))
-		case t.Headed && slices.Equal(cells, first.cells):
+		case t.Headed && slices.Equal(cells, first.cells), line == t.subheaderLine:
 			return nil
 		case len(cells) > width:
 			return options.Reject(fmt.Errorf("%s:%d: %.80q lies to the right of the table's %s",

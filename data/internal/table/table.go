@@ -29,6 +29,8 @@ type Table struct {
 	numbers   map[string]int // of the columns by name, from 1
 	index     rowIndex
 	summaries summaryRows
+	// subheaderLine is that of the header's second row, or 0.
+	subheaderLine int
 }
 
 // New makes an empty table, whose numbers have a decimal point. A column without a name is called by its number.
