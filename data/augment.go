@@ -7,6 +7,10 @@ import (
 )
 
 // Augment says how to vary the "image" field at random. Data without images is left alone.
+//
+// Any other field of the image's height and width, such as a mask, is flipped, shifted and cropped with it, and keeps
+// its own values: a crop takes its nearest pixels, and a shift fills it with zeros. Coordinates, such as boxes, are not
+// recognised, so move them and their image in your Source instead.
 type Augment struct {
 	// Flip mirrors half of the images left to right, unless the schema has NoFlip.
 	Flip bool `json:"flip"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 	"iter"
 	"math"
 	"runtime"
@@ -14,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/data/internal/random"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -47,7 +49,8 @@ type Loader struct {
 	schema  Schema
 	length  int
 	config  LoaderConfig
-	image   int // the field to augment, or -1
+	image   int   // the field to augment, or -1
+	masks   []int // the fields that move with it
 	spare   atomic.Pointer[[batchesInFlight]slot]
 	lengths atomic.Pointer[[]int32]
 }
@@ -90,7 +93,11 @@ func NewLoader(source Source, config LoaderConfig) (*Loader, error) {
 			return nil, fmt.Errorf("cannot augment an image of shape %v: it must be height × width × channels",
 				words.Shape(f.Shape))
 		}
-		l.image = i
+		masks, err := masksOf(l.schema.Fields, i, config.Augment)
+		if err != nil {
+			return nil, err
+		}
+		l.image, l.masks = i, masks
 	}
 	if config.Workers == 0 {
 		l.config.Workers = runtime.GOMAXPROCS(0)
@@ -273,14 +280,18 @@ func (s *slot) wait(ctx context.Context) (Shard, error) {
 
 func (p *pass) work() {
 	r := newReader(p.source, p.schema)
-	var original []byte
+	var scratch []byte
 	if p.image >= 0 {
-		original = r.allocate(p.image)
+		size := r.sizes[p.image]
+		for _, i := range p.masks {
+			size = max(size, r.sizes[i])
+		}
+		scratch = rawmem.Alloc(size)
 	}
 	for j := range p.jobs {
 		s := j.slot
 		for row := j.from; row < j.to && s.errs[j.number] == nil && !p.stopped.Load(); row++ {
-			s.errs[j.number] = p.fill(r, s, row, original)
+			s.errs[j.number] = p.fill(r, s, row, scratch)
 			for i, examples := range s.ragged {
 				if examples != nil {
 					examples[row] = append(examples[row][:0], r.memory[i]...)
@@ -298,8 +309,8 @@ func (p *pass) work() {
 	}
 }
 
-// fill reads one row of a batch. An image goes through original on its way to being augmented.
-func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
+// fill reads one row of a batch. An image goes through scratch on its way to being augmented.
+func (p *pass) fill(r *reader, s *slot, row int, scratch []byte) error {
 	position, index := s.shard.Offset+row, s.shard.Indices[row]
 	for i, size := range r.sizes {
 		r.memory[i] = s.whole[i].Bytes()[row*size : (row+1)*size : (row+1)*size]
@@ -307,15 +318,17 @@ func (p *pass) fill(r *reader, s *slot, row int, original []byte) error {
 	if p.image < 0 {
 		return r.read(index)
 	}
-	return p.readVaried(r, index, original, func(purpose uint64) random.Stream {
+	return p.readVaried(r, index, scratch, func(purpose uint64) random.Stream {
 		return random.New(purpose, p.config.Seed, uint64(p.epoch), uint64(s.batch), uint64(position))
 	})
 }
 
 // readVaried reads an example and augments its image. Each kind of change draws from a stream of its own.
-func (l *Loader) readVaried(r *reader, index int, original []byte, draws func(purpose uint64) random.Stream) error {
+func (l *Loader) readVaried(r *reader, index int, scratch []byte, draws func(purpose uint64) random.Stream) error {
 	a, f, varied := l.config.Augment, l.schema.Fields[l.image], r.memory[l.image]
+	original := scratch[:len(varied):len(varied)]
 	var frame picture.Framing
+	var box image.Rectangle
 	switch {
 	case a.Crop == 0:
 		r.memory[l.image] = original
@@ -326,7 +339,8 @@ func (l *Loader) readVaried(r *reader, index int, original []byte, draws func(pu
 		return err
 	}
 	if a.Crop > 0 && frame == nil { // it was read into varied
-		crop(original, varied, f, randomBox(f.Shape[0], f.Shape[1], a.Crop, draws(random.ForCrop)))
+		box = randomBox(f.Shape[0], f.Shape[1], a.Crop, draws(random.ForCrop))
+		crop(original, varied, f, box)
 	}
 	if a.Jitter > 0 {
 		jitter(original, f, l.schema.White, a.Jitter, draws(random.ForJitter))
@@ -336,5 +350,8 @@ func (l *Loader) readVaried(r *reader, index int, original []byte, draws func(pu
 		fillWithMean(Values[float32](tensor.View(f, varied)), f.Mean)
 	}
 	a.apply(varied, original, f.Shape[0], f.Shape[1], draws(random.ForAugment))
+	for _, i := range l.masks {
+		a.moveMask(r.memory[i], scratch, l.schema.Fields[i], box, draws(random.ForAugment))
+	}
 	return nil
 }
