@@ -240,6 +240,15 @@ func TestDamageInsideAJPEGIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "holed.jpg: the JPEG image is damaged")
 	set := open(t, dir, Options{SkipBad: true})
 	assert.Equal(t, 3, set.Train.Len()+set.Eval.Len())
+
+	require.NoError(t, os.Truncate(filepath.Join(dir, "a", "1.jpg"), 65<<20)) // too much to check on opening
+	later := openEval(t, dir, set.Train.Schema()).Eval
+	image, _ := later.Schema().Field("image")
+	into := Batch{"image": Zeros(image.DType, image.Shape...), "label": Zeros(Int32)}
+	require.NoError(t, later.Read(2, into))
+	for range 2 {
+		require.ErrorContains(t, later.Read(3, into), "holed.jpg: the JPEG image is damaged")
+	}
 }
 
 func TestSignsAreTwoClasses(t *testing.T) {

@@ -53,7 +53,7 @@ type Decoder struct {
 	Decode func(index int, dst []byte) error
 	// DecodeView is set under a Preprocessing. It is Decode with another view of the whole picture than the centre.
 	DecodeView func(index int, dst []byte, frame picture.Framing) error
-	// Verify, if set, finds damage that Decode passes over. With Uncached, it finds all that Decode does too.
+	// Verify may be set with Uncached. It finds the damage that Decode does, at less cost.
 	Verify func(index int) error
 	// OnlyCopies is set if Decode only copies memory, so that a cache would gain nothing.
 	OnlyCopies bool

@@ -3,6 +3,7 @@ package input
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/picture"
@@ -90,8 +91,21 @@ func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Sch
 	for size, count := range im.sizes {
 		pixels += size[0] * size[1] * count
 	}
-	d, err := fromPixels(p.Name, schema, pixels/max(p.Count, 1), func(index int, dst picture.Raster, frame picture.Framing) error {
+	// Damage that the decoder passes over is sought on a file's first reading, so later epochs cost no more.
+	checked := make([]atomic.Bool, p.Count)
+	use := func(index int, decode func(file []byte) error) error {
 		return im.use(index, func(file []byte) error {
+			if !checked[index].Load() {
+				if err := picture.Check(file); err != nil {
+					return err
+				}
+				checked[index].Store(true)
+			}
+			return decode(file)
+		})
+	}
+	d, err := fromPixels(p.Name, schema, pixels/max(p.Count, 1), func(index int, dst picture.Raster, frame picture.Framing) error {
+		return use(index, func(file []byte) error {
 			if frame != nil {
 				return picture.DecodeView(file, dst, frame)
 			}
@@ -105,19 +119,16 @@ func (im *Images) Decoder(_ *dataset.Request, p *dataset.Part, schema tensor.Sch
 		d.Decode = func(index int, dst []byte) error {
 			samples := picture.Samples[float32]{Height: f.Shape[0], Width: f.Shape[1], Channels: f.Shape[2]}
 			samples.Values = rawmem.As[float32](dst)
-			return im.use(index, func(file []byte) error { return picture.DecodeDeep(file, samples) })
+			return use(index, func(file []byte) error { return picture.DecodeDeep(file, samples) })
 		}
 	}
-	check := picture.Check
 	if d.Uncached { // the pixels would be thrown away, so one will do
-		check = func(file []byte) error {
-			if err := picture.Check(file); err != nil {
-				return err
-			}
-			return picture.Decode(file, picture.Raster{Pixels: make([]byte, 3), Height: 1, Width: 1, Channels: 3})
+		d.Verify = func(index int) error {
+			return use(index, func(file []byte) error {
+				return picture.Decode(file, picture.Raster{Pixels: make([]byte, 3), Height: 1, Width: 1, Channels: 3})
+			})
 		}
 	}
-	d.Verify = func(index int) error { return im.use(index, check) }
 	d.NeedsCheck, d.CheckCost = true, float64(im.bytes)/checkedImageBytes
 	return d, err
 }
@@ -132,13 +143,7 @@ func DecodeFile(name string, file []byte, schema tensor.Schema, dst []byte) erro
 	if err != nil {
 		return err
 	}
-	if _, err = picture.Probe(file, int64(len(file))); err == nil {
-		err = picture.Check(file)
-	}
-	if err == nil {
-		err = d.Decode(0, dst)
-	}
-	if err != nil {
+	if err := d.Decode(0, dst); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

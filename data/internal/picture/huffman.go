@@ -1,13 +1,27 @@
 package picture
 
-const quickBits = 9
+import "encoding/binary"
+
+const quickBits = 10
 
 // huffman is one of a JPEG's code tables.
 type huffman struct {
 	quick   [1 << quickBits]uint16 // the length and the symbol of the short code that these bits start with
+	skips   [1 << quickBits]skip   // the same, for the codes of coefficients
 	limit   [17]int                // by length: one past the last code
 	offset  [17]int                // by length: from a code to its place in symbols
 	symbols []byte
+}
+
+// skip is how far a code moves on: by its own bits and its value's, and by the coefficients that it covers.
+type skip struct{ bits, coefficients uint8 }
+
+func skipOf(length int, symbol byte) skip {
+	run, size := symbol>>4, symbol&15
+	if size == 0 && run < 15 { // the end of the block
+		run = 63
+	}
+	return skip{uint8(length) + size, run + 1}
 }
 
 // newHuffman returns the table and how many of the symbols are its own, or nil if the counts are impossible.
@@ -21,7 +35,8 @@ func newHuffman(counts, symbols []byte) (*huffman, int) {
 		h.limit[length], h.offset[length] = code+count, used-code
 		if spare := quickBits - length; spare >= 0 {
 			for i := code << spare; i < (code+count)<<spare; i++ {
-				h.quick[i] = uint16(length)<<8 | uint16(symbols[i>>spare+used-code])
+				symbol := symbols[i>>spare+used-code]
+				h.quick[i], h.skips[i] = uint16(length)<<8|uint16(symbol), skipOf(length, symbol)
 			}
 		}
 		code, used = (code+count)<<1, used+count
@@ -82,6 +97,31 @@ func (r *codeReader) symbol(h *huffman) int {
 	}
 	r.badCode = true
 	return 0
+}
+
+// skipCoefficients passes the rest of a sequential block. Most of a file goes through here, so the bits stay in registers,
+// and are topped up before every few codes, which costs less than a branch that cannot be predicted.
+func (r *codeReader) skipCoefficients(h *huffman) {
+	bits, count, at := r.bits, r.count, r.at
+	for k := 1; k < 64; {
+		if count >= 0 && count < 64 && at+8 <= len(r.file) {
+			const ones, tops = 0x0101010101010101, 0x8080808080808080
+			if word := binary.BigEndian.Uint64(r.file[at:]); (^word-ones)&word&tops == 0 { // none of its bytes is 0xff
+				bits, at, count = bits|word>>count, at+(63-count)>>3, count|56
+			}
+		}
+		for codes := 0; codes < 4 && k < 64; codes++ {
+			s := h.skips[bits>>(64-quickBits)]
+			if s.bits == 0 || count < int(s.bits) {
+				r.bits, r.count, r.at = bits, count, at
+				s = skipOf(0, byte(r.symbol(h)))
+				r.take(int(s.bits))
+				bits, count, at, s.bits = r.bits, r.count, r.at, 0
+			}
+			bits, count, k = bits<<(s.bits&63), count-int(s.bits), k+int(s.coefficients)
+		}
+	}
+	r.bits, r.count, r.at = bits, count, at
 }
 
 // mostStrayBytes allows for the few bytes that some cameras leave after the last code. Zeros are padding.

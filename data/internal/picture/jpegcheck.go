@@ -10,7 +10,7 @@ import (
 var errJPEGData = errors.New("the JPEG image is damaged: part of its picture is missing or garbled")
 
 // Check finds damage that Decode passes over. Where a JPEG's data does not fit its picture, libjpeg makes up
-// the rest and only prints a warning, so Check follows the codes itself. That costs about as much as decoding.
+// the rest and only prints a warning, so Check follows the codes itself. That costs less than decoding.
 // Headers are left for Decode to judge.
 //
 // image/jpeg is no substitute: in 200 photos it takes 4.7 times as long, and finds 356 of 400 holes to this one's 382.
@@ -152,7 +152,7 @@ func (c *jpegChecker) followScan() bool {
 			case c.first > 0 && c.refining:
 				c.refineBand(part.ac, &part.nonZero[unit])
 			case c.first > 0:
-				part.nonZero[unit] |= c.followBand(part.ac, c.first)
+				part.nonZero[unit] |= c.followBand(part.ac)
 			case alone:
 				c.followBlock(part)
 			default:
@@ -174,23 +174,22 @@ func (c *jpegChecker) followBlock(part *jpegComponent) {
 		c.take(1)
 		return
 	}
-	c.take(c.symbol(part.dc) & 15)
-	c.followBand(part.ac, 1)
+	if c.take(c.symbol(part.dc) & 15); !c.progressive {
+		c.skipCoefficients(part.ac)
+	}
 }
 
-// followBand returns the coefficients that the codes set.
-func (c *jpegChecker) followBand(table *huffman, from int) (nonZero uint64) {
+// followBand returns the coefficients that the codes of a progressive scan set.
+func (c *jpegChecker) followBand(table *huffman) (nonZero uint64) {
 	if c.emptyBlocks > 0 {
 		c.emptyBlocks--
 		return 0
 	}
-	for k := from; k <= c.last; k++ {
+	for k := c.first; k <= c.last; k++ {
 		symbol := c.symbol(table)
 		run, size := symbol>>4, symbol&15
 		if size == 0 && run < 15 {
-			if c.progressive {
-				c.emptyBlocks = 1<<run + c.take(run) - 1
-			}
+			c.emptyBlocks = 1<<run + c.take(run) - 1
 			break
 		}
 		if k += run; size > 0 {
