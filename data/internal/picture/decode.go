@@ -156,3 +156,18 @@ func flatten(img image.Image, colour bool) Raster {
 	}
 	return r
 }
+
+// Luma is the grey of a colour, by ITU-R BT.601.
+func Luma[T uint8 | uint16](red, green, blue T) T {
+	return T((19595*uint32(red) + 38470*uint32(green) + 7471*uint32(blue) + 1<<15) >> 16)
+}
+
+func toGrey(src Raster) Raster {
+	out := src
+	out.Channels, out.Pixels = 1, make([]byte, src.Height*src.Width)
+	for i := range out.Pixels {
+		p := src.Pixels[3*i : 3*i+3]
+		out.Pixels[i] = Luma(p[0], p[1], p[2])
+	}
+	return out
+}

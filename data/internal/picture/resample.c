@@ -1,3 +1,5 @@
+// The inner loops of resizing. They are in C because its compiler vectorises them: in Go they took longer
+// than decoding the JPEG.
 #include "resample.h"
 
 #define HALF (1 << (GT_RESAMPLE_BITS - 1))

@@ -1,5 +1,6 @@
 package picture
 
+// #cgo CFLAGS: -O3
 // #include "resample.h"
 import "C"
 
@@ -34,8 +35,9 @@ func catmullRom(x float64) float64 {
 }
 
 // newTaps resizes from inputs to outputs, of which count are wanted, starting at offset.
-func newTaps(from, to, offset, count int, bicubic bool) taps {
-	scale := float64(from) / float64(to)
+// spare is the share of the last input that lies outside the picture.
+func newTaps(from int, spare float64, to, offset, count int, bicubic bool) taps {
+	scale := (float64(from) - spare) / float64(to)
 	stretch := max(scale, 1)
 	kernel, reach := triangle, stretch
 	if bicubic {
@@ -66,13 +68,36 @@ func newTaps(from, to, offset, count int, bicubic bool) taps {
 // Resample fills dst with a view of src, to the same pixels as Pillow. src has 1 channel, or 3 if dst has.
 func Resample(dst, src Raster, v View) { resample(dst, src.grid(), v) }
 
+// Fit stretches src to dst's size with an antialiased bilinear filter. If their channels differ, one has 1 and the other 3.
+func Fit(dst, src Raster) {
+	if src.Channels == 3 && dst.Channels == 1 {
+		src = toGrey(src)
+	}
+	// Columns go first, as that pass is much the faster for each pixel, unless it would enlarge a wide strip.
+	if src.Height >= dst.Height || src.Width <= dst.Width {
+		half := src
+		half.Height, half.spareHeight, half.Pixels = dst.Height, 0, make([]byte, dst.Height*src.Width*src.Channels)
+		resampleColumns(half, src, newTaps(src.Height, src.spareHeight, dst.Height, 0, dst.Height, false))
+		src = half
+	}
+	Resample(dst, src, View{
+		Box: image.Rect(0, 0, src.Width, src.Height), Resized: image.Pt(dst.Width, dst.Height),
+		spareHeight: src.spareHeight, spareWidth: src.spareWidth,
+	})
+}
+
+// memory returns the pixels for C, having checked that there are as many as the shape says.
+func (r Raster) memory() *C.uint8_t {
+	return (*C.uint8_t)(&r.Pixels[:r.Height*r.Width*r.Channels][0])
+}
+
 // halfDone holds pictures between the two passes.
 var halfDone = sync.Pool{New: func() any { return new([]byte) }}
 
 func resample(dst Raster, src grid, v View) {
 	src = src.cut(v.Box)
-	across := newTaps(src.width, v.Resized.X, v.Offset.X, dst.Width, v.Bicubic)
-	down := newTaps(src.height, v.Resized.Y, v.Offset.Y, dst.Height, v.Bicubic)
+	across := newTaps(src.width, v.spareWidth, v.Resized.X, v.Offset.X, dst.Width, v.Bicubic)
+	down := newTaps(src.height, v.spareHeight, v.Resized.Y, v.Offset.Y, dst.Height, v.Bicubic)
 	// Rows go first, as in Pillow, unless that would enlarge a tall strip.
 	const strip = 100
 	columnsFirst := src.height > strip*src.width && v.Resized.Y < src.height
@@ -95,8 +120,7 @@ func resample(dst Raster, src grid, v View) {
 		resampleLines(out, half.grid().transposed(), across)
 	} else {
 		resampleLines(half, src, across)
-		C.gt_resample_columns(out.memory(), half.memory(), C.size_t(out.Width*out.Channels), C.size_t(out.Height),
-			&down.windows[0], &down.weights[0])
+		resampleColumns(out, half, down)
 	}
 	for i := dst.Height*dst.Width - 1; i >= 0 && out.Channels < dst.Channels; i-- {
 		grey := dst.Pixels[i]
@@ -109,6 +133,10 @@ func resampleLines(dst Raster, src grid, t taps) {
 		C.size_t(dst.Height), C.size_t(dst.Width), C.size_t(dst.Channels), &t.windows[0], &t.weights[0])
 }
 
+func resampleColumns(dst, src Raster, t taps) {
+	C.gt_resample_columns(dst.memory(), src.memory(), C.size_t(dst.Width*dst.Channels), C.size_t(dst.Height), &t.windows[0], &t.weights[0])
+}
+
 // Samples is an image as rows of any number of interleaved channels, on any scale.
 type Samples[T uint16 | float32] struct {
 	Values                  []T
@@ -117,7 +145,7 @@ type Samples[T uint16 | float32] struct {
 
 // Stretch fills dst with a box of src, which has as many channels, through an antialiased bilinear filter.
 func Stretch[T uint16 | float32](dst Samples[float32], src Samples[T], box image.Rectangle) {
-	across, down := newTaps(box.Dx(), dst.Width, 0, dst.Width, false), newTaps(box.Dy(), dst.Height, 0, dst.Height, false)
+	across, down := newTaps(box.Dx(), 0, dst.Width, 0, dst.Width, false), newTaps(box.Dy(), 0, dst.Height, 0, dst.Height, false)
 	n := src.Channels
 	row := make([]float32, box.Dx()*n)
 	downWeights := down.weights

@@ -1,7 +1,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "resize.h"
+// gt_window says that one output is made of count inputs from first on. Its weights follow those of the one before.
+typedef struct {
+  int32_t first, count;
+} gt_window;
 
 // These weights are signed, and have the precision of Pillow's, so that the pixels are the same as its own.
 #define GT_RESAMPLE_BITS 22

@@ -15,6 +15,8 @@ type View struct {
 	Bicubic bool
 	// Draft lets a JPEG be scaled down as it is decoded, which is quicker but no longer gives Pillow's pixels.
 	Draft bool
+
+	spareHeight, spareWidth float64 // as in Raster
 }
 
 // Framing picks the view of a picture of the given size.
