@@ -13,6 +13,8 @@ import torch
 import transformers as tr
 from PIL import Image
 
+MODELS = Path(__file__).parents[1] / "pretrained/testdata"
+
 
 def load(folder: Path, kind: Any) -> Any:
     if not (folder / "adapter_config.json").exists():
@@ -21,6 +23,7 @@ def load(folder: Path, kind: Any) -> Any:
         return model
     config = tr.AutoConfig.from_pretrained(folder / "base_config.json")
     base = peft.PeftConfig.from_pretrained(str(folder)).base_model_name_or_path
+    (base,) = MODELS.glob(f"**/{base.removeprefix('./')}")  # an export names a folder, but not where it lay
     model = kind.from_pretrained(base, config=config, dtype=torch.float32, ignore_mismatched_sizes=True)
     return peft.PeftModel.from_pretrained(model, folder)
 

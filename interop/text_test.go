@@ -42,6 +42,51 @@ func TestPretrainedModelsOfTextMatchTransformers(t *testing.T) {
 	}
 }
 
+// The real models' settings name classes of tokenizers that would rebuild them, or rely on those classes' defaults.
+func TestRealModelsOfTextAreReadAndExportedAsPythonReadsThem(t *testing.T) {
+	const script = `
+import json, sys, transformers, sentence_transformers
+encoder, texts, exports = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3:]
+tokenizers = [transformers.AutoTokenizer.from_pretrained(export) for export in exports]
+assert tokenizers[0].pad_token and tokenizers[1].eos_token and tokenizers[2].chat_template
+vectors = sentence_transformers.SentenceTransformer(encoder).encode(texts).flatten().tolist()
+print(json.dumps({"vectors": vectors, "ids": [tokenizer(texts, truncation=True).input_ids for tokenizer in tokenizers]}))`
+	texts := []string{"Où est mon  12345 Café?\n\n7", strings.Repeat("The card has not come. ", 60)}
+	listed, err := json.Marshal(texts)
+	require.NoError(t, err)
+	args := []string{"-c", script, models.TextFamilies()[0].Example, string(listed)}
+	var ids [][][]int32
+	var vectors data.Tensor
+	for _, family := range models.TextFamilies()[:3] {
+		m, err := pretrained.Open(t.Context(), family.Example)
+		require.NoError(t, err)
+		weights, err := m.Weights(t.Context())
+		require.NoError(t, err)
+		if !m.Tokenization.Language {
+			vectors = trunkcheck.Embed(t, m, texts)
+			weights["logits/kernel"], weights["logits/bias"] = data.Zeros(data.Float32, vectors.Shape()[1], 1), data.Zeros(data.Float32, 1)
+		}
+		args = append(args, t.TempDir())
+		require.NoError(t, m.Export(args[len(args)-1], weights, nil))
+		var rows [][]int32
+		for _, text := range texts {
+			row, _, err := m.Tokenization.Encode(text)
+			require.NoError(t, err)
+			rows = append(rows, row)
+		}
+		ids = append(ids, rows)
+	}
+	var python struct {
+		Vectors []float32
+		IDs     [][][]int32
+	}
+	require.NoError(t, json.Unmarshal(runPyTorch(t, args...), &python))
+	assert.Equal(t, ids, python.IDs)
+	miss := trunkcheck.Error(t, data.Of(python.Vectors, vectors.Shape()...), vectors)
+	t.Logf("embeddings: error %.1e", miss)
+	assert.Less(t, miss, trunkcheck.Tolerance)
+}
+
 func TestTransformersAndPEFTLoadWhatIsTunedAndExported(t *testing.T) {
 	dir := t.TempDir()
 	command := func(program string, args ...string) {
@@ -65,13 +110,17 @@ func TestTransformersAndPEFTLoadWhatIsTunedAndExported(t *testing.T) {
 	for _, name := range []string{
 		"text/bert head", "text/bert all", "text/bert lora", "text/distilbert head", "text/distilbert lora", "text/roberta head",
 		"text/roberta lora", "text/gpt2 lora", "text/llama lora", "text/llama-untied all", "vit lora", "dinov2 lora",
+		"sentence/first head",
 	} {
 		source, tune, _ := strings.Cut(name, " ")
 		run, given, inputs := t.TempDir(), dir+"/t.csv", []string{"Where is my card?", strings.Repeat("and so on, ", 4)}
-		if !strings.HasPrefix(source, "text/") {
+		model := "../pretrained/testdata/" + source
+		if strings.HasPrefix(source, "sentence/") {
+			model = trunkcheck.Overlay(t, "../pretrained/testdata/text/bert", model)
+		} else if !strings.HasPrefix(source, "text/") {
 			given, inputs = folder, []string{folder + "/red/0.png", folder + "/blue/5.png"}
 		}
-		command(dir+"/train", "--data", given, "--pretrained", "../pretrained/testdata/"+source, "--tune", tune,
+		command(dir+"/train", "--data", given, "--pretrained", model, "--tune", tune,
 			"--epochs", "1", "--batch-size", "4", "--lr", "0.02", "--logdir", run)
 		ours, language := predictFor(t, run, inputs)
 		for _, format := range map[bool][]string{false: {"huggingface"}, true: {"huggingface", "peft"}}[tune == "lora"] {

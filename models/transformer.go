@@ -104,7 +104,7 @@ func (p transformerPass) block(name string, x gb.Tensor, firstOnly bool) gb.Tens
 		if !firstOnly {
 			return x
 		}
-		return g.Op("Slice", nil, x, gb.Const(g, []int32{0, 0, 0}, 3), gb.Const(g, []int32{-1, 1, -1}, 3))[0]
+		return firstPosition(x)
 	}
 	if p.preNorm {
 		y := p.norm("norm1", x)
@@ -114,6 +114,12 @@ func (p transformerPass) block(name string, x gb.Tensor, firstOnly bool) gb.Tens
 	y := kept(x)
 	x = p.norm("norm1", y.Add(p.attend(y, x)))
 	return p.norm("norm2", x.Add(p.feedForward(x)))
+}
+
+// firstPosition maps [Batch, length, width] to [Batch, 1, width].
+func firstPosition(x gb.Tensor) gb.Tensor {
+	g := x.Graph()
+	return g.Op("Slice", nil, x, gb.Const(g, []int32{0, 0, 0}, 3), gb.Const(g, []int32{-1, 1, -1}, 3))[0]
 }
 
 func (p transformerPass) attend(x, memory gb.Tensor) gb.Tensor {

@@ -103,6 +103,9 @@ func NewTrunk(config []byte) (*Trunk, error) {
 	for _, family := range append(Families(), TextFamilies()...) {
 		t, err := family.build(c)
 		if t != nil && err == nil {
+			err = c.checkCommon(t)
+		}
+		if t != nil && err == nil {
 			t.Family = family.Name
 			return t, nil
 		}
@@ -178,7 +181,23 @@ type trunkConfig struct {
 	Arguments    map[string]json.RawMessage `json:"model_args"`
 	Pool         string                     `json:"global_pool"`
 	Transformers string                     `json:"model_type"`
+	Causal       *bool                      `json:"is_causal"`
+	Quantised    map[string]any             `json:"quantization_config"`
+	Code         map[string]any             `json:"auto_map"`
 	text         []byte
+}
+
+// checkCommon refuses the settings by which transformers changes a model of any family.
+func (c trunkConfig) checkCommon(t *Trunk) error {
+	switch {
+	case len(c.Quantised) > 0:
+		return errors.New("it has a quantization_config")
+	case c.Code["AutoModel"] != nil || c.Code["AutoModelForCausalLM"] != nil:
+		return errors.New("its auto_map names code of its own, which is never run")
+	case c.Causal != nil:
+		return checkSetting("is_causal", *c.Causal, t.Text != nil && t.Text.Language)
+	}
+	return nil
 }
 
 // timmArguments reads the changes to a timm architecture into the known ones, and refuses any other.

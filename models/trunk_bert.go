@@ -72,17 +72,18 @@ func distilBERTTrunk(c trunkConfig, t *Trunk) (*Trunk, error) {
 		Width      int    `json:"dim"`
 		Depth      int    `json:"n_layers"`
 		Heads      int    `json:"n_heads"`
+		OtherHeads int    `json:"num_attention_heads"` // which transformers takes for the same
 		Hidden     int    `json:"hidden_dim"`
 		Positions  int    `json:"max_position_embeddings"`
 		Activation string `json:"activation"`
-	}{30522, 768, 6, 12, 3072, 512, "gelu"}
+	}{30522, 768, 6, 12, 0, 3072, 512, "gelu"}
 	if err := json.Unmarshal(c.text, &s); err != nil {
 		return nil, err
 	}
 	t.Class, t.Prefix = "DistilBertForSequenceClassification", "distilbert."
 	t.Text = &TextTrunk{Pooler: "pre_classifier", PoolerReLU: true, DepthKey: "n_layers"}
 	return newTextTrunk(t, transformer{
-		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, heads: s.Heads, hidden: s.Hidden,
+		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, heads: cmp.Or(s.OtherHeads, s.Heads), hidden: s.Hidden,
 		positions: s.Positions, epsilon: 1e-12,
 	}, s.Activation, distilBERTNames)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 )
@@ -28,7 +29,8 @@ func dinoV2Trunk(c trunkConfig) (*Trunk, error) {
 	}
 
 	t := &Trunk{Width: 2 * s.Width, Classifier: "classifier", Class: "Dinov2ForImageClassification",
-		Prefix: "dinov2.", Processor: "BitImageProcessor", smallest: s.Patch}
+		Prefix: "dinov2.", Processor: "BitImageProcessor", smallest: s.Patch,
+		Modules: strings.NewReplacer("attention.query", "q_proj", "attention.value", "v_proj")}
 	names := transformersViTNames
 	names.norm1, names.norm2, names.expand, names.reduce = "norm1", "norm2", "mlp.fc1", "mlp.fc2"
 	s.complete(t, names)

@@ -17,11 +17,12 @@ var llamaNames = textNames{
 
 var llamaExtras = regexp.MustCompile(`rotary_emb\.inv_freq$`)
 
-// rotarySettings are "rope_scaling" in older files, and "rope_parameters", with the base, in newer ones.
+// rotarySettings are "rope_scaling" in older files, which then counts alone, and "rope_parameters" in newer ones.
 type rotarySettings struct {
 	Type    string  `json:"rope_type"`
 	OldType string  `json:"type"`
 	Base    float64 `json:"rope_theta"`
+	Share   float64 `json:"partial_rotary_factor"`
 }
 
 // llamaTrunk builds Llama (Touvron et al., 2023), the architecture of SmolLM2.
@@ -43,17 +44,22 @@ func llamaTrunk(c trunkConfig) (*Trunk, error) {
 		Base          float64        `json:"rope_theta"`
 		Scaling       rotarySettings `json:"rope_scaling"`
 		Rotary        rotarySettings `json:"rope_parameters"`
+		Share         float64        `json:"partial_rotary_factor"`
+		Window        int            `json:"sliding_window"`
 		Tied          bool           `json:"tie_word_embeddings"`
 		AttentionBias bool           `json:"attention_bias"`
 		HiddenBias    bool           `json:"mlp_bias"`
 	}{Vocabulary: 32000, Width: 4096, Depth: 32, Heads: 32, Hidden: 11008, Positions: 2048, Epsilon: 1e-6, Activation: "silu"}
 	err := json.Unmarshal(c.text, &s)
-	base := cmp.Or(s.Rotary.Base, s.Base, 10_000)
+	rotary := cmp.Or(s.Scaling, s.Rotary)
+	base := cmp.Or(rotary.Base, s.Base, 10_000)
 	if base < 0 {
 		err = fmt.Errorf("its rope_theta is %v", base)
 	}
 	if err := cmp.Or(err,
-		checkSetting("rope_type", cmp.Or(s.Scaling.Type, s.Scaling.OldType, s.Rotary.Type, "default"), "default"),
+		checkSetting("rope_type", cmp.Or(rotary.Type, rotary.OldType, "default"), "default"),
+		checkSetting("partial_rotary_factor", cmp.Or(rotary.Share, s.Share, 1), 1),
+		checkSetting("sliding_window", min(cmp.Or(s.Window, s.Positions), s.Positions), s.Positions),
 		checkSetting("attention_bias", s.AttentionBias, false), checkSetting("mlp_bias", s.HiddenBias, false),
 	); err != nil {
 		return nil, err

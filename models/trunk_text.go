@@ -25,8 +25,13 @@ type TextTrunk struct {
 	// Depth is the number of blocks, and DepthKey its key in config.json.
 	Depth    int
 	DepthKey string
+	// Pooling names the ways in which [Trunk.Embedding] sums up the tokens, such as "mean" or "cls". Their results are joined.
+	Pooling []string
+	// DenseTables has the weights of any dense layers after that, by the folder that holds them.
+	DenseTables map[string][]StoredWeight
 
-	shape transformer
+	shape  transformer
+	layers []sentenceLayer
 }
 
 // textNames holds a library's modules. Those after block are inside one. An empty one is absent.
@@ -63,7 +68,7 @@ func newTextTrunk(t *Trunk, s transformer, activation string, names textNames) (
 		return nil, fmt.Errorf("its activation is %.40q, not one of %v", activation, slices.Sorted(maps.Keys(activations)))
 	}
 	s.headSize = cmp.Or(s.headSize, s.width/s.heads)
-	t.Width, t.Text.shape = s.width, s
+	t.Width, t.Text.shape, t.Text.Pooling = s.width, s, []string{"mean"}
 	t.Text.Vocabulary, t.Text.Context, t.Text.Language, t.Text.Depth = s.vocabulary, s.positions-s.firstPosition, s.causal, s.depth
 	if t.DefaultTune, t.tunings = tuneHead, encoderTunings(s.width); s.causal {
 		t.DefaultTune, t.tunings = tuneLoRA, languageTunings()
@@ -142,17 +147,6 @@ func (t *Trunk) textPass(g *gb.Graph, language bool) (transformerPass, gb.Tensor
 		pass.mask = g.Mask(tokensField)
 	}
 	return pass, ids
-}
-
-// MeanFeatures maps an encoder's input, "tokens", to [Batch, Width]: the mean over each text, brought to a mean of 0 and a
-// variance of 1. That suits a frozen trunk, which then runs once for each text.
-func (t *Trunk) MeanFeatures(g *gb.Graph) gb.Tensor {
-	pass, ids := t.textPass(g, false)
-	defer g.Enter(TrunkScope).Leave()
-	x, _ := pass.encode(ids, false)
-	x = weightedSum(x, sharesOfTokens(pass.mask))
-	x = x.Sub(x.Mean(1).Expand(1))
-	return g.Precompute(x.Mul(x.Square().Mean(1).AddScalar(1e-12).Rsqrt().Expand(1)))
 }
 
 // PooledFeatures maps an encoder's input, "tokens", to [Batch, Width] as transformers does for a classifier: the first

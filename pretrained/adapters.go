@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -95,6 +96,8 @@ func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classe
 		}
 		if m.Source.Revision != "" {
 			config["revision"] = m.Source.Revision
+		} else if filepath.IsAbs(m.Source.Name) { // the dot keeps it from passing for a name on the hub
+			config["base_model_name_or_path"] = "./" + filepath.Base(m.Source.Name)
 		}
 		if m.isLanguageModel() {
 			config["task_type"] = "CAUSAL_LM"

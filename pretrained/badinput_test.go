@@ -34,6 +34,18 @@ func readJSON(t *testing.T, dir, file string) (settings object) {
 	return settings
 }
 
+// change makes the file if it is not there.
+func change(t *testing.T, dir, file string, changes object) {
+	settings := object{}
+	if _, err := os.Stat(filepath.Join(dir, file)); err == nil {
+		settings = readJSON(t, dir, file)
+	}
+	maps.Copy(settings, changes)
+	text, err := json.Marshal(settings)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, file), text, 0o600))
+}
+
 func withHead(t *testing.T, m *pretrained.Model, width, outputs int) map[string]data.Tensor {
 	weights, err := m.Weights(t.Context())
 	require.NoError(t, err)
@@ -83,14 +95,25 @@ func TestSettingsThatWeCannotFollowAreRefused(t *testing.T) {
 		{"dinov2", processor, object{"crop_size": 99}, "resized to 21 pixels and cropped to 99"},
 		{"timm-vit", config, object{"pretrained_cfg": object{"crop_mode": "border"}}, `crop_mode is "border"`},
 		{"timm-vit", config, object{"pretrained_cfg": object{"crop_pct": 0}}, "cannot be resized"},
+		{"vit", processor, object{"do_pad": true, "pad_size": 32}, "do_pad"},
+		{"resnet-basic", processor, object{"do_center_crop": true, "crop_size": 9}, "do_center_crop"},
+		{"vit", config, object{"quantization_config": object{"bits": 4}}, "quantization_config"},
+		{"text/bert", config, object{"auto_map": object{"AutoModel": "own.Model"}}, "auto_map"},
+		{"text/bert", config, object{"is_causal": true}, "its is_causal is true"},
+		{"text/llama", config, object{"is_causal": false}, "its is_causal is false"},
+		{"text/llama", config, object{"rope_parameters": object{"type": "linear", "factor": 2}}, `its rope_type is "linear"`},
+		{"text/llama", config, object{"rope_scaling": object{"rope_type": "yarn"}}, `its rope_type is "yarn"`},
+		{"text/llama", config, object{"partial_rotary_factor": 0.5}, "its partial_rotary_factor is 0.5"},
+		{"text/llama", config, object{"sliding_window": 8}, "its sliding_window is 8"},
+		{"text/llama-untied", config, object{"tie_word_embeddings": true}, "ties lm_head.weight to the table of tokens, but the two differ"},
+		{"text/gpt2", config, object{"num_attention_heads": 3}, "its 3 heads do not divide"},
+		{"text/bert", "tokenizer_config.json", object{"truncation_side": "left"}, "sets truncation_side"},
+		{"text/gpt2", "tokenizer_config.json", object{"split_special_tokens": true}, "sets split_special_tokens"},
+		{"text/bert", "modules.json", nil, "modules.json is damaged"},
 	} {
 		dir := copyOf(t, c.model)
-		settings := readJSON(t, dir, c.file)
-		maps.Copy(settings, c.changes)
-		text, err := json.Marshal(settings)
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(filepath.Join(dir, c.file), text, 0o600))
-		err = load(t, dir)
+		change(t, dir, c.file, c.changes)
+		err := load(t, dir)
 		assert.ErrorContains(t, err, c.want)
 		assert.ErrorContains(t, err, dir)
 	}

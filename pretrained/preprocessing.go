@@ -136,6 +136,9 @@ type processorSettings struct {
 	Mean       channels `json:"image_mean"`
 	Std        channels `json:"image_std"`
 	ToRGB      bool     `json:"do_convert_rgb"`
+	Square     *bool    `json:"default_to_square,omitempty"`
+	Pads       bool     `json:"do_pad,omitempty"`
+	PadSize    any      `json:"pad_size,omitempty"`
 }
 
 // readProcessor fills in the defaults of the processor that the file names, or else of the usual one.
@@ -154,7 +157,7 @@ func readProcessor(text []byte, usual string) (processorSettings, error) {
 	}
 	switch kind {
 	case "ViT":
-		s.Size.bare, s.Filter = 224, pillowBilinear
+		s.Size.bare, s.Filter, s.Square = 224, pillowBilinear, new(true)
 	case "ConvNext":
 		s.Size.bare, s.CropShare = 384, 0.875
 	case "Bit":
@@ -175,7 +178,7 @@ func transformersPreprocessing(text []byte, usual string) (data.Preprocessing, e
 	}
 	p := data.Preprocessing{
 		Resize: cmp.Or(s.Size.bare, s.Size.Shorter, s.Size.Height),
-		Squash: s.Size.Height != 0 || s.Size.bare != 0 && s.Type == "ViT",
+		Squash: s.Size.Height != 0 || s.Size.bare != 0 && s.Square != nil && *s.Square,
 		Filter: cmp.Or(map[int]string{pillowBilinear: "bilinear", pillowBicubic: "bicubic"}[s.Filter],
 			fmt.Sprint("number ", s.Filter)),
 	}
@@ -184,6 +187,10 @@ func transformersPreprocessing(text []byte, usual string) (data.Preprocessing, e
 	switch {
 	case !s.Resizes || s.Size.Longer != 0 || s.Size.Height != s.Size.Width || s.Crops && s.Crop.Height != s.Crop.Width:
 		return p, errors.New("they are not resized to a square")
+	case s.Pads && s.PadSize != nil:
+		return p, errors.New("do_pad pads them")
+	case s.Type == "ConvNext" && s.Crops && cmp.Or(s.Crop.bare, s.Crop.Height) != p.Size:
+		return p, errors.New("do_center_crop crops them a second time")
 	case s.Type == "ConvNext" && p.Size >= convNextSquashesFrom:
 		p.Squash = true
 	case s.Type == "ConvNext":

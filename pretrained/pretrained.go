@@ -44,6 +44,8 @@ type Source struct {
 	// Config is config.json, and Preprocessor is transformers' preprocessor_config.json, or for text its tokenizer_config.json.
 	Config       json.RawMessage `json:"config"`
 	Preprocessor json.RawMessage `json:"preprocessor,omitempty"`
+	// Files has a text model's other small files by their paths, such as chat_template.jinja and generation_config.json.
+	Files map[string]string `json:"files,omitempty"`
 }
 
 // String returns the name with its revision, as [Open] takes it.
@@ -99,7 +101,7 @@ func open(ctx context.Context, repo *hub.Repo, name string) (_ *Model, err error
 		return nil, fmt.Errorf("%s: %w", source.Name, err)
 	}
 	if trunk.Text != nil {
-		return openText(ctx, repo, source)
+		return openText(ctx, repo, source, trunk)
 	}
 	if isTransformers(trunk) {
 		if source.Preprocessor, err = repo.Read(ctx, preprocessorFile); errors.Is(err, fs.ErrNotExist) {
@@ -120,7 +122,10 @@ func New(source Source) (*Model, error) {
 	}
 	m := &Model{Source: source, trunk: trunk}
 	if trunk.Text != nil {
-		return m, m.describeText()
+		if err := m.describeText(); err != nil {
+			return nil, fmt.Errorf("%s: %w", source.Name, err)
+		}
+		return m, nil
 	}
 	file := hub.ConfigFile
 	if isTransformers(trunk) {
@@ -151,6 +156,9 @@ func (m *Model) DefaultTune() string { return m.trunk.DefaultTune }
 func (m *Model) Definition(tune string) gb.Definition {
 	return m.trunk.Definition(path.Base(m.Source.Name), tune)
 }
+
+// Embedding maps an encoder's input, "tokens", to a vector for each text, as sentence-transformers does.
+func (m *Model) Embedding(g *gb.Graph) gb.Tensor { return m.trunk.Embedding(g) }
 
 // Features maps images of shape [Batch, height, width, 3], normalised as in [data.Preprocessing], to the features
 // [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],

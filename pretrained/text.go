@@ -1,12 +1,14 @@
 package pretrained
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -16,20 +18,30 @@ import (
 )
 
 const (
-	tokenizerConfigFile      = "tokenizer_config.json"
-	poolerKernel, poolerBias = models.PoolerScope + "/kernel", models.PoolerScope + "/bias"
+	tokenizerConfigFile = "tokenizer_config.json"
+	specialTokensFile   = "special_tokens_map.json"
+	templateFile        = "chat_template.jinja"
+	generationFile      = "generation_config.json"
+	// sentence-transformers keeps the encoder's settings in the first of these, and the prompts in the second.
+	encoderFile, promptsFile = "sentence_bert_config.json", "config_sentence_transformers.json"
+
+	// plainTokenizer is the class that takes a tokenizer.json as it is. Most others keep only its vocabulary.
+	plainTokenizer = "PreTrainedTokenizerFast"
 )
 
 func (m *Model) isLanguageModel() bool { return m.trunk.Text != nil && m.trunk.Text.Language }
 
-func openText(ctx context.Context, repo *hub.Repo, source Source) (*Model, error) {
+func openText(ctx context.Context, repo *hub.Repo, source Source, trunk *models.Trunk) (*Model, error) {
 	file, err := repo.Read(ctx, tokenizer.File)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; load the model's tokenizer with transformers' AutoTokenizer, and save it beside the model", err)
 	} else if err != nil {
 		return nil, err
 	}
-	if source.Preprocessor, err = repo.Read(ctx, tokenizerConfigFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if source.Preprocessor, err = repo.ReadOptional(ctx, tokenizerConfigFile); err != nil {
+		return nil, err
+	}
+	if err := source.addFiles(ctx, repo, trunk); err != nil {
 		return nil, err
 	}
 	m, err := New(source)
@@ -37,7 +49,11 @@ func openText(ctx context.Context, repo *hub.Repo, source Source) (*Model, error
 		return nil, err
 	}
 	t := m.Tokenization
-	if err := tensor.SetTokenizer(t, file); err != nil {
+	settings, err := m.tokenizerSettings()
+	if err == nil {
+		err = tensor.SetTokenizer(t, settings.Apply(file))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source.Name, err)
 	}
 	if t.Vocabulary > m.trunk.Text.Vocabulary {
@@ -50,104 +66,175 @@ func openText(ctx context.Context, repo *hub.Repo, source Source) (*Model, error
 	return m, nil
 }
 
-// describeText gives the model all of a Tokenization but its tokenizer.
-func (m *Model) describeText() error {
-	if _, err := m.tokenizerConfig(); err != nil {
-		return fmt.Errorf("%s: %s is damaged: %w; download or save it again", m.Source.Name, tokenizerConfigFile, err)
+// addFiles reads those of Files that the model has.
+func (s *Source) addFiles(ctx context.Context, repo *hub.Repo, trunk *models.Trunk) error {
+	s.Files = map[string]string{}
+	var failure error
+	add := func(file string) ([]byte, error) {
+		text, err := repo.ReadOptional(ctx, file)
+		if failure = err; text != nil {
+			s.Files[file] = string(text)
+		}
+		return text, err
 	}
-	t := &data.Tokenization{Context: m.trunk.Text.Context, Language: m.isLanguageModel()}
-	var one struct {
-		End *int32 `json:"eos_token_id"`
+	files := []string{specialTokensFile, templateFile, generationFile}
+	if !trunk.Text.Language {
+		_ = trunk.ReadModules(add) // New reports what is wrong with them
+		if files = files[:1]; s.Files[models.ModulesFile] != "" {
+			files = append(files, encoderFile, promptsFile)
+		}
 	}
-	var several struct {
-		End []int32 `json:"eos_token_id"`
+	for i := 0; i < len(files) && failure == nil; i++ {
+		_, _ = add(files[i])
 	}
-	if json.Unmarshal(m.Source.Config, &several) != nil && json.Unmarshal(m.Source.Config, &one) == nil && one.End != nil {
-		several.End = []int32{*one.End}
+	return failure
+}
+
+// file returns nil for one that the model lacks.
+func (s Source) file(name string) []byte {
+	if text, found := s.Files[name]; found {
+		return []byte(text)
 	}
-	if t.Language {
-		t.End = slices.DeleteFunc(several.End, func(id int32) bool { return id < 0 || int(id) >= m.trunk.Text.Vocabulary })
+	return map[string][]byte{hub.ConfigFile: s.Config, tokenizerConfigFile: s.Preprocessor}[name]
+}
+
+// decode leaves the settings as they are if the model lacks the file.
+func (s Source) decode(name string, settings any) error {
+	if text := s.file(name); len(text) > 0 {
+		if err := json.Unmarshal(text, settings); err != nil {
+			return fmt.Errorf("%s is damaged: %w; download or save it again", name, err)
+		}
 	}
-	m.Tokenization = t
 	return nil
 }
 
-func (m *Model) tokenizerConfig() (config map[string]json.RawMessage, err error) {
-	if len(m.Source.Preprocessor) > 0 {
-		err = json.Unmarshal(m.Source.Preprocessor, &config)
+// tokenIDs is one id, or a list of them.
+type tokenIDs []int32
+
+func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
+	if text[0] != '[' && string(text) != "null" {
+		text = fmt.Appendf(nil, "[%s]", text)
 	}
-	if config == nil {
-		config = map[string]json.RawMessage{"tokenizer_class": []byte(`"PreTrainedTokenizerFast"`)}
-	}
-	return config, err
+	return json.Unmarshal(text, (*[]int32)(ids))
 }
 
+// describeText gives the model all of a Tokenization but its tokenizer, and an encoder its pooling.
+func (m *Model) describeText() error {
+	t := &data.Tokenization{Context: m.trunk.Text.Context, Language: m.isLanguageModel()}
+	m.Tokenization = t
+	if !t.Language {
+		return m.trunk.ReadModules(func(name string) ([]byte, error) { return m.Source.file(name), nil })
+	}
+	for _, file := range []string{hub.ConfigFile, generationFile} {
+		var settings struct {
+			End tokenIDs `json:"eos_token_id"`
+		}
+		if err := m.Source.decode(file, &settings); err != nil {
+			return err
+		}
+		for _, id := range settings.End {
+			if id >= 0 && int(id) < m.trunk.Text.Vocabulary && !slices.Contains(t.End, id) {
+				t.End = append(t.End, id)
+			}
+		}
+	}
+	return nil
+}
+
+func isPlainTokenizer(class string) bool {
+	return class == plainTokenizer || class == "TokenizersBackend"
+}
+
+// tokenizerSettings gathers what the other files say about the tokenizer, and sets the length that they state for an encoder.
+func (m *Model) tokenizerSettings() (tokenizer.Settings, error) {
+	var (
+		config struct {
+			tokenizer.Settings
+			Class        string  `json:"tokenizer_class"`
+			Length       float64 `json:"model_max_length"`
+			CutSide      string  `json:"truncation_side"`
+			SplitSpecial bool    `json:"split_special_tokens"`
+		}
+		encoder struct {
+			Length    float64        `json:"max_seq_length"`
+			Lowercase bool           `json:"do_lower_case"`
+			Output    string         `json:"module_output_name"`
+			Arguments map[string]any `json:"processing_kwargs"`
+		}
+		sentence struct {
+			Prompts map[string]string `json:"prompts"`
+			Default string            `json:"default_prompt_name"`
+			Width   int               `json:"truncate_dim"`
+		}
+	)
+	source, t := m.Source, m.Tokenization
+	err := cmp.Or(source.decode(tokenizerConfigFile, &config), source.decode(encoderFile, &encoder), source.decode(promptsFile, &sentence))
+	refuse := func(file, setting string) {
+		err = cmp.Or(err, fmt.Errorf("%s sets %s, which is not supported; remove it from a copy, or choose another model", file, setting))
+	}
+	switch {
+	case config.SplitSpecial:
+		refuse(tokenizerConfigFile, "split_special_tokens")
+	case config.CutSide == "left" && !t.Language:
+		refuse(tokenizerConfigFile, "truncation_side to left")
+	case encoder.Output == "sentence_embedding":
+		refuse(encoderFile, "module_output_name to a vector of the encoder's own")
+	case len(encoder.Arguments) > 0:
+		refuse(encoderFile, "processing_kwargs")
+	case sentence.Width != 0:
+		refuse(promptsFile, "truncate_dim")
+	}
+	length := cmp.Or(encoder.Length, config.Length)
+	if !t.Language && length >= 1 && (length < float64(t.Context) || source.file(models.ModulesFile) != nil) {
+		t.MaxLength = int(min(length, float64(t.Context)))
+	}
+	settings := config.Settings
+	if isPlainTokenizer(config.Class) {
+		settings = tokenizer.Settings{Added: settings.Added}
+	}
+	settings.Prompt, settings.LowerFirst = sentence.Prompts[sentence.Default], encoder.Lowercase
+	return settings, err
+}
+
+// usualSpecialTokens are the spellings that the classes of tokenizers assume where their settings name none.
+var usualSpecialTokens = map[string][]string{
+	"pad_token": {"[PAD]", "<pad>"}, "cls_token": {"[CLS]", "<s>"}, "sep_token": {"[SEP]", "</s>"}, "mask_token": {"[MASK]", "<mask>"},
+	"unk_token": {"[UNK]", "<unk>", tokenizer.EndToken}, "bos_token": {"<s>", tokenizer.EndToken}, "eos_token": {"</s>", tokenizer.EndToken},
+}
+
+// tokenizerFiles make transformers split a text exactly as training did.
 func (m *Model) tokenizerFiles() (map[string]any, error) {
 	t := m.Tokenization
-	if _, err := tensor.TokenizerOf(t); err != nil {
-		return nil, err
-	}
-	config, err := m.tokenizerConfig()
-	if !t.Language && t.MaxLength > 0 { // so that transformers cuts texts where training did
-		config["model_max_length"] = fmt.Append(nil, t.MaxLength)
-	}
-	return map[string]any{tokenizer.File: tensor.TokenizerFile(t), tokenizerConfigFile: config}, err
-}
-
-// withAveragingBlock turns weights for [models.Trunk.MeanFeatures] into those of a model that reads the first token,
-// as transformers' classifiers all do, and returns that model. It has one more block, whose queries are zero: so it
-// attends to all tokens alike, and adds their mean, scaled to drown the token's own state before the norm.
-// The pooler then only passes its input on, where tanh or ReLU is a straight line.
-func (m *Model) withAveragingBlock(weights map[string]data.Tensor) (*Model, error) {
-	const drown, small, aboveZero = 1 << 20, 1.0 / (1 << 12), 64
-	var config map[string]json.RawMessage
-	source, text, width := m.Source, m.trunk.Text, m.trunk.Width
-	err := json.Unmarshal(source.Config, &config)
-	if err == nil {
-		config[text.DepthKey] = fmt.Append(nil, text.Depth+1)
-		source.Config, err = json.Marshal(config)
-	}
+	parsed, err := tensor.TokenizerOf(t)
 	if err != nil {
 		return nil, err
 	}
-	deeper, err := New(source)
-	if err != nil {
+	var source map[string]json.RawMessage
+	if err := cmp.Or(m.Source.decode(specialTokensFile, &source), m.Source.decode(tokenizerConfigFile, &source)); err != nil {
 		return nil, err
 	}
-	deeper.Tokenization = m.Tokenization
-	for _, w := range deeper.trunk.Table[len(m.trunk.Table):] {
-		weights[w.Variables[0]] = data.Zeros(data.Float32, permuted(w.Shape, w.Axes)...)
-	}
-	diagonal := func(value float32) data.Tensor {
-		values := make([]float32, width*width)
-		for i := range width {
-			values[i*width+i] = value
-		}
-		return data.Of(values, width, width)
-	}
-	filled := func(value float32) data.Tensor { return data.Of(slices.Repeat([]float32{value}, width)) }
-	block := fmt.Sprintf("%s/block%d/", models.TrunkScope, text.Depth+1)
-	weights[block+"attention/value/kernel"], weights[block+"attention/output/kernel"] = diagonal(1), diagonal(drown)
-	weights[block+"norm1/gamma"], weights[block+"norm2/gamma"] = filled(1), filled(1)
-
-	kernel, bias := slices.Clone(data.Values[float32](weights[headKernel])), slices.Clone(data.Values[float32](weights[headBias]))
-	if len(bias) == 0 || len(kernel) != width*len(bias) {
-		return deeper, nil // the table's check names what is wrong
-	}
-	weights[poolerKernel], weights[poolerBias] = diagonal(small), filled(0)
-	if text.PoolerReLU {
-		weights[poolerBias] = filled(aboveZero * small)
-		for j := range bias {
-			sum := 0.0
-			for i := range width {
-				sum += float64(kernel[i*len(bias)+j])
+	config := map[string]any{}
+	if !isPlainTokenizer(strings.Trim(string(source["tokenizer_class"]), `"`)) {
+		for role, spellings := range usualSpecialTokens {
+			if i := slices.IndexFunc(spellings, parsed.IsSpecial); i >= 0 {
+				config[role] = spellings[i]
 			}
-			bias[j] -= float32(aboveZero * sum)
 		}
 	}
-	for i := range kernel {
-		kernel[i] /= small
+	for key, value := range source {
+		if !strings.HasSuffix(key, "name_or_path") && !strings.HasSuffix(key, "_file") { // paths on the machine that saved it
+			config[key] = value
+		}
 	}
-	weights[headKernel], weights[headBias] = data.Of(kernel, width, len(bias)), data.Of(bias)
-	return deeper, nil
+	config["tokenizer_class"], config["model_input_names"] = plainTokenizer, []string{"input_ids", "attention_mask"}
+	if !t.Language {
+		config["padding_side"], config["model_max_length"] = "right", cmp.Or(t.MaxLength, t.Context)
+	}
+	files := map[string]any{tokenizer.File: tensor.TokenizerFile(t), tokenizerConfigFile: config}
+	for _, name := range []string{templateFile, generationFile} {
+		if text := m.Source.file(name); text != nil {
+			files[name] = text
+		}
+	}
+	return files, nil
 }

@@ -1,10 +1,14 @@
 package pretrained
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -26,6 +30,10 @@ func (m *Model) Weights(ctx context.Context) (_ map[string]data.Tensor, err erro
 		if repo, err = hub.Open(ctx, m.Source.String(), m.Progress); err != nil {
 			return nil, err
 		}
+	}
+	weights := map[string]data.Tensor{}
+	if err := m.addDenseWeights(ctx, repo, weights); err != nil {
+		return nil, err
 	}
 	paths, err := repo.Weights(ctx)
 	if err != nil {
@@ -55,13 +63,59 @@ func (m *Model) Weights(ctx context.Context) (_ map[string]data.Tensor, err erro
 	if err := readers.Wait(); err != nil {
 		return nil, err
 	}
-	weights := map[string]data.Tensor{}
 	for i, w := range m.trunk.Table {
 		for j, variable := range w.Variables {
 			weights[variable] = parts[i][j]
 		}
 	}
-	return weights, nil
+	return weights, m.checkTied(files, names)
+}
+
+// checkTied refuses a stored table of outputs that differs from the table of tokens to which config.json ties it.
+func (m *Model) checkTied(files *safetensors.Reader, names map[string]string) error {
+	output := m.trunk.Classifier + ".weight"
+	isOutput := func(w models.StoredWeight) bool { return w.Name == output }
+	if !m.isLanguageModel() || names[output] == "" || slices.ContainsFunc(m.trunk.Table, isOutput) {
+		return nil
+	}
+	stored, err := files.Read(names[output])
+	tokens, other := files.Read(names[m.trunk.Table[0].Name])
+	if err := cmp.Or(err, other); err != nil || bytes.Equal(stored.Convert(data.Float32).Bytes(), tokens.Convert(data.Float32).Bytes()) {
+		return err
+	}
+	return fmt.Errorf("%s: config.json ties %s to the table of tokens, but the two differ; set tie_word_embeddings to false there",
+		m.Source.Name, output)
+}
+
+// addDenseWeights reads the layers that sentence-transformers keeps in folders of their own.
+func (m *Model) addDenseWeights(ctx context.Context, repo *hub.Repo, weights map[string]data.Tensor) error {
+	if m.trunk.Text == nil {
+		return nil
+	}
+	for dir, table := range m.trunk.Text.DenseTables {
+		file, err := repo.File(ctx, path.Join(dir, "model.safetensors"))
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w, and a pickle is never read; save the model again with sentence-transformers", err)
+		} else if err != nil {
+			return err
+		}
+		stored, err := safetensors.Open(file)
+		if err != nil {
+			return err
+		}
+		defer stored.Close()
+		for _, w := range table {
+			if !slices.Equal(stored.Shape(w.Name), w.Shape) {
+				return fmt.Errorf("%s has no %s of shape %v; save the model again", file, w.Name, words.Shape(w.Shape))
+			}
+			values, err := m.readVariables(stored, w.Name, w)
+			if err != nil {
+				return err
+			}
+			weights[w.Variables[0]] = values[0]
+		}
+	}
+	return nil
 }
 
 // readVariables cuts one stored tensor into the values of its variables.

@@ -116,9 +116,13 @@ func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error
 	texts = slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" })
 	ids = parsed.Encode(strings.Join(texts, "\n"))
 	if cut = len(ids) > room; cut && t.CutLongest && len(texts) > 1 {
-		parts := [][]int32{parsed.Encode(texts[0])}
-		for _, text := range texts[1:] {
-			parts = append(parts, parsed.Encode("\n"+text))
+		parts, start := make([][]int32, len(texts)), 0
+		for i := range texts {
+			end := len(ids)
+			if i < len(texts)-1 { // a column need not have the same tokens when it stands alone
+				end = min(max(len(parsed.Encode(strings.Join(texts[:i+1], "\n"))), start), end)
+			}
+			parts[i], start = ids[start:end], end
 		}
 		ids = cutLongest(parts, room)
 	}

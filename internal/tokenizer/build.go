@@ -59,14 +59,14 @@ func build(tokens []string, merges [][2]string, withEnd bool, file object) []byt
 // Words returns the file of a tokenizer that ignores case and spacing, and splits words into the pieces that are common
 // in texts: byte-level BPE (Sennrich et al., 2016), with every merge that occurs leastCount times, up to mostTokens.
 func Words(texts []string, leastCount, mostTokens int) []byte {
-	pipeline := object{
+	steps := object{
 		"normalizer": object{"type": "Sequence", "normalizers": []object{{"type": "NFKC"}, {
 			"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "strip_accents": false, "lowercase": true,
 		}}},
 		"pre_tokenizer": object{"type": "Sequence", "pretokenizers": []object{{"type": "BertPreTokenizer"}, byteLevelSettings(true)}},
 		"decoder":       byteLevelSettings(true),
 	}
-	unmerged, err := Parse(build(byteTokens(), nil, false, pipeline))
+	unmerged, err := Parse(build(byteTokens(), nil, false, steps))
 	if err != nil {
 		panic(err)
 	}
@@ -80,7 +80,7 @@ func Words(texts []string, leastCount, mostTokens int) []byte {
 		l.count(&countedWord{unmerged.model.encode(nil, word), counts[word]}, 1, none)
 	}
 	merges := l.learn(leastCount, mostTokens)
-	return build(l.tokens, merges, false, pipeline)
+	return build(l.tokens, merges, false, steps)
 }
 
 type pair = [2]int32

@@ -25,6 +25,15 @@ func readNormalizer(c *component, depth int) (normalizer, error) {
 	switch {
 	case c.kind == "Lowercase":
 		return lowercase, nil
+	case c.kind == "Prepend":
+		var s struct{ Prepend string }
+		err := c.read(&s)
+		return func(text string) string {
+			if text == "" {
+				return ""
+			}
+			return s.Prepend + text
+		}, err
 	case c.kind == "BertNormalizer":
 		return readBertNormalizer(c)
 	case c.kind != "Sequence" || depth > 0:

@@ -2,6 +2,7 @@ package trunkcheck
 
 import (
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -75,6 +76,40 @@ func CheckText(t *testing.T, m *pretrained.Model, dir string) {
 	c, export := &Case{m, run, reference, dir}, filepath.Join(t.TempDir(), "export")
 	c.Export(t, export)
 	c.CheckStepped(t, export)
+}
+
+// Overlay returns a copy of a folder, with the network, weights and tokenizer of the model in base.
+func Overlay(t *testing.T, base, folder string) string {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(folder)))
+	for _, file := range []string{"config.json", "model.safetensors", "tokenizer.json"} {
+		contents, err := os.ReadFile(filepath.Join(base, file))
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, file), contents, 0o600))
+	}
+	return dir
+}
+
+// Embed returns an encoder's vectors for texts.
+func Embed(t *testing.T, m *pretrained.Model, texts []string) data.Tensor {
+	t.Helper()
+	var rows [][]int32
+	for _, text := range texts {
+		ids, _, err := m.Tokenization.Encode(text)
+		require.NoError(t, err)
+		rows = append(rows, ids)
+	}
+	schema := data.Schema{Fields: []data.Field{tensor.TokenField("tokens")}, Tokenization: m.Tokenization}
+	run, err := engine.OpenWith(t.Context(), func(g *gb.Graph) gb.Spec {
+		vectors := m.Embedding(g)
+		return gb.Spec{Loss: vectors.Mean(), Optimizer: opt.SGD{}, Outputs: gb.Named{"vectors": vectors}}
+	}, engine.Config{Dir: t.TempDir(), Schema: &schema, Pretrained: m})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, run.Close()) }()
+	outputs, err := run.Predict(t.Context(), data.Batch{"tokens": data.Ragged(rows)})
+	require.NoError(t, err)
+	return outputs["vectors"]
 }
 
 func checkContinuation(t *testing.T, run *engine.Run, config engine.Config, ids []int32) {
