@@ -25,7 +25,7 @@ func newGenerateCommand() *cobra.Command {
 		Short: "Continue a text with a trained language model",
 		Long: `Print the prompt, and then the model's continuation as it comes, until the model ends the text or has made --tokens.
 
-RUN is a run directory, which may still be training, or a SavedModel, which is slower.
+RUN is a run directory, which may still be training, or a SavedModel.
 Characters that a terminal would act on are printed as escapes.`,
 		Example: `  train generate runs/notes --prompt "Dear" --tokens 200
   train generate runs/gpt --prompt "ROMEO:" --temperature 0`,

@@ -39,7 +39,7 @@ func TestAnExportHasStockOpsAndOnlyWhatPredictionNeeds(t *testing.T) {
 			variables = append(variables, node.GetName())
 		}
 	}
-	assert.Len(t, variables, 7, "a kernel, batch norm's four, and the dense layer's two")
+	assert.Len(t, variables, 6, "batch norm's four, and the dense layer's two")
 
 	model := loadTrained(t, dir, "")
 	info := model.Info()

@@ -24,7 +24,8 @@ import (
 type LoadConfig struct {
 	// Checkpoint is "last" (or empty), "best", a step such as "470", or a name such as "ckpt-470". It is for runs only.
 	Checkpoint string
-	// Device, Threads and StockKernels are as in [Config]. A SavedModel has stock kernels, and its Device is "auto" or "cpu".
+	// Device, Threads and StockKernels are as in [Config]. A SavedModel from elsewhere has stock kernels,
+	// and its Device is "auto" or "cpu".
 	Device       string
 	Threads      int
 	StockKernels bool
@@ -130,6 +131,11 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
 	if config.Checkpoint != "" && config.Checkpoint != "last" {
 		return nil, program.BadOption("checkpoint", config.Checkpoint, dir+" is a SavedModel, which has one set of weights")
+	}
+	if own, err := savedmodel.ReadOwn(dir); err != nil {
+		return nil, err
+	} else if own != nil {
+		return loadOwnExport(dir, own, config)
 	}
 	if err := machine.CheckThreads(config.Threads); err != nil {
 		return nil, err

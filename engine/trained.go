@@ -23,7 +23,7 @@ type Trained struct {
 	predict func(data.Batch, machine.Request) (data.Batch, error)
 	weights func() (byKey map[string]data.Tensor, variables []program.Binding, err error)
 	release func() error
-	// machine is nil for a SavedModel.
+	// machine is nil for a SavedModel from elsewhere.
 	machine   *machine.Machine
 	batchSize int
 
@@ -144,7 +144,7 @@ func (m *Trained) usable(ctx context.Context) error {
 }
 
 func (m *Trained) usableRun(ctx context.Context, verb string) error {
-	if err := m.usable(ctx); err != nil || m.machine != nil {
+	if err := m.usable(ctx); err != nil || m.info.Checkpoint != "" {
 		return err
 	}
 	return fmt.Errorf("cannot %s %s: it is a SavedModel, which only predicts; give the run directory", verb, m.info.Dir)

@@ -4,6 +4,7 @@ package interop
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -87,7 +88,9 @@ func TestServing(t *testing.T) {
 			assert.Len(t, got.Outputs, 2)
 			assert.Equal(t, servedFloats(run.outputs["classes"]), got.Outputs["classes"])
 			assert.InDeltaSlice(t, servedFloats(run.outputs["probabilities"]), got.Outputs["probabilities"], 1e-4)
-			assert.Len(t, run.weights, got.Variables)
+			variables := maps.Clone(run.weights)
+			maps.DeleteFunc(variables, func(_ string, w data.Tensor) bool { return len(w.Shape()) == 4 }) // kernels are constants
+			assert.Len(t, variables, got.Variables)
 		}
 	})
 	t.Run("tf.train.load_checkpoint gets our weights", func(t *testing.T) {

@@ -62,8 +62,7 @@ func Load(dir string, config *pb.ConfigProto) (*Model, error) {
 	m := &Model{}
 	meta, err := m.restore(dir, config)
 	if err != nil {
-		reason, _, _ := strings.Cut(err.Error(), "\n")
-		err = fmt.Errorf("cannot load the SavedModel %s: %s; copy all of it, or export it again", dir, reason)
+		err = Unloadable(dir, err)
 	} else if err = m.useSignature(meta); err != nil {
 		err = fmt.Errorf("cannot use the SavedModel %s: %w", dir, err)
 	}
@@ -78,11 +77,20 @@ func Load(dir string, config *pb.ConfigProto) (*Model, error) {
 	return m, nil
 }
 
-func (m *Model) restore(dir string, config *pb.ConfigProto) (*pb.MetaGraphDef, error) {
+// Unloadable turns a failure to read the files in dir into advice. It is nil if err is.
+func Unloadable(dir string, err error) error {
+	if err == nil {
+		return nil
+	}
+	reason, _, _ := strings.Cut(err.Error(), "\n")
+	return fmt.Errorf("cannot load the SavedModel %s: %s; copy all of it, or export it again", dir, reason)
+}
+
+func (m *Model) restore(dir string, config *pb.ConfigProto) (_ *pb.MetaGraphDef, err error) {
 	if !isModel(dir) {
 		return nil, errors.New("it has no " + modelFile)
 	}
-	if err := m.readAbout(dir); err != nil {
+	if m.About, err = readAbout(dir); err != nil {
 		return nil, err
 	}
 	if index := filepath.Join(dir, variablesPrefix+".index"); exists(index) {
@@ -121,27 +129,27 @@ func (m *Model) restore(dir string, config *pb.ConfigProto) (*pb.MetaGraphDef, e
 
 func isVariable(n *pb.NodeDef) bool { return n.GetOp() == "VarHandleOp" || n.GetOp() == "VariableV2" }
 
-func (m *Model) readAbout(dir string) error {
+func readAbout(dir string) (about About, err error) {
 	text, err := os.ReadFile(filepath.Join(dir, aboutFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return about, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &m.About)
+		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &about)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", aboutFile, err)
+		return about, fmt.Errorf("%s: %w", aboutFile, err)
 	}
-	tensor.RestoreTokenizer(m.About.Schema, filepath.Join(dir, filepath.Dir(aboutFile)))
-	if m.About.Checksum == 0 {
-		return nil
+	tensor.RestoreTokenizer(about.Schema, filepath.Join(dir, filepath.Dir(aboutFile)))
+	if about.Checksum == 0 {
+		return about, nil
 	}
 	model, err := os.ReadFile(filepath.Join(dir, modelFile))
-	if err == nil && crc32.ChecksumIEEE(model) != m.About.Checksum {
+	if err == nil && crc32.ChecksumIEEE(model) != about.Checksum {
 		err = fmt.Errorf("%s has changed since it was exported (if you edited it, take saved_model_crc32 out of %s)",
 			modelFile, aboutFile)
 	}
-	return err
+	return about, err
 }
 
 func (m *Model) useSignature(meta *pb.MetaGraphDef) error {
@@ -204,12 +212,17 @@ func (m *Model) addOutput(name string, info *pb.TensorInfo) error {
 func portOf(name string, info *pb.TensorInfo) program.Port {
 	port := program.Port{Name: name, Tensor: info.GetName(), DType: dtype.DType(info.GetDtype())}
 	if shape := info.GetTensorShape(); shape != nil && !shape.GetUnknownRank() {
-		port.Shape = []int{}
-		for _, d := range shape.GetDim() {
-			port.Shape = append(port.Shape, int(d.GetSize()))
-		}
+		port.Shape = dimensionsOf(shape)
 	}
 	return port
+}
+
+func dimensionsOf(shape *pb.TensorShapeProto) []int {
+	sizes := []int{}
+	for _, d := range shape.GetDim() {
+		sizes = append(sizes, int(d.GetSize()))
+	}
+	return sizes
 }
 
 func kindOf(info *pb.TensorInfo) string {
@@ -259,18 +272,9 @@ func (m *Model) PredictWith(batch tensor.Batch, request machine.Request) (tensor
 
 // traceInputs finds the inputs that each output of the signature depends on.
 func (m *Model) traceInputs(graph *pb.GraphDef, signature *pb.SignatureDef) {
-	inputsOf := map[string][]string{}
-	for _, n := range graph.GetNode() {
-		inputsOf[n.GetName()] = n.GetInput()
-	}
 	m.needs = map[string]map[string]bool{}
 	for name, output := range signature.GetOutputs() {
-		reached := map[string]bool{}
-		for pending := []string{output.GetName()}; len(pending) > 0; pending = pending[1:] {
-			if node := ir.NodeName(strings.TrimPrefix(pending[0], "^")); !reached[node] {
-				reached[node], pending = true, append(pending, inputsOf[node]...)
-			}
-		}
+		reached := upstream(graph, output.GetName())
 		m.needs[name] = map[string]bool{}
 		for _, in := range m.Inputs {
 			m.needs[name][in.Name] = reached[ir.NodeName(in.Tensor)]

@@ -30,6 +30,7 @@ const white = 255
 // weights holds the program's variables by key.
 func Write(parent string, p *program.Program, weights map[string]tensor.Tensor, about About) (string, error) {
 	p = passes.Clone(p)
+	weights = freezeKernels(p, weights)
 	b := &builder{g: p.Graph, err: passes.CheckNarrowing(p)}
 	meta, err := b.metaGraph(p, &about)
 	if err != nil {
