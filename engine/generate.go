@@ -105,7 +105,7 @@ func (g generator) generate(ctx context.Context, ids []int32, config GenerateCon
 	}
 	var cache *machine.Continuation
 	if g.forward != nil && len(g.forward.Program.Caches) > 0 {
-		if cache, err = g.forward.Continue(logitsOutput); err != nil {
+		if cache, err = g.forward.Continue(logitsOutput, min(len(ids)+cmp.Or(config.Tokens, 200), t.Context)); err != nil {
 			return err
 		}
 		defer cache.Reset()

@@ -89,6 +89,7 @@ func (r *Run) load() (err error) {
 		Threads: c.Threads, StockKernels: c.StockKernels, Device: c.Device, Devices: c.Devices,
 		Precision: c.Precision, XLA: c.XLA, Deterministic: c.Deterministic,
 		Accumulate: c.Accumulate, Group: r.group, StepExamples: c.meanStepExamples(),
+		BatchSize: c.BatchSize, Longest: c.longest, Note: func(note string) { r.notef("%s", note) },
 	})
 	if err == nil {
 		err = r.loadFrozenParts()

@@ -72,9 +72,9 @@ func (m *Machine) upload(shard tensor.Shard, own tensor.Batch) (tensor.Shard, er
 	}
 	shard.Batch, shard.Indices = own, slices.Clone(shard.Indices)
 
-	feeds := batchFeeds(m.train, "", own, shard.Offset)
+	feeds := m.buckets.feeds(m.train, own, shard.Offset, nil)
 	if m.parts != nil {
-		feeds = m.replicaFeeds(share(shard, 0, 1))
+		feeds = m.replicaFeeds(share(shard, 0, 1), nil)
 	}
 	call := Call{Targets: m.staging.Upload}
 	for _, feed := range feeds {
@@ -86,7 +86,10 @@ func (m *Machine) upload(shard tensor.Shard, own tensor.Batch) (tensor.Shard, er
 	return shard, err
 }
 
-// withoutStaged drops the feeds that Ahead has uploaded for this step.
-func (m *Machine) withoutStaged(feeds []Feed) []Feed {
-	return slices.DeleteFunc(feeds, func(feed Feed) bool { return m.staged && m.staging.Feeds[feed.Tensor] != "" })
+// uploaded has the inputs that Ahead has uploaded for this step as its keys.
+func (m *Machine) uploaded() map[string]string {
+	if !m.staged {
+		return nil
+	}
+	return m.staging.Feeds
 }

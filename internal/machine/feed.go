@@ -52,18 +52,6 @@ func convertible(from, to dtype.DType) bool {
 	return from == to || to.IsFloat() || (!from.IsFloat() && (to == dtype.Int32 || to == dtype.Int64))
 }
 
-// batchFeeds feeds a batch that Pad has returned and Rows has accepted. offset is its first example's position in the global batch.
-func batchFeeds(p *program.Program, prefix string, batch tensor.Batch, offset int) []Feed {
-	feeds := make([]Feed, 0, len(p.Inputs)+8)
-	for _, port := range p.Inputs {
-		feeds = append(feeds, Feed{prefix + port.Tensor, batch[port.Name].Convert(port.DType)})
-	}
-	if p.Offset != "" {
-		feeds = append(feeds, Feed{prefix + p.Offset, tensor.Scalar(int64(offset))})
-	}
-	return feeds
-}
-
 // sumsFeed feeds a metric the statistics summed so far.
 func sumsFeed(m program.Metric, prefix string, sums []float64) Feed {
 	value := tensor.Zeros(dtype.Float32, m.Shape...)

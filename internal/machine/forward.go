@@ -20,6 +20,12 @@ type Forward struct {
 	Program *program.Program
 	// Prefix is what the graph was imported under.
 	Prefix string
+
+	// compiled is nil without XLA.
+	compiler *compiler
+	buckets  buckets
+	// oneToken is nil unless XLA can compile the program for generation.
+	oneToken *oneToken
 }
 
 func (f *Forward) outputs(fetched map[string]tensor.Tensor) tensor.Batch {
@@ -37,11 +43,7 @@ func (f *Forward) fetch(batch tensor.Batch, offset int, names []string) (map[str
 		return nil, err
 	}
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" })
-	call := Call{Feeds: batchFeeds(f.Program, f.Prefix, batch, offset)}
-	for _, name := range names {
-		call.Fetches = append(call.Fetches, f.Prefix+name)
-	}
-	results, err := f.Session.Run(call)
+	results, err := f.run(Call{Feeds: f.buckets.feeds(f.Program, batch, offset, nil), Fetches: names})
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func TestOnAGPUOneValuePerChannelHasNoVariance(t *testing.T) {
 		// The CPU's kernel gives 0 anyway, so cuDNN's NaN is fed in its place.
 		norm := m.train.Graph.Nodes[slices.IndexFunc(m.train.Graph.Nodes, func(n *ir.Node) bool { return n.Op == "FusedBatchNormV3" })]
 		var zero float32
-		feeds := append(batchFeeds(m.train, "", batch, 0), Feed{norm.Out(2).String(), data.Of([]float32{zero / zero})})
+		feeds := append(m.buckets.feeds(m.train, batch, 0, nil), Feed{norm.Out(2).String(), data.Of([]float32{zero / zero})})
 		require.NoError(t, m.Init())
 		_, err := m.apply(StepInput{}, append(feeds, m.settingFeeds(StepInput{Step: 1, RateScale: 1})...))
 		require.NoError(t, err)

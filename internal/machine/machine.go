@@ -13,6 +13,7 @@ import (
 // No name of a model starts with a dot.
 const (
 	evalPrefix       = ".eval/"
+	generatePrefix   = ".generate/"
 	predictPrefix    = ".predict/"
 	statisticsPrefix = ".statistics/"
 	weightsPrefix    = ".weights/"
@@ -31,7 +32,14 @@ type Setup struct {
 	// Precision is "float32" (or empty), "mixed", "int16", "float16" or "bfloat16". It is that of the training step,
 	// or in a model without one that of evaluation and prediction, where it may also be "int8".
 	Precision string
-	XLA       bool
+	// XLA and NoXLA turn the compiler on and off. Without either, a GPU trains with it, unless that is to be deterministic.
+	XLA, NoXLA bool
+	// BatchSize is the most examples in a batch, over all devices and workers, and Longest measures each ragged input.
+	// XLA's batches are padded toward them. Either may be left out.
+	BatchSize int
+	Longest   func() (map[string]int, error)
+	// Note, if set, is told when XLA compiles.
+	Note func(string)
 	// Deterministic makes a GPU give the same bits on every run, as a CPU does anyway. It then holds for the whole process.
 	Deterministic bool
 	// Accumulate is the number of parts in which a step's batch is computed; 0 means 1.
@@ -60,6 +68,11 @@ type Machine struct {
 
 	plan  plan
 	train *program.Program
+	// compiled is nil without XLA.
+	compiler *compiler
+	buckets  buckets
+	// castTarget is empty unless frozen weights have 16-bit copies, which it fills in.
+	castTarget string
 	// parts is nil if a batch is computed whole.
 	parts      *passes.Parts
 	accumulate int
@@ -75,6 +88,9 @@ type Machine struct {
 func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if err := Inspect(model); err != nil {
 		return nil, err
+	}
+	if model.Train.Step == nil && !setup.XLA { // a trained model would keep its caller waiting for each new shape
+		setup.NoXLA = true
 	}
 	plan, err := newPlan(setup)
 	if err != nil {
@@ -120,12 +136,22 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if err := m.Weights.serve(train); err != nil {
 		return nil, err
 	}
+	m.compiler, m.buckets = m.compile(m.train, ""), train.buckets
+	if train.casts != nil {
+		m.castTarget = train.casts.Nodes[len(train.casts.Nodes)-1].Name
+		if err := m.Session.Import(train.casts.Def("")); err != nil {
+			return nil, err
+		}
+	}
 	if m.Eval, err = m.Load(model.Eval, evalPrefix); err != nil {
 		return nil, err
 	}
 	predict, err := passes.SeedDraws(model.Predict)
 	if err == nil {
-		m.Predict, err = m.Load(predict, predictPrefix)
+		m.Predict, err = m.load(plan.forEvaluation().withoutPadding(), predict, predictPrefix)
+	}
+	if err == nil && plan.xla && len(predict.Caches) > 0 {
+		err = m.loadOneToken(predict)
 	}
 	if err != nil {
 		return nil, err
@@ -168,7 +194,14 @@ func (m *Machine) load(plan plan, p *program.Program, prefix string) (*Forward, 
 		return nil, err
 	}
 	m.Session.noteSources(prefix, p.Graph, l.Graph)
-	return &Forward{Session: m.Session, Program: p, Prefix: prefix}, m.Session.Import(l.Graph.Def(prefix))
+	if plan.xla {
+		p = l.Program
+	}
+	f := &Forward{Session: m.Session, Program: p, Prefix: prefix, buckets: l.buckets}
+	if plan.pads { // a prediction may have any shape, so it is not compiled
+		f.compiler = m.compile(p, prefix)
+	}
+	return f, m.Session.Import(l.Graph.Def(prefix))
 }
 
 // Init gives every variable its first value.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
@@ -25,7 +26,7 @@ func (m *Machine) stepInParts(in StepInput) (StepOutput, error) {
 	}
 	carried := m.noRows()
 	feeds := func(i int) []Feed {
-		feeds := append(m.withoutStaged(m.replicaFeeds(share(in.Shard, i, parts))), settings...)
+		feeds := append(m.replicaFeeds(share(in.Shard, i, parts), m.uploaded()), settings...)
 		feeds = m.feedRows(feeds, carried, func(r passes.Rows) passes.RowTensors { return r.Carried })
 		if m.parts.Carried != "" {
 			feeds = append(feeds, Feed{m.parts.Carried, tensor.Scalar(i > 0)})
@@ -34,7 +35,7 @@ func (m *Machine) stepInParts(in StepInput) (StepOutput, error) {
 	}
 	for i := range parts - 1 {
 		var err error
-		if carried, err = m.Session.Run(Call{Feeds: feeds(i), Fetches: m.foundRows(), Targets: []string{m.parts.Save}}); err != nil {
+		if carried, err = m.run(Call{Feeds: feeds(i), Fetches: m.foundRows(), Targets: []string{m.parts.Save}}); err != nil {
 			return StepOutput{}, err
 		}
 	}
@@ -48,7 +49,7 @@ func (m *Machine) stepInParts(in StepInput) (StepOutput, error) {
 func (m *Machine) countWholeBatch(shard tensor.Shard, parts int, settings []Feed) (Feed, error) {
 	counts := make([]float64, m.parts.CountsLength)
 	for i := range min(parts, shard.Count) {
-		feeds := append(m.replicaFeeds(share(shard, i, parts)), settings...)
+		feeds := append(m.replicaFeeds(share(shard, i, parts), nil), settings...)
 		fetched, err := m.Session.Run(Call{Feeds: feeds, Fetches: []string{m.parts.Counts}})
 		if err != nil {
 			return Feed{}, err
@@ -71,7 +72,7 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 		if in.Trace {
 			call.Trace, in.Trace = &trace, false
 		}
-		fetched, err := m.Session.Run(call)
+		fetched, err := m.run(call)
 		if err != nil {
 			return StepOutput{}, err
 		}
@@ -141,24 +142,21 @@ func (s span) share(i, n int) span {
 	return span{s.shard, edge(i), edge(i + 1)}
 }
 
-func (m *Machine) replicaFeeds(part span) []Feed {
+// replicaFeeds shares a part among the devices. It leaves out the inputs that skip has.
+func (m *Machine) replicaFeeds(part span, skip map[string]string) []Feed {
 	var feeds []Feed
 	for i, replica := range m.parts.Replicas {
-		feeds = part.share(i, len(m.parts.Replicas)).appendFeeds(feeds, replica)
-	}
-	return feeds
-}
-
-func (s span) appendFeeds(feeds []Feed, replica passes.Replica) []Feed {
-	feeds = append(feeds, Feed{replica.Count, tensor.Scalar(float32(s.last - s.first))})
-	if s.first == s.last { // many ops fail on an empty batch
-		s.first, s.last = 0, 1
-	}
-	for _, port := range replica.Inputs {
-		feeds = append(feeds, Feed{port.Tensor, s.shard.Batch[port.Name].Rows(s.first, s.last).Convert(port.DType)})
-	}
-	if replica.Offset != "" {
-		feeds = append(feeds, Feed{replica.Offset, tensor.Scalar(int64(s.shard.Offset + s.first))})
+		s := part.share(i, len(m.parts.Replicas))
+		feeds = append(feeds, Feed{replica.Count, tensor.Scalar(float32(s.last - s.first))})
+		if s.first == s.last { // many ops fail on an empty batch
+			s.first, s.last = 0, 1
+		}
+		rows := tensor.Batch{}
+		for _, port := range replica.Inputs {
+			rows[port.Name] = s.shard.Batch[port.Name].Rows(s.first, s.last)
+		}
+		fed := &program.Program{Inputs: replica.Inputs, Offset: replica.Offset, Sizes: replica.Sizes}
+		feeds = append(feeds, m.buckets.feeds(fed, rows, s.shard.Offset+s.first, skip)...)
 	}
 	return feeds
 }

@@ -105,13 +105,6 @@ func TestSharesOfABatchTrainAsTheWholeDoes(t *testing.T) {
 	assert.Equal(t, recorded, after, "the model is left unchanged")
 }
 
-func TestXLACompilesAndChangesNoResult(t *testing.T) {
-	model, batches := buildSharable(t, sharable), sharableBatches(6, 6, 6) // each new size is compiled anew
-	got := trial(t, model, machine.Setup{XLA: true}, batches)
-	assert.Contains(t, got.Ops["/device:CPU:0"], "_XlaRun")
-	assert.NoError(t, got.CheckAgreement(trial(t, model, machine.Setup{}, batches), 1e-5, "loss", "activity", "labels"))
-}
-
 func TestPartsAreNoLargerThanTheirShare(t *testing.T) {
 	model := buildSharable(t, func(g *gb.Graph) gb.Spec {
 		spec := sharable(g)

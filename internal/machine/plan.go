@@ -1,11 +1,11 @@
 package machine
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/fuse"
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
@@ -33,6 +33,11 @@ type plan struct {
 	threads, accumulate, workers int
 	precision                    precision
 	xla, ownKernels              bool
+	// pads is true if batches are padded for XLA, toward batchSize and the longest of each ragged input.
+	pads      bool
+	batchSize int
+	longest   map[string]int
+	onNote    func(string)
 	// forGPU is also true of simulated ones, and deterministic only if it is.
 	forGPU, deterministic bool
 	// tables holds the keys of the variables that get sparse updates.
@@ -81,24 +86,10 @@ func planFor(setup Setup, findGPUs func(*pb.ConfigProto) (gpuSurvey, error)) (p 
 			return p, err
 		}
 	}
-	switch {
-	case p.xla && p.forGPU && setup.Deterministic:
-		err = program.BadOption("deterministic", true, "on a GPU, XLA has no deterministic form of some gradients; leave one out")
-	case p.xla && setup.SimulatedGPUs > 0:
-		err = checkXLA(cpu)
-	case p.xla:
-		err = checkXLA(p.devices.kind)
+	if err := p.chooseXLA(setup); err != nil {
+		return p, err
 	}
-	return p, err
-}
-
-// checkXLA refuses a library without the compiler, which would ignore the request.
-func checkXLA(kind string) error {
-	has, err := passes.HasKernel("_XlaCompile", kind, dtype.Float32)
-	if err == nil && !has {
-		err = errors.New(tf.Path() + " is built without XLA for the " + kind + "; train without XLA, or use a build that has it")
-	}
-	return err
+	return p, p.learnShapes(setup)
 }
 
 // forEvaluation keeps the scores of a run in float32, so that they are what its exported model gives.
@@ -128,10 +119,8 @@ func (p plan) config() *pb.ConfigProto {
 			config.InterOpParallelismThreads = max(config.InterOpParallelismThreads, 1)
 		}
 	}
-	if p.xla {
-		config.GraphOptions = &pb.GraphOptions{OptimizerOptions: &pb.OptimizerOptions{
-			GlobalJitLevel: pb.OptimizerOptions_ON_1, CpuGlobalJit: p.devices.kind == cpu,
-		}}
+	if p.xla { // Grappler would fuse the function's ops into kernels that XLA does not know
+		config.GraphOptions = &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{DisableMetaOptimizer: true}}
 	} else if p.deterministic { // Grappler would join chains of additions into the AddN that they replace
 		config.GraphOptions = &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{ArithmeticOptimization: pb.RewriterConfig_OFF}}
 	}
@@ -141,7 +130,10 @@ func (p plan) config() *pb.ConfigProto {
 // loaded is a program after the passes, with what they added.
 type loaded struct {
 	*program.Program
-	parts     *passes.Parts
+	parts   *passes.Parts
+	buckets buckets
+	// casts fills in the 16-bit copies of frozen weights, if there are any.
+	casts     *ir.Graph
 	variables []program.Variable
 	// onHost lists the ops that a GPU was to run, and cannot.
 	onHost  []string
@@ -170,7 +162,10 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 			return l, err
 		}
 	}
-	if p.forGPU {
+	if err := p.fixShapes(&l); err != nil {
+		return l, err
+	}
+	if p.forGPU || p.xla { // XLA checks no index either
 		if err := passes.SuitGPU(l.Program, p.deterministic); err != nil {
 			return l, err
 		}
@@ -178,15 +173,17 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 	if err := p.applyPrecision(&l); err != nil {
 		return l, err
 	}
+	if training && (p.forGPU || p.xla) {
+		if l.casts, err = passes.CastFrozenOnce(l.Program, p.frozen, names[0]); err != nil {
+			return l, err
+		}
+	}
 	passes.ReadRows(l.Program, p.tables)
 	if training && p.splits() {
 		sharing := passes.Sharing{Devices: names, Calls: p.accumulate > 1, Workers: p.workers > 1}
 		if l.parts, err = passes.Split(l.Program, sharing); err != nil {
 			return l, err
 		}
-	}
-	if p.xla {
-		passes.KeepDrawsFromXLA(l.Graph)
 	}
 	if names[0] != "" {
 		passes.Place(l.Graph, names[0])

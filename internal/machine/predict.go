@@ -58,7 +58,7 @@ func (f *Forward) PredictWith(batch tensor.Batch, request Request) (tensor.Batch
 	if err != nil {
 		return nil, err
 	}
-	needed := program.Program{Inputs: p.Inputs, Offset: p.Offset}
+	needed := program.Program{Inputs: p.Inputs, Offset: p.Offset, Sizes: p.Sizes}
 	if len(outputs) < len(p.Outputs) {
 		needed.Inputs = p.InputsOf(outputs...)
 	}
@@ -66,19 +66,26 @@ func (f *Forward) PredictWith(batch tensor.Batch, request Request) (tensor.Batch
 	if err != nil {
 		return nil, withPossibleOutputs(err, p, batch)
 	}
-	call := Call{Feeds: batchFeeds(&needed, f.Prefix, padded, 0)}
+	call := Call{Feeds: f.buckets.feeds(&needed, padded, 0, nil)}
 	if p.Seed != "" {
-		call.Feeds = append(call.Feeds, request.SeedFeed(f.Prefix+p.Seed))
+		call.Feeds = append(call.Feeds, request.SeedFeed(p.Seed))
 	}
-	return f.Session.Outputs(call, f.Prefix, outputs)
+	return outputsOf(f.run, call, outputs)
 }
 
 // Outputs runs a call that fetches the ports, and returns their values by name.
 func (s *Session) Outputs(call Call, prefix string, ports []program.Port) (tensor.Batch, error) {
+	return outputsOf(func(call Call) ([]tensor.Tensor, error) {
+		call.Fetches = call.under(prefix, nil).Fetches
+		return s.Run(call)
+	}, call, ports)
+}
+
+func outputsOf(run func(Call) ([]tensor.Tensor, error), call Call, ports []program.Port) (tensor.Batch, error) {
 	for _, port := range ports {
-		call.Fetches = append(call.Fetches, prefix+port.Tensor)
+		call.Fetches = append(call.Fetches, port.Tensor)
 	}
-	fetched, err := s.Run(call)
+	fetched, err := run(call)
 	if err != nil {
 		return nil, err
 	}

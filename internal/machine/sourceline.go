@@ -12,6 +12,9 @@ import (
 // failedNode matches the note with which TensorFlow ends the error of a kernel.
 var failedNode = regexp.MustCompile(`\s*\[\[\{\{node ([^}]+)\}\}\]\]`)
 
+// compiledPrefix matches what a node's name gains in a graph for XLA.
+var compiledPrefix = regexp.MustCompile(`^\.compiled\d+/?`)
+
 // errorList matches the start of an error from several devices, whose first entry is the cause.
 var errorList = regexp.MustCompile(`^\d+ root error\(s\) found\.\s*\(0\) [A-Z_]+: `)
 
@@ -48,7 +51,7 @@ func (s *Session) withSourceLine(err error) error {
 	if at == nil {
 		return err
 	}
-	node := text[at[2]:at[3]]
+	node := compiledPrefix.ReplaceAllString(text[at[2]:at[3]], "")
 	source := s.sources[node]
 	reason := errorList.ReplaceAllString(text[:at[0]], "")
 	if parts, isAssert := strings.CutPrefix(reason, "assertion failed: ["); isAssert {

@@ -44,11 +44,23 @@ func (m *Machine) Step(in StepInput) (_ StepOutput, err error) {
 			return StepOutput{}, err
 		}
 	}
+	if err := m.castFrozen(); err != nil {
+		return StepOutput{}, err
+	}
 	if m.parts != nil {
 		return m.stepInParts(in)
 	}
-	feeds := m.withoutStaged(batchFeeds(m.train, "", in.Shard.Batch, in.Shard.Offset))
+	feeds := m.buckets.feeds(m.train, in.Shard.Batch, in.Shard.Offset, m.uploaded())
 	return m.apply(in, append(feeds, m.settingFeeds(in)...))
+}
+
+// castFrozen renews the 16-bit copies of the frozen weights, if any variable has been set since.
+func (m *Machine) castFrozen() error {
+	if m.castTarget == "" || !m.Weights.changed.Swap(false) {
+		return nil
+	}
+	_, err := m.Session.Run(Call{Targets: []string{m.castTarget}})
+	return err
 }
 
 // apply makes the one call of a step that changes the model.
@@ -73,7 +85,7 @@ func (m *Machine) apply(in StepInput, feeds []Feed) (StepOutput, error) {
 	if in.Trace {
 		call.Trace = &out.Trace
 	}
-	fetched, err := m.Session.Run(call)
+	fetched, err := m.run(call)
 	if err != nil {
 		return out, err
 	}
@@ -113,6 +125,6 @@ func (m *Machine) Fetch(batch tensor.Batch, tensors ...string) ([]tensor.Tensor,
 	if err != nil {
 		return nil, err
 	}
-	feeds := append(batchFeeds(m.train, "", batch, 0), m.settingFeeds(StepInput{Step: 1, RateScale: 1})...)
+	feeds := append(m.buckets.feeds(m.train, batch, 0, nil), m.settingFeeds(StepInput{Step: 1, RateScale: 1})...)
 	return m.Session.Run(Call{Feeds: feeds, Fetches: tensors})
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
@@ -23,6 +24,8 @@ type Weights struct {
 	byKey   map[string]*access
 	// reached counts the variables, with their packed copies, and so names their nodes.
 	reached int
+	// changed is true once a variable has been set.
+	changed atomic.Bool
 }
 
 type access struct {
@@ -194,6 +197,7 @@ func (w *Weights) SetInParts(each func(add func(map[string]tensor.Tensor) error)
 	if err != nil || len(all.Targets) == 0 {
 		return err
 	}
+	w.changed.Store(true)
 	_, err = w.session.session.Run(all)
 	return err
 }

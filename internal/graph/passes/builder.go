@@ -90,6 +90,13 @@ func (b *builder) placeholder(name string, dt dtype.DType, shape ...int) ir.Valu
 	return b.node(name, "Placeholder", ir.Attrs{"dtype": dt, "shape": ir.Shape(shape)}).Out(0)
 }
 
+func (b *builder) cast(v ir.Value, to dtype.DType) ir.Value {
+	if v.Type().DType == to {
+		return v
+	}
+	return b.node("Cast", "Cast", ir.Attrs{"DstT": to}, v).Out(0)
+}
+
 // variable adds a float32 variable under a key.
 func (b *builder) variable(key string, shape ...int) (handle, read ir.Value) {
 	handle = b.node("variable", "VarHandleOp", ir.Attrs{

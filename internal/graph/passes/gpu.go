@@ -65,6 +65,13 @@ func isChannelsLast(n *ir.Node) bool {
 	return n.Attrs["data_format"] == nil || string(n.Attrs["data_format"].GetS()) == "NHWC"
 }
 
+func epsilonOf(norm *ir.Node) float32 {
+	if given := norm.Attrs["epsilon"]; given != nil {
+		return given.GetF()
+	}
+	return 1e-4 // the op's default
+}
+
 // guardVariance gives one value per channel the variance 0. cuDNN divides by one less than their number.
 func (b *builder) guardVariance(n *ir.Node) {
 	x := n.Inputs[0]
@@ -84,9 +91,7 @@ func (b *builder) guardVariance(n *ir.Node) {
 // crossEntropy returns each row's loss, and its gradient for the logits.
 func (b *builder) crossEntropy(n *ir.Node) []ir.Value {
 	logits, labels := n.Inputs[0], n.Inputs[1]
-	number := func(v float32) ir.Value {
-		return b.node("Cast", "Cast", ir.Attrs{"DstT": logits.Type().DType}, b.float(v)).Out(0)
-	}
+	number := func(v float32) ir.Value { return b.cast(b.float(v), logits.Type().DType) }
 	logarithms := b.op("LogSoftmax", logits)
 	if n.Op == denseCrossEntropy {
 		return []ir.Value{
@@ -105,11 +110,7 @@ func (b *builder) crossEntropy(n *ir.Node) []ir.Value {
 // frozenNormGradient returns the gradients for the input, scale and offset of a batch norm that uses stored statistics.
 func (b *builder) frozenNormGradient(n *ir.Node) []ir.Value {
 	dy, x, scale, mean, variance := n.Inputs[0], n.Inputs[1], n.Inputs[2], n.Inputs[3], n.Inputs[4]
-	epsilon := float32(1e-4) // the op's default
-	if given := n.Attrs["epsilon"]; given != nil {
-		epsilon = given.GetF()
-	}
-	inverse, pixels := b.op("Rsqrt", b.op("AddV2", variance, b.float(epsilon))), b.ints(0, 1, 2)
+	inverse, pixels := b.op("Rsqrt", b.op("AddV2", variance, b.float(epsilonOf(n)))), b.ints(0, 1, 2)
 	return []ir.Value{
 		b.op("Mul", dy, b.op("Mul", scale, inverse)),
 		b.op("Mul", b.op("Sum", b.op("Mul", dy, b.op("Sub", x, mean)), pixels), inverse),

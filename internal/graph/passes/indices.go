@@ -74,10 +74,11 @@ func checkIndices(g *ir.Graph) error {
 		b := checkerOf(g, n)
 		limit, key := b.indexLimit(n)
 		switch earlier := done[check{indices, key}]; {
+		case areBelow(indices, limit):
 		case earlier != nil:
 			n.Control = append(n.Control, earlier)
 		case n.Op == "UnsortedSegmentSum": // a negative id drops its row on any device
-			b.require(n, "segment id", b.op("Maximum", b.toLong(indices), b.long(0)), b.long(0), limit)
+			b.require(n, "segment id", b.op("Maximum", b.cast(indices, dtype.Int64), b.long(0)), b.long(0), limit)
 		case n.Op == sparseCrossEntropy:
 			done[check{indices, key}] = b.require(n, "label", indices, b.long(0), limit)
 		default:
@@ -94,6 +95,13 @@ func checkIndices(g *ir.Graph) error {
 func cannotBeOutOfRange(n *ir.Node, indices ir.Value) bool {
 	op := indices.Node.Op
 	return (op == "Const" && n.Inputs[0].Node.Op == "Shape") || op == "Where" || (op == "Unique" && indices.Index == 1)
+}
+
+// areBelow reports whether indices are constants that are in range.
+func areBelow(indices, limit ir.Value) bool {
+	values := intsOf(indices)
+	most, known := ir.ConstValues[int64](limit)
+	return known && values != nil && slices.Min(values) >= 0 && int64(slices.Max(values)) < most[0]
 }
 
 // origin follows v back through the first inputs of the given ops.
@@ -118,7 +126,7 @@ func (b *builder) indexLimit(n *ir.Node) (limit ir.Value, key string) {
 		if count, known := ir.ConstValues[int32](n.Inputs[2]); known {
 			return b.long(int64(count[0])), fmt.Sprint(count[0])
 		}
-		return b.toLong(n.Inputs[2]), n.Inputs[2].String()
+		return b.cast(n.Inputs[2], dtype.Int64), n.Inputs[2].String()
 	case "GatherNd":
 		depth := b.op("GatherV2", b.op("Shape", n.Inputs[1]), b.op("Sub", b.op("Rank", n.Inputs[1]), b.int(1)), axis)
 		return b.op("Slice", shapeOf("Shape"), b.ints(0), b.op("Reshape", depth, b.ints(1))), n.Name
@@ -141,13 +149,13 @@ func (b *builder) indexLimit(n *ir.Node) (limit ir.Value, key string) {
 		}
 	}
 	sizes := shapeOf("Shape")
-	axis = b.op("FloorMod", b.toLong(axis), b.toLong(b.op("Size", sizes)))
+	axis = b.op("FloorMod", b.cast(axis, dtype.Int64), b.cast(b.op("Size", sizes), dtype.Int64))
 	return b.op("GatherV2", sizes, axis, b.int(0)), n.Name
 }
 
 // require makes n fail, with the first value that is wrong, unless low <= values < high. It returns the node that checks.
 func (b *builder) require(n *ir.Node, noun string, values, low, high ir.Value) *ir.Node {
-	values = b.toLong(values)
+	values = b.cast(values, dtype.Int64)
 	flat := func(v ir.Value) ir.Value { return b.op("Reshape", v, b.ints(-1)) }
 	wrong := flat(b.op("LogicalOr", b.op("Less", values, low), b.op("GreaterEqual", values, high)))
 	text := func(s string) ir.Value { return b.constant(ir.Const("text", []string{s})) }
@@ -160,10 +168,3 @@ func (b *builder) require(n *ir.Node, noun string, values, low, high ir.Value) *
 }
 
 func (b *builder) long(value int64) ir.Value { return b.constant(ir.Const("Const", []int64{value})) }
-
-func (b *builder) toLong(v ir.Value) ir.Value {
-	if v.Type().DType == dtype.Int64 {
-		return v
-	}
-	return b.node("Cast", "Cast", ir.Attrs{"DstT": dtype.Int64}, v).Out(0)
-}

@@ -15,6 +15,8 @@ const (
 	GoodSteps = "loss_scale/good_steps"
 )
 
+const lossScaleScope = ".loss_scale/"
+
 // The first scale and the interval are Keras's.
 const (
 	firstScale, minScale, maxScale = 1 << 15, 1, 1 << 24
@@ -33,7 +35,7 @@ func ScaleLoss(p *program.Program) ([]program.Variable, error) {
 		return nil, fmt.Errorf("training in float16 needs the name %q, which the model uses; choose another", LossScale)
 	}
 	g, step := p.Graph, p.Step
-	b := &builder{graph: g, scope: ".loss_scale/", stage: ir.Shared}
+	b := &builder{graph: g, scope: lossScaleScope, stage: ir.Shared}
 	scaleHandle, scale := b.variable(LossScale)
 	goodHandle, good := b.variable(GoodSteps)
 	if seed := g.Node(step.LossSeed); seed != nil {

@@ -60,23 +60,17 @@ func describeOp(n *ir.Node) string {
 }
 
 func belongsOnHost(n *ir.Node) bool {
-	isText := func(t ir.Type) bool { return t.DType == dtype.String }
 	isCheck := strings.Contains(n.Name, CheckScope) && !strings.HasSuffix(n.Op, "Shape") // for a shape, the tensor need not travel
-	return n.Stage == ir.Report || isCheck || isCounter(n) || slices.ContainsFunc(n.Outputs, isText) ||
+	return isCheck || needsHost(n)
+}
+
+func needsHost(n *ir.Node) bool {
+	isText := func(t ir.Type) bool { return t.DType == dtype.String }
+	return n.Stage == ir.Report || isCounter(n) || slices.ContainsFunc(n.Outputs, isText) ||
 		slices.ContainsFunc(n.Inputs, func(in ir.Value) bool { return isText(in.Type()) || isCounter(in.Node) })
 }
 
-// isCounter reports whether n is a variable other than the float32 ones that hold the model.
+// isCounter reports whether n is the variable that counts steps.
 func isCounter(n *ir.Node) bool {
-	return n.Op == "VarHandleOp" && dtype.DType(n.Attrs["dtype"].GetType()) != dtype.Float32
-}
-
-// KeepDrawsFromXLA leaves random ops to TensorFlow's own kernels. XLA makes other
-// values from the same counter, which would depend on how the batch is shared out.
-func KeepDrawsFromXLA(g *ir.Graph) {
-	for _, n := range g.Nodes {
-		if strings.HasPrefix(n.Op, "Stateless") {
-			n.Set("_XlaCompile", false)
-		}
-	}
+	return n.Op == "VarHandleOp" && dtype.DType(n.Attrs["dtype"].GetType()) == dtype.Int64
 }

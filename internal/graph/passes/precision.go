@@ -24,6 +24,9 @@ var followerOps = []string{
 	"Relu", "ReluGrad", "LeakyRelu", "LeakyReluGrad", "MaxPool", "MaxPoolGrad", "FusedBatchNormV3", "FusedBatchNormGradV3",
 }
 
+// narrowAttr marks a follower that takes reduced precision whatever its inputs have.
+const narrowAttr = "_narrow"
+
 // ReducePrecision runs the compute stage's matrix products and convolutions in the type to, as far as
 // deviceType has kernels for that, and returns their number. Variables and their updates stay float32.
 func ReducePrecision(p *program.Program, to dtype.DType, deviceType string) (int, error) {
@@ -48,7 +51,7 @@ func ReducePrecision(p *program.Program, to dtype.DType, deviceType string) (int
 				inputs = append(inputs, i)
 			}
 		}
-		if !isProduct && !c.follows(n, inputs) {
+		if !isProduct && !c.follows(n, inputs) && n.Attrs[narrowAttr] == nil {
 			continue
 		}
 		if ok, err := HasKernel(n.Op, deviceType, to); err != nil {

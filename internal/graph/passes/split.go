@@ -40,8 +40,8 @@ type Parts struct {
 
 // Replica is what one copy of the compute stage is fed.
 type Replica struct {
-	Inputs []program.Port
-	Offset string
+	Inputs        []program.Port
+	Offset, Sizes string
 	// Count is fed the share's number of examples, as a float32. With 0 the inputs count for nothing.
 	Count string
 }
@@ -95,12 +95,12 @@ func Split(p *program.Program, among Sharing) (*Parts, error) {
 		for _, shares := range sparse {
 			b.addShare(shares, &copies, count)
 		}
-		replica := Replica{Inputs: slices.Clone(p.Inputs), Offset: copies.tensor(p.Offset), Count: count.String()}
+		replica := Replica{Inputs: slices.Clone(p.Inputs), Offset: copies.tensor(p.Offset), Sizes: copies.tensor(p.Sizes), Count: count.String()}
 		for j, port := range replica.Inputs {
 			replica.Inputs[j].Tensor = copies.tensor(port.Tensor)
 			fed = append(fed, replica.Inputs[j].Tensor)
 		}
-		parts.Replicas, fed = append(parts.Replicas, replica), append(fed, replica.Offset)
+		parts.Replicas, fed = append(parts.Replicas, replica), append(fed, replica.Offset, replica.Sizes)
 	}
 
 	b.scope, b.device = ".reduce/", among.Devices[0]

@@ -44,6 +44,8 @@ type Program struct {
 	Precomputed []string `json:"-"`
 	// Seed is fed an int64 that changes every random draw. Only passes.SeedDraws sets it.
 	Seed string `json:"-"`
+	// Sizes is fed the number of examples and each ragged input's length, before padding. Only passes.IgnorePadding sets it.
+	Sizes string `json:"-"`
 	// Step is nil except in training.
 	Step *Step `json:"-"`
 }
@@ -220,7 +222,7 @@ func (p *Program) ScalarTags() []string {
 // Keep returns the nodes that a pass must leave with their name and meaning.
 func (p *Program) Keep() map[string]bool {
 	keep := map[string]bool{}
-	for _, name := range append(p.Tensors(), p.Offset, p.Seed) {
+	for _, name := range append(p.Tensors(), p.Offset, p.Seed, p.Sizes) {
 		if name != "" {
 			keep[ir.NodeName(name)] = true
 		}

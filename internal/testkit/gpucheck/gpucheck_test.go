@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/testkit/gpucheck"
@@ -78,7 +79,7 @@ func checkAccelerators(t *testing.T, base machine.Setup, devices []string, toler
 		setup.Precision = "mixed"
 		model := build(t, models.MLP(), map[string]string{"hidden": "16", "dropout": "0.5"}) // quick to compile
 		trial := train(t, model, setup)
-		assert.Contains(t, trial.Ops[devices[0]], "_XlaRun")
+		assert.Contains(t, trial.Ops[devices[0]], passes.LaunchOp)
 		assert.NoError(t, trial.CheckAgreement(train(t, model, machine.Setup{Device: "cpu"}), 0.05, "loss"))
 	})
 	t.Run("all devices, with accumulation", func(t *testing.T) {
