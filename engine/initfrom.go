@@ -52,7 +52,8 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 				"use the same model options and input shape",
 				source, v.Name, words.Shape(value.Shape()), words.Shape(v.Shape))
 		}
-		if v.Frozen {
+		asked := slices.ContainsFunc(r.config.Freeze, func(pattern string) bool { return program.Matches(pattern, v.Name) })
+		if asked && (r.config.Pretrained == nil || !inTrunk(v.Name)) {
 			frozen = append(frozen, v.Name)
 		}
 	}
@@ -62,6 +63,10 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 			"or give a model of timm or transformers to --pretrained",
 			source, words.ListAtMost(6, unused), words.ListAtMost(6, append(missing, head...)))
 	}
+	if len(frozen) > 0 {
+		return nil, fmt.Errorf("%s has no weights that fit %s, which would stay random for good; do not freeze them, or name them alike",
+			source, words.ListAtMost(6, frozen))
+	}
 	r.notef("loaded %d of %d variables from %s", len(loaded), len(loaded)+len(head)+len(missing), source)
 	for _, group := range []struct {
 		what  string
@@ -70,7 +75,6 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 		{"new, for the new number of classes", head},
 		{"new, since " + source + " lacks them", missing},
 		{"not used by this model", unused},
-		{"warning: frozen at their initial values", frozen},
 	} {
 		if len(group.names) > 0 {
 			r.notef("%s: %s", group.what, words.ListAtMost(6, group.names))

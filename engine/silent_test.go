@@ -98,6 +98,10 @@ func TestAMisnamedArrayIsToldOfWithoutOnNote(t *testing.T) {
 			kernel: data.Zeros(data.Float32, 1, 1), "line/bias": data.Zeros(data.Float32, 1),
 		}))
 		openRun(t, model, engine.Config{InitFrom: path})
+		if kernel != "line/kernel" {
+			_, err := engine.OpenWith(t.Context(), model, engine.Config{Dir: t.TempDir(), InitFrom: path, Freeze: []string{"line/kernel"}})
+			require.ErrorContains(t, err, "has no weights that fit line/kernel, which would stay random")
+		}
 	}
 	assert.Contains(t, text.String(), "gives no value to line/kernel, and the model has no use for its line/kernal")
 }

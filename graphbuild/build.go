@@ -189,7 +189,7 @@ func (g *Graph) structure(spec Spec) string {
 func (b *build) matchFreeze(name string) bool {
 	frozen := false
 	for _, pattern := range b.setting.Freeze {
-		if pattern != "" && matches(pattern, name) {
+		if pattern != "" && program.Matches(pattern, name) {
 			b.freezeMatched[pattern], frozen = true, true
 		}
 	}

@@ -3,7 +3,6 @@ package graphbuild
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
@@ -62,21 +61,7 @@ func (v *Variable) ApplyOp(op string, attrs Attrs, slots []*Variable, args ...Te
 
 // Matches reports whether a pattern selects the variable. In a pattern, * stands for any text,
 // and a scope's path selects all that is inside it: "stage1", "stage*" and "*/bias" are patterns.
-func (v *Variable) Matches(pattern string) bool { return matches(pattern, v.Name()) }
-
-func matches(pattern, name string) bool {
-	head, tail, wild := strings.Cut(pattern, "*")
-	rest, ok := strings.CutPrefix(name, head)
-	if !ok || !wild {
-		return ok && (rest == "" || rest[0] == '/' || strings.HasSuffix(head, "/"))
-	}
-	for i := range len(rest) + 1 {
-		if matches(tail, rest[i:]) {
-			return true
-		}
-	}
-	return false
-}
+func (v *Variable) Matches(pattern string) bool { return program.Matches(pattern, v.Name()) }
 
 // PerStep returns a Float32 scalar that Go computes for each step, counted from 1, such as the weight of
 // a loss that is phased in. Evaluation and prediction see the value of the last step.
