@@ -77,9 +77,25 @@ func TestSixteenBitsAreDroppedWithANote(t *testing.T) {
 	assert.Contains(t, notes(set), "the 16-bit values in 1 of 3 images are divided by 256")
 	assert.Contains(t, notes(set), "in every pixel of the 3 training images measured, grey is 117")
 
-	set = open(t, classFolders(t, deep, deep), Options{EvalSplit: -1, Preprocessing: smallModel()})
-	assert.Equal(t, slices.Repeat([]float32{117}, 2*6*6*3), all(t, set.Train, "image"))
-	assert.Contains(t, notes(set), "warning: a pretrained model takes 8 bits")
+	_, err := Open(t.Context(), classFolders(t, deep, deep), Options{EvalSplit: -1, Preprocessing: smallModel()})
+	require.ErrorContains(t, err, "the 16-bit images run only from about 30000 to 30015")
+	dark, _ := deepImage(0, false)
+	set = open(t, classFolders(t, deep, encodedPNG(t, dark)), Options{EvalSplit: -1, Preprocessing: smallModel()})
+	assert.Equal(t, slices.Concat(slices.Repeat([]float32{117}, 6*6*3), make([]float32, 6*6*3)), all(t, set.Train, "image"))
+	assert.Contains(t, notes(set), "a pretrained model takes 8 bits")
+}
+
+func TestFloatPixelsAreBroughtToTheRunsScale(t *testing.T) {
+	arrays := func(pixels ...float32) string {
+		return files{"x.npy": npy(Of(pixels, 2, 1, 2)), "y.npy": npy(Of([]int64{0, 1}))}.write(t)
+	}
+	read := func(train, test string) []float32 {
+		return all(t, openEval(t, test, open(t, train, Options{EvalSplit: -1}).Train.Schema()).Eval, "image")
+	}
+	small, large := arrays(0, 0.2, 0.4, 1), arrays(0, 51, 102, 255)
+	assert.InDeltaSlice(t, []float32{0, 0.2, 0.4, 1}, read(small, large), 1e-4)
+	assert.InDeltaSlice(t, []float32{0, 51, 102, 255}, read(large, small), 1e-4)
+	assert.Equal(t, []float32{0, 0.2, 0.4, 1}, read(arrays(0, 0.1, 0.5, 1.5), small), "the same scale, with a few bright pixels")
 }
 
 func TestAConstantChannelIsNamed(t *testing.T) {

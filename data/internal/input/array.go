@@ -78,7 +78,7 @@ func (a Array) Describe(r *dataset.Request, train, _ []*dataset.Part) (schema te
 	dt := dtype.Uint8
 	if a.Type != array.Uint8 {
 		dt = dtype.Float32
-		schema.White, err = whiteOf(a.Array)
+		schema.White, _, err = whiteOf(a.Array)
 	}
 	schema.Fields = []tensor.Field{imageField(r, dt, shape)}
 	return schema, err
@@ -119,7 +119,7 @@ func (a Array) rowDecoder(r *dataset.Request, p *dataset.Part, schema tensor.Sch
 	if shape == nil || !canFit(shape[2], f.Shape[2]) {
 		return dataset.Decoder{}, mismatch
 	}
-	white, err := whiteOf(a.Array)
+	white, mean, err := whiteOf(a.Array)
 	if err != nil {
 		return dataset.Decoder{}, err
 	}
@@ -133,8 +133,13 @@ func (a Array) rowDecoder(r *dataset.Request, p *dataset.Part, schema tensor.Sch
 	}
 	if sameShape && isBytes == (f.DType == dtype.Uint8) && schema.Preprocessing == nil {
 		if !isBytes && white*schema.White != 0 && white != schema.White {
-			r.Notef("%s: its pixels seem to run to %v, but the training data's run to %v; they are used as they are",
-				p.Name, white, schema.White)
+			// A dark image looks like one on the smaller scale, so the training set's mean decides.
+			factor := schema.White / white
+			offBy := func(mean float32) float64 { return math.Abs(math.Log(float64(mean / f.Mean[0]))) }
+			if len(f.Mean) == 0 || offBy(mean*factor) < offBy(mean) {
+				r.Notef("%s: scaled pixels from 0–%v to 0–%v", p.Name, white, schema.White)
+				read = scaledBy(read, factor)
+			}
 		}
 		return dataset.Decoder{Decode: read, OnlyCopies: isBytes && a.Blob.InMemory()}, nil
 	}
@@ -162,6 +167,18 @@ func (a Array) rowDecoder(r *dataset.Request, p *dataset.Part, schema tensor.Sch
 	})
 }
 
+// scaledBy multiplies rows of float32.
+func scaledBy(read func(int, []byte) error, factor float32) func(int, []byte) error {
+	return func(index int, dst []byte) error {
+		err := read(index, dst)
+		values := rawmem.As[float32](dst)
+		for i := range values {
+			values[i] *= factor
+		}
+		return err
+	}
+}
+
 // quantised turns rows of float32, from 0 to white, into bytes.
 func quantised(read func(int, []byte) error, white float32) func(int, []byte) error {
 	return func(index int, dst []byte) error {
@@ -179,27 +196,30 @@ func quantised(read func(int, []byte) error, white float32) func(int, []byte) er
 	}
 }
 
-// whiteOf tells from a sample whether pixels run to 1 or to 255. It returns 0 for any other scale.
-func whiteOf(a *array.Array) (float32, error) {
+// whiteOf tells from a sample whether pixels run to 1 or to 255. white is 0 for any other scale.
+// mean is that of the sample, for floats on one of those scales.
+func whiteOf(a *array.Array) (white, mean float32, err error) {
 	if a.Type == array.Uint8 {
-		return 255, nil
+		return 255, 0, nil
 	}
-	white, row, samples := float32(1), make([]byte, a.RowSize()), min(a.Count, fewestSampled)
+	white = 1
+	row, samples, sum := make([]byte, a.RowSize()), min(a.Count, fewestSampled), 0.0
 	for i := range samples {
 		if err := a.Row(i*a.Count/samples, row); err != nil {
-			return 0, fmt.Errorf("%s: %w", a.Name, err)
+			return 0, 0, fmt.Errorf("%s: %w", a.Name, err)
 		}
 		for raw := range slices.Chunk(row, a.Type.Size) {
-			switch value := a.Type.Number(raw); {
+			value := a.Type.Number(raw)
+			switch sum += value; {
 			case math.IsInf(value, 0): // reported when the row is read
 			case value < 0 || value > 255:
-				return 0, nil
+				return 0, 0, nil
 			case value > 1:
 				white = 255
 			}
 		}
 	}
-	return white, nil
+	return white, float32(sum / float64(samples*a.Elements())), nil
 }
 
 // floatReader reads rows as finite float32.

@@ -30,7 +30,8 @@ type Images struct {
 
 	sizes  map[[2]int]int // counts by height and width
 	colour bool
-	deep   int // how many have 16 bits
+	count  int
+	deep   []int // the indices of those with 16 bits
 	bytes  int64
 }
 
@@ -42,8 +43,9 @@ func (im *Images) Add(height, width int, colour, deep bool, size int64) {
 	im.sizes[[2]int{height, width}]++
 	im.colour, im.bytes = im.colour || colour, im.bytes+size
 	if deep {
-		im.deep++
+		im.deep = append(im.deep, im.count)
 	}
+	im.count++
 }
 
 // Describe chooses a shape from the headers of all the image files.
@@ -51,6 +53,11 @@ func (*Images) Describe(r *dataset.Request, train, test []*dataset.Part) (tensor
 	noteTableOptions(r)
 	parts := slices.Concat(train, test)
 	schema := tensor.Schema{Fields: []tensor.Field{imageField(r, dtype.Uint8, commonShape(r, parts))}}
+	if r.Preprocessing != nil {
+		if err := checkEightBitsSuffice(train); err != nil {
+			return schema, err
+		}
+	}
 	if keepsDepth(r, parts) {
 		schema.Fields[0].DType, schema.White = dtype.Float32, picture.DeepWhite
 	}
@@ -62,15 +69,14 @@ func keepsDepth(r *dataset.Request, parts []*dataset.Part) bool {
 	deep, all := 0, 0
 	for _, p := range parts {
 		if im, ok := p.Inputs.(*Images); ok {
-			deep += im.deep
+			deep += len(im.deep)
 		}
 		all += p.Count
 	}
 	switch which := fmt.Sprintf("%s of %s", words.Thousands(deep), words.Count(all, "image")); {
 	case deep == 0 || r.Version() < tensor.ExactImages:
 	case r.Preprocessing != nil:
-		r.Notef("warning: a pretrained model takes 8 bits, so the 16-bit values in %s are divided by 256; "+
-			"if they lie in a narrow range, stretch it first", which)
+		r.Notef("a pretrained model takes 8 bits, so the 16-bit values in %s are divided by 256", which)
 	case 2*deep < all:
 		r.Notef("most images have 8 bits, so the 16-bit values in %s are divided by 256", which)
 	default:
@@ -78,6 +84,30 @@ func keepsDepth(r *dataset.Request, parts []*dataset.Part) bool {
 		return true
 	}
 	return false
+}
+
+// checkEightBitsSuffice refuses 16-bit images that use little of their range, as a scanner's 12 bits do.
+func checkEightBitsSuffice(parts []*dataset.Part) error {
+	const sampled, side, fewestLevels = 16, 64, 32
+	pixels := picture.Samples[float32]{Values: make([]float32, side*side), Height: side, Width: side, Channels: 1}
+	for _, p := range parts {
+		im, ok := p.Inputs.(*Images)
+		if !ok || 2*len(im.deep) < p.Count {
+			continue
+		}
+		low, high := float32(picture.DeepWhite), float32(0)
+		for some := range slices.Chunk(im.deep, len(im.deep)/sampled+1) {
+			if im.use(some[0], func(file []byte) error { return picture.DecodeDeep(file, pixels) }) == nil { // damage is reported later
+				low, high = min(low, slices.Min(pixels.Values)), max(high, slices.Max(pixels.Values))
+			}
+		}
+		if low <= high && high-low < fewestLevels<<8 {
+			return fmt.Errorf("%s: the 16-bit images run only from about %.0f to %.0f, so little would be left in the 8 bits that a "+
+				"pretrained model takes; stretch them to 0–%d, or train without --pretrained, which keeps all 16 bits",
+				p.Name, low, high, picture.DeepWhite)
+		}
+	}
+	return nil
 }
 
 // Decoder decodes and resizes.
