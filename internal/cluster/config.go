@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/graphtrain/graphtrain/internal/charset"
 )
 
 // The environment variables that describe a job.
@@ -86,7 +88,7 @@ type tfConfig struct {
 
 // parseJob reads the value of TF_CONFIG. If that is empty, the job has no members.
 func parseJob(text string) (job, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.TrimSpace(string(charset.Decode([]byte(text))))
 	if text == "" {
 		return job{}, nil
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/graphtrain/graphtrain/internal/charset"
 )
 
 const (
@@ -38,7 +40,7 @@ func takeKey() ([]byte, error) {
 }
 
 func keyFrom(text string) ([]byte, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) // as it comes from a file
+	text = strings.TrimSpace(string(charset.Decode([]byte(text)))) // as it comes from a file
 	characters := slices.Sorted(slices.Values([]rune(text)))
 	switch {
 	case text == "":
