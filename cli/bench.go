@@ -21,7 +21,7 @@ import (
 )
 
 type benchFlags struct {
-	stepFlags
+	specFlags
 	madeUp                madeUpData
 	seconds               float64
 	steps                 int
@@ -94,46 +94,36 @@ random examples instead.`,
 }
 
 func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, err error) {
-	if err = a.usePretrained(cmd, &flags.stepFlags); err == nil {
-		err = flags.check(cmd.Flags())
-	}
 	madeUp := flags.madeUp.given(cmd.Flags())
 	switch {
-	case err != nil:
-		return result, err
 	case madeUp && flags.data.source != "":
-		return result, usageErrorf("--input-shape and --classes make up data, so they cannot go with %s", a.describeFlag("data"))
+		return result, setting.Usagef("--input-shape and --classes make up data, so they cannot go with --data")
 	case flags.steps > 0 && cmd.Flags().Changed("seconds"):
-		return result, usageErrorf("give %s or %s, not both", a.describeFlag("seconds"), a.describeFlag("steps"))
+		return result, setting.Usagef("give --seconds or --steps, not both")
 	case flags.eval && (flags.steps > 0 || flags.breakdown):
-		return result, usageErrorf("--steps and --breakdown measure training, so they cannot go with --eval")
+		return result, setting.Usagef("--steps and --breakdown measure training, so they cannot go with --eval")
 	}
-	var source data.Source
 	if madeUp {
-		source = newRandomSource(flags.madeUp.schema(), fullSetExamples)
-	} else {
-		set, err := flags.openData(cmd)
-		if err != nil {
-			return result, err
-		}
-		defer set.Close()
-		if source = set.Train; flags.data.source == "" {
-			source = data.Repeat(set.Train, fullSetExamples)
-		}
+		flags.spec.Rows = flags.madeUp.MadeUp
 	}
-	model, config, err := flags.resolve(cmd.Flags(), source, a.console.note)
+	j, err := flags.open(cmd, nil)
 	if err != nil {
 		return result, err
+	}
+	defer j.Close()
+	config := j.Config
+	if !madeUp && flags.data.source == "" {
+		config.Train = data.Repeat(config.Train, fullSetExamples)
 	}
 	if config.Dir, err = os.MkdirTemp("", "graphtrain-bench-"); err != nil {
 		return result, fmt.Errorf("%w; set TMPDIR to a directory that can be written to", err)
 	}
 	defer os.RemoveAll(config.Dir)
-	config.Train, config.Epochs, config.OnNote = source, 1<<24, a.console.note
+	config.Eval, config.Epochs, config.OnNote = nil, 1<<24, a.console.note
 	if flags.eval { // it takes no steps, so its batch need not fit in one
 		config.Epochs, config.TotalSteps = 0, config.Epochs
 	}
-	return measure(cmd.Context(), model, config, flags)
+	return measure(cmd.Context(), j.Model, config, flags)
 }
 
 func measure(ctx context.Context, model gb.Model, config engine.Config, flags *benchFlags) (result benchResult, err error) {

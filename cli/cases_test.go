@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphtrain/graphtrain/job"
 	"github.com/graphtrain/graphtrain/models"
 )
 
@@ -231,4 +232,47 @@ func TestARunRefusesToResumeWithItsColumnsSwapped(t *testing.T) {
 	status, _, stderr := executeApp(t, models.All(), "--data", "b\xe9.csv", "--logdir", "run")
 	assert.NotZero(t, status)
 	assert.Regexp(t, `a, b.*b, a`, stderr)
+}
+
+func TestTheCommandAndTheLibraryGiveTheSameBits(t *testing.T) {
+	type ticket struct {
+		Text     string `json:"text"`
+		Minutes  float64
+		Customer *string
+		Topic    string
+	}
+	t.Chdir(t.TempDir())
+	var tickets []ticket
+	writeRows(t, "tickets.csv", "text,Minutes,Customer,Topic", 60, func(i int, random *rand.Rand) string {
+		topic := []string{"card", "loan"}[i%2]
+		row := ticket{fmt.Sprint("what has happened to my ", topic, " of day ", i), random.Float64(), new([]string{"", "new", "old"}[i%3]), topic}
+		tickets = append(tickets, row)
+		return fmt.Sprint(row.Text, ",", row.Minutes, ",", *row.Customer, ",", row.Topic)
+	})
+	printed, _ := trainPlainly(t, "--data tickets.csv --label topic --logdir command")
+	_, want := lastWeights(t, "command")
+	for _, spec := range []job.Spec{{Data: "tickets.csv", Dir: "file"}, {Rows: tickets, Dir: "rows"}} {
+		spec.Label = "topic"
+		result, err := job.Train(t.Context(), spec)
+		require.NoError(t, err)
+		assert.Equal(t, printed.Eval, result.Scores)
+		assert.Equal(t, printed.Baseline, map[string]float64{result.Baseline.Tag: result.Baseline.Value})
+		assert.ElementsMatch(t, printed.Warnings, result.Warnings)
+		_, got := lastWeights(t, result.Dir)
+		assert.Equal(t, want.Tensors, got.Tensors)
+	}
+
+	stdout, _, err := useModel(t, newPredictCommand(), "command", "tickets.csv", "--format", "json")
+	require.NoError(t, err)
+	model, err := job.Load(t.Context(), "rows")
+	require.NoError(t, err)
+	defer model.Close()
+	predictions, err := model.Predict(t.Context(), tickets)
+	require.NoError(t, err)
+	for i := range predictions {
+		predictions[i].Input = fmt.Sprint("tickets.csv:", i+2)
+	}
+	text, err := json.Marshal(predictions)
+	require.NoError(t, err)
+	assert.JSONEq(t, stdout, string(text))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/job"
 )
 
 func TestTheBarFitsEveryWindow(t *testing.T) {
@@ -63,7 +64,7 @@ func TestAPipeGetsALineInALongEpochFromTheChiefAlone(t *testing.T) {
 		assert.Equal(t, want, stderr.String())
 
 		require.NoError(t, report.epoch(nil, engine.EpochResult{Epoch: 1}))
-		report.end(t.Context(), engine.Status{})
+		report.end(&job.Result{})
 		assert.Equal(t, worker == 0, stdout.Len() > 0)
 	}
 }

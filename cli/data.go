@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -39,16 +37,20 @@ func newDataCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) > 1:
-				return usageErrorf("give one PATH; put a pattern in quotes, so that the shell leaves it alone")
+				return setting.Usagef("give one PATH; put a pattern in quotes, so that the shell leaves it alone")
 			case sheet != "" && !strings.EqualFold(filepath.Ext(sheet), ".png"):
-				return usageErrorf("--contact-sheet writes a PNG: give a name that ends in .png")
+				return setting.Usagef("--contact-sheet writes a PNG: give a name that ends in .png")
 			case augment.Shift < 0:
-				return usageErrorf("--shift must not be negative")
+				return setting.Usagef("--shift must not be negative")
 			case len(args) == 1:
 				flags.source = setting.ExpandHome(args[0])
 			}
 			flags.options.CheckAll = true
-			set, err := flags.open(cmd.Context(), cmd.ErrOrStderr())
+			options, err := flags.readOptions(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			set, err := data.Open(cmd.Context(), flags.source, options)
 			if err != nil {
 				return err
 			}
@@ -188,35 +190,13 @@ func writeContactSheet(ctx context.Context, path string, source data.Source, con
 		if err != nil {
 			return err
 		}
-		cells = contactSheetCells(shard, source.Schema())
+		cells = contactsheet.Cells(shard.Batch["image"])
+		for i, label := range data.Values[float32](shard.Batch["label"].Convert(data.Float32)) {
+			if cells[i].Caption = fmt.Sprint(label); len(source.Schema().Classes) > 0 {
+				cells[i].Caption = source.Schema().Classes[int(label)]
+			}
+		}
 		break
 	}
 	return contactsheet.Write(path, cells)
-}
-
-func contactSheetCells(shard data.Shard, schema data.Schema) []contactsheet.Cell {
-	images := shard.Batch["image"]
-	height, width, channels := images.Shape()[1], images.Shape()[2], images.Shape()[3]
-	values := data.Values[float32](images.Convert(data.Float32))
-	black, white := float32(0), float32(255)
-	if images.DType() == data.Float32 {
-		black, white = slices.Min(values), slices.Max(values)
-	}
-	var cells []contactsheet.Cell
-	for row, label := range data.Values[float32](shard.Batch["label"].Convert(data.Float32)) {
-		img := image.NewRGBA(image.Rect(0, 0, width, height))
-		for i := range height * width {
-			pixel := values[(row*height*width+i)*channels:]
-			for c := range 3 {
-				img.Pix[4*i+c] = uint8(255 * (pixel[min(c, channels-1)] - black) / max(white-black, 1e-30))
-			}
-			img.Pix[4*i+3] = 255
-		}
-		caption := fmt.Sprint(label)
-		if len(schema.Classes) > 0 {
-			caption = schema.Classes[int(label)]
-		}
-		cells = append(cells, contactsheet.Cell{Image: img, Caption: caption})
-	}
-	return cells
 }

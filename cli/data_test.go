@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 func runDataCommand(t *testing.T, args ...string) (string, error) {
@@ -56,6 +58,6 @@ func TestDataRefusesWrongUsage(t *testing.T) {
 	for _, args := range [][]string{{"a", "b"}, {"--eval-split", "1"}, {"--task", "guess"}, {"--channels", "2"},
 		{"--contact-sheet", "data.csv"}} {
 		_, err := runDataCommand(t, args...)
-		assert.ErrorAs(t, err, new(usageError), "%v", args)
+		assert.ErrorAs(t, err, new(setting.UsageError), "%v", args)
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"time"
@@ -12,7 +11,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
-// dataFlags are the flags that say which data to read, and how. The command sets options.Seed.
+// dataFlags are the flags that say which data to read, and how.
 type dataFlags struct {
 	source  string
 	options data.Options
@@ -21,11 +20,6 @@ type dataFlags struct {
 // register adds every data flag.
 func (f *dataFlags) register(flags *pflag.FlagSet) {
 	flags.Var(setting.Path(&f.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: a sample of Fashion-MNIST)")
-	f.registerTraining(flags)
-}
-
-// registerTraining adds the flags that make a schema and a split, and those of registerReading.
-func (f *dataFlags) registerTraining(flags *pflag.FlagSet) {
 	f.options.Flags()["training"].Register(flags)
 	f.registerReading(flags)
 }
@@ -39,19 +33,10 @@ func (f *dataFlags) registerReading(flags *pflag.FlagSet) {
 func (f *dataFlags) readOptions(progress io.Writer) (data.Options, error) {
 	options := f.options
 	if err := options.Check(); err != nil {
-		return options, usageErrorf("%w", err)
+		return options, setting.Usagef("%w", err)
 	}
 	options.Progress = slowWorkReporter(progress)
 	return options, nil
-}
-
-// open opens the data for training. The caller prints the set's notes, and closes it.
-func (f *dataFlags) open(ctx context.Context, progress io.Writer) (*data.Set, error) {
-	options, err := f.readOptions(progress)
-	if err != nil {
-		return nil, err
-	}
-	return data.Open(ctx, f.source, options)
 }
 
 // slowWorkReporter writes a line every few seconds, so quick work says nothing.

@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
 	"image/png"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -61,28 +58,6 @@ func TestMistakesOfARegressionAreItsLargestMisses(t *testing.T) {
 	require.Len(t, got, 2)
 	assert.Equal(t, []any{"other.csv:5", -9000.0, "other.csv:3"}, []any{got[0]["input"], got[0]["true"], got[1]["input"]})
 	assert.InDelta(t, got[0]["predicted"].(float64)+9000, got[0]["miss"], 0.01)
-}
-
-func TestOnlyTheWorstMistakesAreKept(t *testing.T) {
-	source, err := data.FromTensors(data.Batch{"features": data.Of([]float32{0, 0}, 2, 1), "label": data.Of([]int32{0, 1})})
-	require.NoError(t, err)
-	worst := worstMistakes{source: source, limit: 7}
-	logit := func(i int) float64 { return float64(i*37%101) / 10 }
-	order := make([]int, 300)
-	for i := range order {
-		order[i] = i
-		require.NoError(t, worst.add(data.Batch{"label": data.Of([]int32{0})},
-			data.Batch{"logits": data.Of([]float64{0.05, logit(i)}, 1, 2)}))
-		require.Less(t, len(worst.kept), 2*worst.limit)
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(logit(b), logit(a)) })
-	require.Len(t, worst.worst(), 7)
-	for i, m := range worst.worst() {
-		assert.Equal(t, order[i], m.index)
-		assert.InEpsilon(t, 1/(1+math.Exp(logit(m.index)-0.05)), m.pTruth, 1e-5)
-	}
-	assert.Equal(t, 297, worst.wrong)
-	assert.ErrorContains(t, worst.add(data.Batch{"label": data.Of([]int32{0})}, data.Batch{}), `an output "classes"`)
 }
 
 func writePlainImage(t *testing.T, path string, fill color.RGBA) {

@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/job"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const (
@@ -22,47 +24,22 @@ const (
 	worstListed = 20
 )
 
-// evalReport is an evaluation, with the figures that follow from its confusion matrix.
+// evalReport writes an evaluation.
 type evalReport struct {
-	*engine.Evaluation
-	model  engine.ModelInfo
-	names  []string
-	scores []classScore
+	*job.Evaluation
+	model engine.ModelInfo
+	names []string
 	// confusions holds the pairs of different classes that occur, commonest first.
 	confusions [][2]int
-	// worst is nil without --mistakes.
-	worst *worstMistakes
+	// worst lists some of the wrong examples. It is nil without --mistakes.
+	worst []int
+	wrong int
 }
 
-type classScore struct{ index, support, predicted, right int }
-
-// A ratio with nothing to divide by counts as 0, as in scikit-learn.
-func (s classScore) precision() float64 { return float64(s.right) / float64(max(s.predicted, 1)) }
-func (s classScore) recall() float64    { return float64(s.right) / float64(max(s.support, 1)) }
-func (s classScore) f1() float64 {
-	return 2 * float64(s.right) / float64(max(s.predicted+s.support, 1))
-}
-
-func newEvalReport(model engine.ModelInfo, e *engine.Evaluation) *evalReport {
-	r := &evalReport{Evaluation: e, model: model, names: distinctNames(e.Classes), scores: make([]classScore, len(e.Classes))}
-	for i := range r.scores {
-		r.scores[i].index = i
-	}
-	right, all := 0, 0
-	for pair, count := range e.Confusion {
-		r.scores[pair[0]].support += count
-		r.scores[pair[1]].predicted += count
-		if all += count; pair[0] == pair[1] {
-			r.scores[pair[0]].right, right = count, right+count
-		} else {
-			r.confusions = append(r.confusions, pair)
-		}
-	}
-	slices.SortFunc(r.confusions, func(a, b [2]int) int { return cmp.Or(e.Confusion[b]-e.Confusion[a], a[0]-b[0], a[1]-b[1]) })
-	if _, recorded := e.Values["accuracy"]; !recorded && all > 0 {
-		e.Values["accuracy"] = float64(right) / float64(all)
-	}
-	return r
+func newEvalReport(model engine.ModelInfo, e *job.Evaluation) *evalReport {
+	confusions := slices.DeleteFunc(slices.Collect(maps.Keys(e.Confusion)), func(pair [2]int) bool { return pair[0] == pair[1] })
+	slices.SortFunc(confusions, func(a, b [2]int) int { return cmp.Or(e.Confusion[b]-e.Confusion[a], a[0]-b[0], a[1]-b[1]) })
+	return &evalReport{Evaluation: e, model: model, names: task.DistinctNames(e.Classes), confusions: confusions}
 }
 
 // tags puts the loss and the accuracy first.
@@ -82,43 +59,47 @@ func scoreOrder(values map[string]float64) []string {
 	return slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(rank[a]-rank[b], cmp.Compare(a, b)) })
 }
 
-// macro averages over the classes that occur, as truth or as prediction.
-func (r *evalReport) macro(figure func(classScore) float64) float64 {
-	sum, count := 0.0, 0
-	for _, s := range r.scores {
-		if s.support+s.predicted > 0 {
-			sum, count = sum+figure(s), count+1
-		}
-	}
-	return sum / float64(max(count, 1))
-}
-
 func (r *evalReport) writeText(out *bufio.Writer) {
-	fmt.Fprintf(out, "%s on %d example%s\n\n", describeLoaded(r.model), r.Examples, map[bool]string{false: "s"}[r.Examples == 1])
+	fmt.Fprintf(out, "%s on %s\n\n", describeLoaded(r.model), words.Count(r.Examples, "example"))
 	var rows [][]string
 	for _, tag := range r.tags() {
 		rows = append(rows, []string{tag, strconv.FormatFloat(r.Values[tag], 'g', 6, 64)})
 	}
 	(&textColumns{}).write(out, rows)
-	if len(r.scores) > mostClassesInTextMatrix {
+	if r.ByClass != nil {
 		r.writeScores(out)
+	}
+	if r.Confusion != nil && len(r.names) > mostClassesInTextMatrix {
 		r.writeConfusions(out)
-	} else if len(r.scores) > 0 {
-		r.writeScores(out)
+	} else if r.Confusion != nil {
 		r.writeMatrix(out)
 	}
-	if r.worst != nil {
-		r.worst.writeText(out)
+	if r.wrong > 0 {
+		fmt.Fprintf(out, "\nThe worst mistakes (%d of %d):\n", len(r.worst), r.wrong)
+		_ = (&recordWriter{out: out, note: func(string) {}, format: task.Table}).write(r.mistakes(task.Table)) // out keeps its error
+	} else if r.worst != nil {
+		fmt.Fprintln(out, "\nThe model makes no mistake.")
 	}
 }
 
+func (r *evalReport) mistakes(format task.Format) (records []task.Record) {
+	for _, example := range r.worst {
+		records = append(records, r.Describe(example, format))
+	}
+	return records
+}
+
 func (r *evalReport) writeScores(out *bufio.Writer) {
-	listed := r.scores
-	if len(listed) > mostClassesListed {
-		listed = slices.DeleteFunc(slices.Clone(listed), func(s classScore) bool { return s.support == 0 })
-		slices.SortStableFunc(listed, func(a, b classScore) int { return cmp.Compare(a.f1(), b.f1()) })
+	var listed []int
+	for class, c := range r.ByClass {
+		if c.Support > 0 || len(r.ByClass) <= mostClassesListed {
+			listed = append(listed, class)
+		}
+	}
+	if len(r.ByClass) > mostClassesListed {
+		slices.SortStableFunc(listed, func(a, b int) int { return cmp.Compare(r.ByClass[a].F1(), r.ByClass[b].F1()) })
 		listed = listed[:min(len(listed), worstListed)]
-		fmt.Fprintf(out, "\nThe %d weakest of %d classes (--json has all):", len(listed), len(r.scores))
+		fmt.Fprintf(out, "\nThe %d weakest of %d classes (--json has all):", len(listed), len(r.ByClass))
 	}
 	ratio := func(value float64, of int) string {
 		if of == 0 {
@@ -127,20 +108,13 @@ func (r *evalReport) writeScores(out *bufio.Writer) {
 		return fmt.Sprintf("%.4f", value)
 	}
 	rows := [][]string{{"class", "precision", "recall", "f1", "support"}}
-	for _, s := range listed {
-		rows = append(rows, []string{
-			shortened(r.names[s.index]), ratio(s.precision(), s.predicted), ratio(s.recall(), s.support),
-			ratio(s.f1(), s.predicted+s.support), strconv.Itoa(s.support),
-		})
+	for _, class := range listed {
+		c := r.ByClass[class]
+		rows = append(rows, []string{shortened(r.names[class]), ratio(c.Precision(), c.Predicted), ratio(c.Recall(), c.Support),
+			ratio(c.F1(), c.Predicted+c.Support), strconv.Itoa(c.Support)})
 	}
-	support := 0
-	for _, s := range r.scores {
-		support += s.support
-	}
-	rows = append(rows, []string{
-		"macro average", ratio(r.macro(classScore.precision), 1), ratio(r.macro(classScore.recall), 1),
-		ratio(r.macro(classScore.f1), 1), strconv.Itoa(support),
-	})
+	rows = append(rows, []string{"macro average", ratio(r.ByClass.Macro(task.Counts.Precision), 1),
+		ratio(r.ByClass.Macro(task.Counts.Recall), 1), ratio(r.ByClass.Macro(task.Counts.F1), 1), strconv.Itoa(r.ByClass.Total().Support)})
 	fmt.Fprintln(out)
 	(&textColumns{right: func(column int) bool { return column > 0 }}).write(out, rows)
 }
@@ -174,58 +148,42 @@ func (r *evalReport) writeConfusions(out *bufio.Writer) {
 }
 
 func (r *evalReport) writeJSON(out *bufio.Writer) {
-	fmt.Fprintf(out, "{\n  \"model\": %s,\n  \"checkpoint\": %s,\n  \"step\": %d,\n  \"examples\": %d",
-		pointfmt.JSONString(r.model.Name), pointfmt.JSONString(r.model.Checkpoint), r.model.Step, r.Examples)
-	var scalars []string
+	report := task.NewRecord("model", r.model.Name, "checkpoint", r.model.Checkpoint, "step", r.model.Step, "examples", r.Examples)
+	var scalars task.Record
 	for _, tag := range r.tags() {
-		member := pointfmt.JSONString(tag) + ": " + pointfmt.JSONNumber(r.Values[tag], 64)
-		if scalars = append(scalars, member); tag == "loss" || tag == "accuracy" {
-			fmt.Fprintf(out, ",\n  %s", member)
+		if scalars = scalars.With(tag, r.Values[tag]); tag == "loss" || tag == "accuracy" {
+			report = report.With(tag, r.Values[tag])
 		}
 	}
-	fmt.Fprintf(out, ",\n  \"scalars\": {%s}", strings.Join(scalars, ", "))
-	if len(r.scores) > 0 {
-		r.writeClassesJSON(out)
+	report = report.With("scalars", scalars)
+	var classes, confusions []task.Record
+	for class, c := range r.ByClass {
+		classes = append(classes, task.NewRecord("index", class, "name", r.Classes[class],
+			"precision", c.Precision(), "recall", c.Recall(), "f1", c.F1(), "support", c.Support))
+	}
+	if classes != nil {
+		report = report.With("macro_average", task.NewRecord("precision", r.ByClass.Macro(task.Counts.Precision),
+			"recall", r.ByClass.Macro(task.Counts.Recall), "f1", r.ByClass.Macro(task.Counts.F1)), "classes", classes)
+	}
+	for _, pair := range r.confusions {
+		confusions = append(confusions, task.NewRecord("true", pair[0], "predicted", pair[1], "count", r.Confusion[pair]))
+	}
+	if r.Confusion != nil {
+		report = report.With("confusions", confusions)
+	}
+	if size := len(classes); r.Confusion != nil && size <= mostClassesInJSONMatrix {
+		matrix := make([]int64, size*size)
+		for pair, count := range r.Confusion {
+			matrix[pair[0]*size+pair[1]] = int64(count)
+		}
+		report = report.With("confusion_matrix", data.Of(matrix, size, size))
 	}
 	if r.worst != nil {
-		r.worst.writeJSON(out)
+		report = report.With("mistakes", r.mistakes(task.JSON))
+	}
+	for i, field := range report {
+		text, _ := task.Record{field}.MarshalJSON() // never fails
+		fmt.Fprintf(out, "%c\n  %s", "{,"[min(i, 1)], text[1:len(text)-1])
 	}
 	fmt.Fprint(out, "\n}\n")
-}
-
-// writeJSONList adds a member to the report, with a line for each element.
-func writeJSONList(out *bufio.Writer, name string, length int, element func(i int) string) {
-	fmt.Fprintf(out, ",\n  %q: [", name)
-	for i := range length {
-		fmt.Fprint(out, ","[:min(i, 1)], "\n    ", element(i))
-	}
-	fmt.Fprint(out, "\n  ]")
-}
-
-func (r *evalReport) writeClassesJSON(out *bufio.Writer) {
-	figures := func(precision, recall, f1 float64) string {
-		return fmt.Sprintf(`"precision": %s, "recall": %s, "f1": %s`, pointfmt.JSONNumber(precision, 64),
-			pointfmt.JSONNumber(recall, 64), pointfmt.JSONNumber(f1, 64))
-	}
-	fmt.Fprintf(out, ",\n  \"macro_average\": {%s}",
-		figures(r.macro(classScore.precision), r.macro(classScore.recall), r.macro(classScore.f1)))
-	writeJSONList(out, "classes", len(r.scores), func(i int) string {
-		s := r.scores[i]
-		return fmt.Sprintf(`{"index": %d, "name": %s, %s, "support": %d}`, i, pointfmt.JSONString(r.Classes[i]),
-			figures(s.precision(), s.recall(), s.f1()), s.support)
-	})
-	writeJSONList(out, "confusions", len(r.confusions), func(i int) string {
-		pair := r.confusions[i]
-		return fmt.Sprintf(`{"true": %d, "predicted": %d, "count": %d}`, pair[0], pair[1], r.Confusion[pair])
-	})
-	if len(r.scores) > mostClassesInJSONMatrix {
-		return
-	}
-	counts := make([]string, len(r.scores))
-	writeJSONList(out, "confusion_matrix", len(r.scores), func(truth int) string {
-		for predicted := range counts {
-			counts[predicted] = strconv.Itoa(r.Confusion[[2]int{truth, predicted}])
-		}
-		return "[" + strings.Join(counts, ",") + "]"
-	})
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/job"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 func useModel(t *testing.T, cmd *cobra.Command, args ...string) (stdout, stderr string, err error) {
@@ -123,7 +125,8 @@ func TestEvalOfARunFedFromGoAsksForData(t *testing.T) {
 }
 
 func bothEvalReports(t *testing.T, e *engine.Evaluation) (text string, parsed map[string]any) {
-	report := newEvalReport(engine.ModelInfo{Name: "net", Step: 5, Checkpoint: "ckpt-5"}, e)
+	e.ByClass = task.CountByClass(e.Confusion, len(e.Classes))
+	report := newEvalReport(engine.ModelInfo{Name: "net", Step: 5, Checkpoint: "ckpt-5"}, &job.Evaluation{Evaluation: e})
 	written := func(write func(*bufio.Writer)) string {
 		var all strings.Builder
 		out := bufio.NewWriter(&all)
@@ -138,7 +141,7 @@ func bothEvalReports(t *testing.T, e *engine.Evaluation) (text string, parsed ma
 // The figures are worked out by hand, from the truth [0 1 2 2 2] and the predictions [0 0 2 2 1].
 func TestEvalReportFigures(t *testing.T) {
 	text, parsed := bothEvalReports(t, &engine.Evaluation{
-		Examples: 5, Values: map[string]float64{"loss": math.NaN(), "auc": 0.25},
+		Examples: 5, Values: map[string]float64{"loss": math.NaN(), "accuracy": 0.6, "auc": 0.25},
 		Classes:   []string{"猫", "a\x1b[2J", "a very long name that goes on and on until it ends", "unused"},
 		Confusion: map[[2]int]int{{0, 0}: 1, {1, 0}: 1, {2, 2}: 2, {2, 1}: 1},
 	})

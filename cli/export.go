@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"path/filepath"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/job"
 )
 
 func newExportCommand() *cobra.Command {
@@ -37,7 +37,7 @@ with any adapters merged. With --format peft, the folder has only the adapters a
 		Args: oneRunDirectory,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if out == "" {
-				return usageErrorf("export needs --out, the directory to write to")
+				return setting.Usagef("export needs --out, the directory to write to")
 			}
 			if err := refuseConvertedFormats(out); err != nil {
 				return err
@@ -52,14 +52,14 @@ with any adapters merged. With --format peft, the folder has only the adapters a
 			}
 			dir := out
 			if format != "savedmodel" {
-				err = exportToHuggingFace(model, out, format == "peft")
+				err = model.ExportPretrained(out, format == "peft")
 			} else {
-				dir, err = model.Export(out)
+				dir, err = model.Trained.Export(out)
 			}
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s\n", describeLoaded(model.Info()))
+			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s\n", describeLoaded(model.Trained.Info()))
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), pointfmt.Printable(dir))
 			return err
 		},
@@ -81,13 +81,13 @@ func refuseConvertedFormats(out string) error {
 	if way == "" {
 		return nil
 	}
-	return usageErrorf("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s",
+	return setting.Usagef("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s",
 		ext, way)
 }
 
 func oneRunDirectory(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return usageErrorf("%s takes one run directory, and got %d arguments", cmd.Name(), len(args))
+		return setting.Usagef("%s takes one run directory, and got %d arguments", cmd.Name(), len(args))
 	}
 	return nil
 }
@@ -109,19 +109,16 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 }
 
 // open loads a model, and prints its warnings. The caller closes it.
-func (f *loadFlags) open(cmd *cobra.Command, path string) (*engine.Trained, error) {
-	model, err := engine.LoadWith(path, f.config)
+func (f *loadFlags) open(cmd *cobra.Command, path string) (*job.Model, error) {
+	model, err := job.LoadWith(cmd.Context(), path, f.config)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range model.Info().Warnings {
-		warnOfUse(cmd.ErrOrStderr(), "%s", warning)
+	model.OnNote = notesTo(cmd)
+	for _, warning := range model.Trained.Info().Warnings {
+		model.OnNote("warning: " + warning)
 	}
 	return model, nil
-}
-
-func warnOfUse(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, "warning:", pointfmt.Printable(fmt.Sprintf(format, args...)))
 }
 
 func describeLoaded(info engine.ModelInfo) string {

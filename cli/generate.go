@@ -5,12 +5,12 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 func newGenerateCommand() *cobra.Command {
@@ -40,7 +40,7 @@ Characters that a terminal would act on are printed as escapes.`,
 				config.Seed = &seed
 			}
 			out, unprinted := cmd.OutOrStdout(), prompt // the prompt waits, as it may be refused
-			for text, err := range model.Generate(cmd.Context(), prompt, config) {
+			for text, err := range model.Trained.Generate(cmd.Context(), prompt, config) {
 				if err == nil {
 					_, err = io.WriteString(out, inertText(unprinted+text))
 				}
@@ -67,7 +67,7 @@ Characters that a terminal would act on are printed as escapes.`,
 func inertText(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if r != '\n' && r != '\t' && words.IsControl(r) {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			out.WriteRune(r)

@@ -19,7 +19,7 @@ import (
 
 func (a *app) newGraphCommand() *cobra.Command {
 	var (
-		flags  stepFlags
+		flags  specFlags
 		shape  madeUpData
 		config engine.GraphConfig
 		mode   string
@@ -34,29 +34,20 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
   train graph --mode predict --format pbtxt --logdir graphs`, a.models[0].Name),
 		Args: refuseArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.usePretrained(cmd, &flags); err != nil {
-				return err
+			if cmd.Flags().Changed("format") && config.Dir == "" {
+				return setting.Usagef("--format needs --logdir, the directory to write to")
 			}
-			p := flags.data.options.Preprocessing
-			if p != nil && !cmd.Flags().Changed("input-shape") {
-				shape.shape = []int{p.Size, p.Size, 3}
-			}
-			model, err := flags.model.chosenFor(cmd.Flags(), shape.schema(), a.console.note)
+			flags.spec.Rows = shape.MadeUp
+			j, err := flags.open(cmd, a.console.note)
 			if err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("format") && config.Dir == "" {
-				return usageErrorf("%s needs --logdir, the directory to write to", a.describeFlag("format"))
+			config.Options, config.Mode = j.Config.Options, map[string]gb.Mode{"train": gb.Train, "eval": gb.Eval, "predict": gb.Predict}[mode]
+			// Otherwise the model may declare inputs of its own.
+			if schema := j.Config.Train.Schema(); shape.given(cmd.Flags()) || j.Config.Pretrained != nil || schema.Tokenization != nil {
+				config.Schema = &schema
 			}
-			config.Options = flags.model.given
-			config.Mode = map[string]gb.Mode{"train": gb.Train, "eval": gb.Eval, "predict": gb.Predict}[mode]
-			if shape.given(cmd.Flags()) || p != nil {
-				config.Schema = new(shape.schema())
-			}
-			if t := flags.data.options.Tokenization; t != nil || model.Language || model.Name == "text" {
-				config.Schema = new(shape.textSchema(t, model.Language))
-			}
-			description, err := engine.ExportGraphWith(model.Build, config)
+			description, err := engine.ExportGraphWith(j.Model, config)
 			if err != nil {
 				return err
 			}
@@ -78,8 +69,7 @@ also write its graph, in stock TensorFlow ops. It needs no data and runs no step
 			"events for TensorBoard, or pb or pbtxt for a GraphDef")
 		shape.register(flags)
 	})
-	flags.model.register(cmd, a.models)
-	group(cmd, "Pretrained model", flags.pretrained.register)
+	flags.registerModel(cmd, a.models)
 	return cmd
 }
 

@@ -23,7 +23,7 @@ func group(cmd *cobra.Command, title string, register func(*pflag.FlagSet)) {
 	added := pflag.NewFlagSet(title, pflag.ContinueOnError)
 	added.SortFlags = false
 	register(added)
-	flags.AddFlagSet(added) // which leaves a name to the model's option that has it
+	flags.AddFlagSet(added)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Annotations == nil {
 			flag.Annotations = map[string][]string{groupAnnotation: {title}}

@@ -19,6 +19,7 @@ import (
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/job"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
@@ -42,9 +43,9 @@ that is off the scale. It needs no libtensorflow.`,
 			format := strings.ToLower(strings.TrimPrefix(filepath.Ext(out), "."))
 			switch {
 			case len(dirs) == 0:
-				return usageErrorf("plot needs at least one directory of event files")
+				return setting.Usagef("plot needs at least one directory of event files")
 			case format != "png" && format != "svg":
-				return usageErrorf("--out must name a file that ends in .png or .svg, and is %q", out)
+				return setting.Usagef("--out must name a file that ends in .png or .svg, and is %q", out)
 			}
 			curves, damage, err := readPlotCurves(cmd.Context(), dirs, options, cmd.ErrOrStderr())
 			if err != nil {
@@ -149,11 +150,10 @@ func bestEpoch(ctx context.Context, dir string) int {
 	if filepath.Base(epochs) != "epochs" {
 		return 0
 	}
-	run, err := summarizeRun(ctx, filepath.Dir(epochs))
-	if err != nil || run.loop.Best == nil || run.hasTestSet() != (filepath.Base(dir) == "eval") {
-		return 0
+	if epoch, byTestSet := job.BestEpoch(ctx, filepath.Dir(epochs)); byTestSet == (filepath.Base(dir) == "eval") {
+		return epoch
 	}
-	return run.loop.Best.Epoch
+	return 0
 }
 
 // plotUnit knows our tags by epoch, and Keras's.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
@@ -72,7 +73,7 @@ func TestPlotRefusesBadRequests(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "curves.png")
 	for _, args := range [][]string{{"--out", out}, {eventFixtures}, {eventFixtures, "--out", out + ".jpg"}} {
 		_, err := runEventsCommand(t.Context(), newPlotCommand(), io.Discard, args...)
-		assert.ErrorAs(t, err, &usageError{})
+		assert.ErrorAs(t, err, &setting.UsageError{})
 	}
 	_, err := runEventsCommand(t.Context(), newPlotCommand(), io.Discard, eventFixtures+"/tf1", "--tag", "los", "--out", out)
 	assert.ErrorContains(t, err, `it has "loss"`)

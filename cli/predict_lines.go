@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/charset"
-	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/job"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const maxInputLine = 16 << 20
@@ -25,41 +24,32 @@ func isDirectory(path string) bool {
 }
 
 // predictLines gives a prediction for each line of standard input, an empty one too, without waiting for a full batch.
-func predictLines(cmd *cobra.Command, model *engine.Trained, t *data.Tokenization, batchSize int, printer *predictionPrinter) error {
+func predictLines(cmd *cobra.Command, model *job.Model, batchSize int, write func([]task.Prediction) error) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
+	if _, err := model.Predict(ctx); err != nil { // a language model is refused before any line is awaited
+		return err
+	}
 	lines, failure := readLines(ctx, cmd.InOrStdin(), batchSize)
-	count, cutCount := 0, 0
-	for {
-		var rows [][]int32
-		var sources []string
-		for len(rows) == 0 || len(rows) < batchSize && len(lines) > 0 {
+	for count := 0; ; {
+		var texts []string
+		for len(texts) == 0 || len(texts) < batchSize && len(lines) > 0 {
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
 			case line, open := <-lines:
 				if !open {
-					if cutCount > 0 {
-						printDataNotes(cmd, []string{fmt.Sprintf("cut %s of the %s to %s tokens",
-							words.Thousands(cutCount), words.Count(count, "text"), words.Thousands(t.MaxLength))})
-					}
 					return <-failure
 				}
-				ids, cut, err := t.Encode(line)
-				if err != nil {
-					return err
-				} else if cut {
-					cutCount++
-				}
-				count++
-				rows, sources = append(rows, ids), append(sources, fmt.Sprint("stdin:", count))
+				texts = append(texts, line)
 			}
 		}
-		outputs, err := model.Predict(ctx, data.Batch{tensor.TokensField: data.Ragged(rows)})
-		if err == nil {
-			err = printer.print(sources, outputs)
+		predictions, err := model.Predict(ctx, texts)
+		for i := range predictions {
+			count++
+			predictions[i].Input = fmt.Sprint("stdin:", count)
 		}
-		if err != nil {
+		if err = cmp.Or(err, write(predictions)); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/csv"
 	"encoding/json"
-	"io"
 	"math"
 	"os"
 	"strconv"
@@ -16,7 +15,9 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 func predictAsCSV(t *testing.T, args ...string) [][]string {
@@ -50,9 +51,9 @@ func TestPredictWithARunAndItsExport(t *testing.T) {
 	assert.ErrorContains(t, err, "missing.csv")
 	assert.Empty(t, stdout)
 	_, _, err = useModel(t, newPredictCommand(), "run")
-	assert.ErrorAs(t, err, &usageError{})
+	assert.ErrorAs(t, err, &setting.UsageError{})
 	_, _, err = useModel(t, newExportCommand(), "run")
-	assert.ErrorAs(t, err, &usageError{})
+	assert.ErrorAs(t, err, &setting.UsageError{})
 }
 
 func TestPredictGivesValuesInTheLabelsUnits(t *testing.T) {
@@ -98,11 +99,10 @@ a\nb.png,crane (2),0.625,crane (1),0.25,0.125,0.25,0.625
 			"probabilities":{"-x\"":"NaN","crane (1)":"NaN","crane (2)":"NaN"},"box":[[3,"+Inf"]],"output:input":false}]`,
 	} {
 		var out strings.Builder
-		printer := &predictionPrinter{
-			out: bufio.NewWriter(&out), warnings: io.Discard, format: format, top: 2,
-			names: distinctNames([]string{`-x"`, "crane", "crane"}),
-		}
-		require.NoError(t, printer.print([]string{"a\nb.png", "@c.png"}, outputs))
+		printer := &recordWriter{out: bufio.NewWriter(&out), format: task.Format(format)}
+		predictions := task.Classification.Decode(&data.Schema{Classes: []string{`-x"`, "crane", "crane"}}, outputs, 2)
+		predictions[0].Input, predictions[1].Input = "a\nb.png", "@c.png"
+		require.NoError(t, printer.write([]task.Record{predictions[0].Record(printer.format, 2), predictions[1].Record(printer.format, 2)}))
 		assert.NotEmpty(t, out.String(), "a batch is printed at once")
 		require.NoError(t, printer.close(false))
 		if format == "json" {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
@@ -111,29 +111,22 @@ func TestInitFromTakesSafetensors(t *testing.T) {
 	assert.Equal(t, bias, saved.Tensors["logits/bias"])
 }
 
-func TestALaterFlagGivesWayToAModelsOption(t *testing.T) {
-	t.Chdir(t.TempDir())
-	require.NoError(t, os.WriteFile("t.csv", twoClassTable(8), 0o666))
-	model, args, want := ownModels()[0], []string{"--data", "t.csv", "--epochs", "1", "--logdir", "run"}, map[string]string{}
-	var options []gb.Option[string]
-	for _, name := range flagNames(newApp("train", []gb.Definition{{Name: "bare"}}, nil, nil).newRootCommand()) {
-		if _, optimizers := findOption(opt.Options(), name); !slices.Contains(reservedFlags, name) && !optimizers {
-			options = append(options, gb.Option[string]{Name: name})
-			model.Options, args, want[name] = append(model.Options, options[len(options)-1]), append(args, "--"+name, "mine"), "mine"
-		}
-	}
-	require.Contains(t, want, "tune")
-	build := model.Build
-	model.Build = func(g *gb.Graph) gb.Spec {
-		for _, option := range options {
-			option.Get(g)
-		}
-		return build(g)
-	}
-	for _, args := range [][]string{args, {"--logdir", "run", "--epochs", "2"}} {
-		status, _, stderr := executeApp(t, []gb.Definition{model}, args...)
+func TestAProgramPutsItsOwnHeadOnAPretrainedModel(t *testing.T) {
+	folder := photos.RedAndBlue(t, 20)
+	inFolderWithModel(t, "dinov2")
+	units := gb.Option[int]{Name: "units", Default: 4}
+	own := []gb.Definition{{Name: "mine", Options: []gb.Flag{units}, Head: func(features gb.Tensor) gb.Spec {
+		return models.Head{}.Apply(nn.Dense{Units: units.Get(features.Graph())}.Apply("hidden", features))
+	}}}
+	for _, args := range []string{"--pretrained model --units 7 --image-size 20 --epochs 1 --data " + folder, "--epochs 2"} {
+		status, _, stderr := executeApp(t, own, strings.Fields(args+" --logdir run")...)
 		require.Zero(t, status, stderr)
 	}
-	run, _ := lastWeights(t, "run")
-	assert.Subset(t, run.Manifest.Hyperparameters, want)
+	run, saved := lastWeights(t, "run")
+	assert.Equal(t, []int{7}, saved.Tensors["hidden/bias"].Shape())
+	assert.Equal(t, []any{"mine", "adamw", 2}, []any{run.Manifest.Model, run.Manifest.Hyperparameters["optimizer"], saved.Loop.Epoch})
+
+	status, _, stderr := executeApp(t, own, "--data", folder)
+	assert.Equal(t, exitUsage, status)
+	assert.Contains(t, stderr, "name one with --pretrained")
 }

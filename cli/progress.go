@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,21 +60,12 @@ func epochLabel(epoch, epochs int) string {
 	return fmt.Sprintf("epoch %*d/%d", len(strconv.Itoa(epochs)), epoch, epochs)
 }
 
-func shortNumber(x float64) string {
-	if size := math.Abs(x); size != 0 && (size < 0.001 || size >= 1e6) {
-		return fmt.Sprintf("%.3e", x)
-	} else if size >= 1000 {
-		return fmt.Sprintf("%.1f", x)
-	}
-	return fmt.Sprintf("%.4f", x)
-}
-
 // parts returns the epoch, the step, the loss, the rate and the time left. Those not known yet are empty.
 func (p position) parts() [5]string {
 	parts := [5]string{
 		epochLabel(p.epoch, p.epochs),
 		fmt.Sprintf("%*d/%d", len(strconv.Itoa(p.steps)), p.step, p.steps),
-		"loss " + shortNumber(p.loss),
+		"loss " + words.Score(p.loss),
 	}
 	if p.rate > 0 {
 		parts[3] = words.Rate(p.rate) + " examples/s"

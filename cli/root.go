@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -78,10 +79,15 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	var option *program.OptionError
 	message := err.Error()
 	if errors.As(err, &option) {
-		worded := fmt.Sprintf("%s cannot be %q: %s", a.describeFlag(option.Name), option.Value, option.Reason)
-		message = strings.Replace(message, option.Error(), worded, 1)
+		message = strings.Replace(message, option.Error(), "--"+option.Error(), 1)
 	}
-	if option != nil || !a.running || errors.As(err, &usageError{}) {
+	if option != nil || !a.running || errors.As(err, &setting.UsageError{}) {
+		for name, origin := range a.origins { // the first mention of a flag says where its value came from
+			if at := regexp.MustCompile(`--` + regexp.QuoteMeta(name) + `($|[^\w-])`).FindStringIndex(message); at != nil {
+				end := at[0] + len("--"+name)
+				message = message[:end] + " (from " + origin + ")" + message[end:]
+			}
+		}
 		a.console.fail(message, fmt.Sprintf("See '%s --help'.", cmd.CommandPath()), exitUsage)
 		return exitUsage
 	}

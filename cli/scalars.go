@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
@@ -29,14 +30,14 @@ Points that a restart superseded are left out, as in TensorBoard, but nothing is
   train scalars runs/resnet --run train --tag loss --follow`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return usageErrorf("scalars takes one directory of event files, and got %d arguments", len(args))
+				return setting.Usagef("scalars takes one directory of event files, and got %d arguments", len(args))
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out, err := pointfmt.NewWriter(cmd.OutOrStdout(), format)
 			if err != nil {
-				return usageErrorf("--format: %w", err)
+				return setting.Usagef("--format: %w", err)
 			}
 			for i, run := range query.Runs {
 				query.Runs[i] = path.Clean(filepath.ToSlash(run)) // as the shell completes it: "./train/"

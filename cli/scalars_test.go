@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 const eventFixtures = "../testdata/events"
@@ -53,7 +55,7 @@ func TestScalarsCommandFilters(t *testing.T) {
 
 	for _, args := range [][]string{{}, {"a", "b"}, {eventFixtures, "--format", "xml"}} {
 		_, err = runEventsCommand(t.Context(), newScalarsCommand(), &out, args...)
-		assert.ErrorAs(t, err, &usageError{})
+		assert.ErrorAs(t, err, &setting.UsageError{})
 	}
 }
 

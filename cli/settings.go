@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 const variablePrefix = "GRAPHTRAIN_"
@@ -19,14 +21,6 @@ func variableFor(flag string) string {
 
 // isSetting is false for the flags that are requests. GRAPHTRAIN_VERSION, for one, is a likely name in any build script.
 func isSetting(flag string) bool { return flag != "help" && flag != "version" }
-
-// describeFlag names a flag in an error, and says where its value came from if not from the command line.
-func (a *app) describeFlag(name string) string {
-	if origin := a.origins[name]; origin != "" {
-		return fmt.Sprintf("--%s (from %s)", name, origin)
-	}
-	return "--" + name
-}
 
 // applySettings fills the flags that the command line left alone: from variables, and then from the file that config names.
 func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {
@@ -78,7 +72,7 @@ func (a *app) applyFile(cmd *cobra.Command, path string) error {
 			if near := nearest(entry.name, flagNames(cmd)); near != "" && isSetting(near) {
 				problem += fmt.Sprintf("; did you mean %s?", near)
 			}
-			return usageErrorf("%s", problem)
+			return setting.Usagef("%s", problem)
 		}
 	}
 	return nil
@@ -106,14 +100,14 @@ func (a *app) fill(flags *pflag.FlagSet, flag *pflag.Flag, values []string, orig
 		return list.Replace(values)
 	}
 	if len(values) != 1 && flag.Value.Type() != textOption {
-		return fmt.Errorf("%s takes one value, not a list", a.describeFlag(flag.Name))
+		return fmt.Errorf("--%s takes one value, not a list", flag.Name)
 	}
 	text := strings.Join(values, ",") // as in "hidden: [256, 128]"
 	if word, ok := switchWords[strings.ToLower(text)]; ok && flag.Value.Type() == "bool" {
 		text = word
 	}
 	if err := flags.Set(flag.Name, text); err != nil {
-		return fmt.Errorf("%s cannot be %.200q: %s", a.describeFlag(flag.Name), text, refusal(flag, err))
+		return fmt.Errorf("--%s cannot be %.200q: %s", flag.Name, text, refusal(flag, err))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/job"
 	"github.com/graphtrain/graphtrain/models"
 )
 
@@ -121,15 +122,16 @@ func FuzzParseConfig(f *testing.F) {
 
 func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 	resolve := func(args string) engine.Config {
-		var flags stepFlags
+		flags := specFlags{spec: job.Spec{Rows: job.MadeUp{Examples: 8, Shape: []int{2}, Classes: 2}}}
 		cmd := &cobra.Command{}
+		cmd.SetContext(t.Context())
 		flags.register(cmd, ownModels())
 		require.NoError(t, cmd.ParseFlags(strings.Fields(args)))
-		require.NoError(t, flags.check(cmd.Flags()))
-		_, config, err := flags.resolve(cmd.Flags(), newRandomSource((&madeUpData{shape: []int{2}, classes: 2}).schema(), 8), nil)
+		j, err := flags.open(cmd, nil)
 		require.NoError(t, err)
-		assert.Equal(t, config.Seed, flags.data.options.Seed)
-		return config
+		assert.Equal(t, 10, j.Config.Epochs)
+		j.Config.Train, j.Config.OnNote, j.Config.Epochs = nil, nil, 0
+		return j.Config
 	}
 	assert.Equal(t, engine.Config{
 		Name: "tiny", Options: map[string]string{}, BatchSize: 2, MaxBatchSize: 128, Accumulate: 1, Devices: 1, Precision: "float32",

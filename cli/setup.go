@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tf/libtf"
 )
 
@@ -47,18 +48,18 @@ checked against their SHA-256, and Python is not needed afterwards. The build se
 func runSetup(cmd *cobra.Command, options libtf.Options) error {
 	switch {
 	case options.Mirror != "" && options.Route == libtf.Conda:
-		return usageErrorf("--mirror is for --from archive; conda takes its mirrors from .condarc")
+		return setting.Usagef("--mirror is for --from archive; conda takes its mirrors from .condarc")
 	case options.Mirror != "" && options.Route == libtf.Pip:
-		return usageErrorf("--mirror is for --from archive; pip and uv take their own settings, such as PIP_INDEX_URL")
+		return setting.Usagef("--mirror is for --from archive; pip and uv take their own settings, such as PIP_INDEX_URL")
 	case options.Wheel != "" && (options.Mirror != "" || options.Route != "" && options.Route != libtf.Pip):
-		return usageErrorf("--wheel names the source itself, so leave out --from and --mirror")
+		return setting.Usagef("--wheel names the source itself, so leave out --from and --mirror")
 	}
 	stderr := cmd.ErrOrStderr()
 	options.Say = func(message string) { fmt.Fprintln(stderr, message) }
 	options.Progress = reportTenths(stderr)
 	path, err := libtf.Install(cmd.Context(), options)
 	if errors.Is(err, libtf.ErrNoSuchBuild) {
-		return usageErrorf("%w", err)
+		return setting.Usagef("%w", err)
 	} else if err != nil {
 		return err
 	}

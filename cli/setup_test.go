@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphtrain/graphtrain/internal/download"
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/testkit/tftest"
 	"github.com/graphtrain/graphtrain/internal/tf"
 	"github.com/graphtrain/graphtrain/internal/tf/libtf"
@@ -64,7 +65,7 @@ func TestSetupUsageErrorsWriteNothing(t *testing.T) {
 	} {
 		dir := filepath.Join(t.TempDir(), "new")
 		_, _, err := executeAlone(t, newSetupCommand(), append(args, "--dir", dir)...)
-		assert.ErrorAs(t, err, new(usageError), args)
+		assert.ErrorAs(t, err, new(setting.UsageError), args)
 		assert.NoDirExists(t, dir)
 	}
 }

@@ -172,7 +172,7 @@ func (r *trainingReport) headline(values map[string]float64) string {
 func describeValues(values map[string]float64, tags []string, separator string) string {
 	parts := make([]string, len(tags))
 	for i, tag := range tags {
-		parts[i] = pointfmt.Printable(tag) + " " + shortNumber(values[tag])
+		parts[i] = pointfmt.Printable(tag) + " " + words.Score(values[tag])
 	}
 	return strings.Join(parts, separator)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -9,10 +8,12 @@ import (
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/job"
 )
 
 // end prints the closing lines: the scores, what is poor about them, and what to do next.
-func (r *trainingReport) end(ctx context.Context, s engine.Status) {
+func (r *trainingReport) end(outcome *job.Result) {
+	s := outcome.Status
 	if !r.chief() {
 		r.console.note(fmt.Sprintf("Worker %d is done at step %d. The chief has the results.", s.Worker, s.Step))
 		return
@@ -27,33 +28,23 @@ func (r *trainingReport) end(ctx context.Context, s engine.Status) {
 		"train": s.Train, "eval": s.Eval, "seconds": seconds,
 	}
 	lines := []string{r.howItEnded(s, seconds)}
-	name, scores, scored := "Test", s.Eval, r.config.Eval
-	if scores == nil {
-		name, scores, scored = "Training", s.Train, r.config.Train
+	if name := map[bool]string{true: "Training", false: "Test"}[s.Eval == nil]; outcome.Scores != nil {
+		lines = append(lines, name+": "+describeValues(outcome.Scores, scoreOrder(outcome.Scores), ", "))
 	}
-	warnings := []string{}
-	if scores != nil && (s.Finished || s.Step > r.first.Step) { // else they are an earlier step's
-		lines = append(lines, name+": "+describeValues(scores, scoreOrder(scores), ", "))
-		base, err := measureBaseline(ctx, scored, scores, r.config.Balance)
-		if err != nil {
-			r.console.note("warning: there is no baseline to compare with: " + err.Error())
-		} else if base != nil {
-			result["baseline"] = map[string]float64{base.tag: base.value}
-			lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", base.tag,
-				shortNumber(base.value), base.answer))
-		}
-		warnings = append(warnings, r.warnings(s, scores, base)...)
+	if base := outcome.Baseline; base != nil {
+		result["baseline"] = map[string]float64{base.Tag: base.Value}
+		lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", base.Tag, words.Score(base.Value), base.Answer))
 	}
 	if s.BestEpoch > 0 {
 		result["monitor"], result["best_epoch"], result["best_value"] = s.Monitor, s.BestEpoch, s.BestValue
 		lines = append(lines, fmt.Sprintf("Best: %s %s, in epoch %d", words.Printable(s.Monitor),
-			shortNumber(s.BestValue), s.BestEpoch),
+			words.Score(s.BestValue), s.BestEpoch),
 			r.whoPickedTheBest(s))
 	}
-	for _, warning := range warnings {
+	for _, warning := range outcome.Warnings {
 		lines = append(lines, "warning: "+warning)
 	}
-	result["warnings"] = warnings
+	result["warnings"] = append([]string{}, outcome.Warnings...)
 	r.console.result("result", strings.Join(append(lines, r.nextSteps(s)...), "\n"), result)
 }
 
@@ -79,68 +70,6 @@ func (r *trainingReport) whoPickedTheBest(s engine.Status) string {
 		return "The test set also picked the best epoch and steered the run, so its figures are a little optimistic."
 	}
 	return "The test set also picked the best epoch, so that figure is a little optimistic."
-}
-
-// warnings says what is poor about a result, with the likely cause and what to try. base may be nil.
-func (r *trainingReport) warnings(s engine.Status, scores map[string]float64, base *baseline) (warnings []string) {
-	if base != nil {
-		training, trained := s.Train[base.tag]
-		overfits := trained && s.Eval != nil && base.overfits(training, scores[base.tag])
-		switch {
-		case !base.beatenBy(scores[base.tag]):
-			warnings = append(warnings, "the model is no better than the baseline, within what chance allows. "+r.whyNoBetter(s,
-				base, overfits))
-		case overfits:
-			warnings = append(warnings, fmt.Sprintf("the model is much worse on the test set than in training (%s %s against %s). %s",
-				base.tag, shortNumber(scores[base.tag]), shortNumber(training), r.againstOverfitting(s)))
-		}
-	}
-	if _, language := scores["perplexity"]; language && s.Eval != nil && s.Finished && s.BestEpoch < s.Epoch &&
-		s.Monitor == "loss" && scores["loss"] > 1.1*s.BestValue {
-		warnings = append(warnings, "the test loss has risen since its best epoch, so the model is learning its text by heart; "+
-			"use --checkpoint best, fewer --epochs, or more text.")
-	}
-	if len(s.NeverPredicted) > 0 {
-		remedy := "A class that is rare or like another needs more examples, or more --epochs."
-		if !r.config.Balance {
-			remedy = "Try --balance, which weights classes by their rarity, or add examples."
-		}
-		warnings = append(warnings, fmt.Sprintf("on the test set, the model never predicts %s: %s. %s",
-			words.Count(len(s.NeverPredicted), "class"), words.ListAtMost(6, s.NeverPredicted), remedy))
-	}
-	return warnings
-}
-
-func (r *trainingReport) whyNoBetter(s engine.Status, base *baseline, overfits bool) string {
-	const fewLabels, fewSteps, commonShare = 30, 100, 0.9
-	switch {
-	case !s.Finished:
-		return "The run is not finished; resume it without --max-steps."
-	case base.labels < fewLabels && r.config.Eval != nil:
-		return fmt.Sprintf("A test set of %d is too small to tell; add data, or raise --eval-split.", base.labels)
-	case base.tag == "accuracy" && base.value >= commonShare:
-		return "Nearly all examples are of one class, so accuracy says little; try --balance, or add examples of the others."
-	case overfits:
-		return r.againstOverfitting(s)
-	case s.Step < fewSteps:
-		return fmt.Sprintf("It has had only %s; try more --epochs, or a smaller --batch-size.", words.Count(s.Step, "step"))
-	case r.config.Options["lr"] != "":
-		return "The rate may be too high or too low; try the default, without --lr."
-	}
-	return "The inputs may say little about the label; check them with `" + r.program + " data`, or try another --lr or more --epochs."
-}
-
-func (r *trainingReport) againstOverfitting(s engine.Status) string {
-	remedies := []string{"more data"}
-	for _, option := range []string{"dropout", "weight-decay"} {
-		if _, offered := s.Options[option]; offered {
-			remedies = append(remedies, "more --"+option)
-		}
-	}
-	if r.config.EarlyStop == 0 {
-		remedies = append(remedies, "--early-stop 3")
-	}
-	return "It has memorised its training examples, or the test set is unlike them; try " + words.Or(remedies) + "."
 }
 
 func (r *trainingReport) nextSteps(s engine.Status) []string {

@@ -2,23 +2,14 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
-
-// usageError marks a mistake in the command line, which exits with status 2.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
 
 // refuseArguments explains a word that is neither a flag nor a command.
 func refuseArguments(cmd *cobra.Command, args []string) error {
@@ -27,18 +18,18 @@ func refuseArguments(cmd *cobra.Command, args []string) error {
 	}
 	word := args[0]
 	if word == "true" || word == "false" {
-		return usageErrorf("unexpected %q; a switch takes its value after an equals sign, as in --flip=%s", word, word)
+		return setting.Usagef("unexpected %q; a switch takes its value after an equals sign, as in --flip=%s", word, word)
 	}
 	if flag := cmd.Flags().Lookup("model"); flag != nil && flag.Value.Set(word) == nil {
-		return usageErrorf("unexpected %q; did you mean --model %s?", word, word)
+		return setting.Usagef("unexpected %q; did you mean --model %s?", word, word)
 	}
 	if cmd.HasParent() {
-		return usageErrorf("unexpected %q: %s takes only flags", word, cmd.Name())
+		return setting.Usagef("unexpected %q: %s takes only flags", word, cmd.Name())
 	}
 	if near := cmd.SuggestionsFor(word); len(near) > 0 {
-		return usageErrorf("unknown command %q; did you mean %s?", word, words.Or(near))
+		return setting.Usagef("unknown command %q; did you mean %s?", word, words.Or(near))
 	}
-	return usageErrorf("unknown command %q", word)
+	return setting.Usagef("unknown command %q", word)
 }
 
 // explainFlagError words the parser's errors like all others.
@@ -47,17 +38,17 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	var unknown *pflag.NotExistError
 	switch {
 	case errors.As(err, &invalid):
-		return usageErrorf("--%s cannot be %q: %s", invalid.GetFlag().Name, invalid.GetValue(), refusal(invalid.GetFlag(), err))
+		return setting.Usagef("--%s cannot be %q: %s", invalid.GetFlag().Name, invalid.GetValue(), refusal(invalid.GetFlag(), err))
 	case errors.As(err, &unknown):
 		name := unknown.GetSpecifiedName()
 		if letters := unknown.GetSpecifiedShortnames(); letters != "" { // as in -epochs
 			name, _, _ = strings.Cut(letters, "=")
 		}
 		if near := nearest(name, flagNames(cmd)); near != "" {
-			return usageErrorf("%w; did you mean --%s?", err, near)
+			return setting.Usagef("%w; did you mean --%s?", err, near)
 		}
 	}
-	return usageError{err}
+	return setting.Usagef("%w", err)
 }
 
 // refusal says why a flag did not take a value, without the parser's own terms.

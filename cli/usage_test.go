@@ -104,6 +104,7 @@ func TestMistakesInDefinitionsAreNamed(t *testing.T) {
 		`are named "tiny"`:       {tiny, tiny},
 		"--epochs is one of":     withOption("epochs"),
 		"--classes is one of":    withOption("classes"),
+		"--tune is one of":       withOption("tune"),
 		"--config is one of":     withOption("config"),
 		`option named "the max"`: withOption("the max"),
 	} {

@@ -32,9 +32,4 @@ func TestVeryManyCategoriesBecomeAnIndex(t *testing.T) {
 	assert.True(t, schema.Columns[0].Indexed)
 	inputs := openInputs(t, schema, writeFile(t, "new.csv", "shop,x\ns0000,1\ns1000,2\nother,3\n"))
 	assert.Equal(t, []float32{1, 1, 1001, 2, 0, 3}, all(t, inputs, "features"))
-
-	stored := open(t, path, Options{EvalSplit: -1, Resumed: &Schema{}}).Train.Schema()
-	assert.Equal(t, []Column{{Name: "x", Fill: 7}}, stored.Columns)
-	stored = open(t, path, Options{EvalSplit: -1, Resumed: &Schema{}, Categorical: []string{"shop"}}).Train.Schema()
-	assert.Equal(t, []int{1002}, stored.Fields[0].Shape)
 }

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -48,8 +48,8 @@ func FromTensors(tensors Batch, classes ...string) (Source, error) {
 		for _, label := range Values[int64](labels.Convert(Int64)) {
 			largest = max(largest, label)
 		}
-		if largest >= dataset.MaxClasses {
-			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, dataset.MaxClasses)
+		if largest >= rawlabel.MaxClasses {
+			return nil, fmt.Errorf("label %d is out of range: the limit is %d classes", largest, rawlabel.MaxClasses)
 		}
 		s.schema.Classes = words.Numbered(int(largest) + 1)
 	}

@@ -121,14 +121,14 @@ func TestAStoredRunReadsImagesAsItDid(t *testing.T) {
 	for i, v := range right {
 		negative[i] = 255 - v
 	}
-	resuming := Options{EvalSplit: -1, Channels: 3, Resumed: &stored}
+	resuming := Options{EvalSplit: -1, Channels: 3, Like: &stored}
 	assert.Equal(t, negative, all(t, openEval(t, dir, stored).Eval, "image"))
 	assert.Equal(t, negative, all(t, open(t, dir, resuming).Train, "image"))
 
 	img, _ := deepImage(30000, false)
 	resuming.SkipBad = true
 	resumed := open(t, classFolders(t, encodedPNG(t, img), []byte(fixture(t, "images/big.tiff")), encodedPNG(t, img)), resuming).Train
-	assert.Equal(t, slices.Repeat([]float32{117}, 2*6*3), all(t, resumed, "image"))
+	assert.Equal(t, slices.Repeat([]float32{117}, len(right)), all(t, resumed, "image"))
 	assert.Zero(t, resumed.Schema().Version)
 }
 

@@ -39,8 +39,18 @@ func (s *Set) Close() error {
 // Train. It is nil if the data has neither split and Options.EvalSplit is negative.
 // Errors name options as the command line does: --eval-split is Options.EvalSplit.
 func Open(ctx context.Context, source string, options Options) (*Set, error) {
+	return openForTraining(ctx, options, func(r *dataset.Request) (*dataset.Contents, error) { return format.ReadForTraining(r, source) })
+}
+
+// OpenRows is Open for a table in memory: a slice of structs, or of maps with string keys. Its values are those of [EncodeRows].
+// A struct's columns are its exported fields, by their json tags if they have any.
+func OpenRows(ctx context.Context, rows any, options Options) (*Set, error) {
+	return openForTraining(ctx, options, func(r *dataset.Request) (*dataset.Contents, error) { return format.ReadRows(r, rows) })
+}
+
+func openForTraining(ctx context.Context, options Options, read func(*dataset.Request) (*dataset.Contents, error)) (*Set, error) {
 	return openWith(ctx, options, func(r *dataset.Request, set *Set) error {
-		found, err := format.ReadForTraining(r, source)
+		found, err := read(r)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const (
@@ -78,10 +80,8 @@ type Options struct {
 	// CacheMB is the most memory, in MiB, that holds examples. 0 means 1,024, and a negative number none.
 	CacheMB int `json:"cache_mb,omitempty"`
 
-	// Like is the schema of a trained run. Files are then read with its classes and preprocessing.
+	// Like is the schema of a trained run. Files are then read with its classes and preprocessing, as resuming needs.
 	Like *Schema `json:"-"`
-	// Resumed is the schema of a run that is to go on. Open makes the schema afresh, but by the rules of its Version.
-	Resumed *Schema `json:"-"`
 	// Progress, if set, is told about slow work such as a download, from one goroutine at a time.
 	// total is 0 or less where it is not known.
 	Progress func(what string, done, total int64) `json:"-"`
@@ -100,8 +100,8 @@ func (o *Options) Flags() setting.Groups {
 			flag("eval-split", setting.NotNegative(&o.EvalSplit).ZeroAs(-1),
 				"`share` to hold out as the test set if the data has none; 0 trains on everything (default 0.1)"),
 			flag("split-by", text(&o.SplitBy), "hold out the latest rows by this `column` of dates, or its whole groups"),
-			flag("task", text(&o.Task).Offering(dataset.Classification, dataset.Regression, dataset.Language),
-				"classification, regression, or language to learn the text itself (default: guessed from the labels)"),
+			flag("task", text(&o.Task).Offering(task.Names()...),
+				words.Or(task.Names())+" (default: guessed from the labels)"),
 			flag("class-names", names(&o.Classes), "`names` for the labels 0, 1, 2 and so on"),
 			flag("image-size", setting.Size(&o.ImageHeight, &o.ImageWidth), "resize images to N, or HEIGHTxWIDTH"),
 			flag("channels", setting.AtLeast(&o.Channels, 0),
@@ -133,9 +133,9 @@ func (o Options) Check() error {
 	switch {
 	case math.IsNaN(o.EvalSplit) || math.IsInf(o.EvalSplit, 0) || o.EvalSplit >= 1:
 		return fmt.Errorf("--eval-split is %v; it must be at least 0 and below 1", o.EvalSplit)
-	case o.Task != "" && o.Task != dataset.Classification && o.Task != dataset.Regression && o.Task != dataset.Language:
-		return fmt.Errorf("--task is %q; it must be classification, regression or language", o.Task)
-	case (o.Task == dataset.Regression || o.Task == dataset.Language) && len(o.Classes) > 0:
+	case o.Task != "" && task.Named(o.Task) == nil:
+		return fmt.Errorf("--task is %q; it must be %s", o.Task, words.Or(task.Names()))
+	case (o.Task == task.Regression.Name() || o.Task == task.Language.Name()) && len(o.Classes) > 0:
 		return fmt.Errorf("--class-names does not go with --task %s", o.Task)
 	case o.Channels != 0 && o.Channels != 1 && o.Channels != 3:
 		return fmt.Errorf("--channels is %d; it must be 1 or 3", o.Channels)
@@ -186,7 +186,7 @@ func (o Options) checkText() error {
 	case o.Tokenizer == "":
 	case o.Tokenizer != dataset.CharacterTokens && o.Tokenizer != dataset.ByteTokens:
 		return fmt.Errorf("--tokenizer is %q; it must be characters or bytes, as a pretrained model brings its own", o.Tokenizer)
-	case o.Task != dataset.Language || o.Tokenization != nil:
+	case o.Task != task.Language.Name() || o.Tokenization != nil:
 		return errors.New("--tokenizer is for a language model that trains from nothing, such as --model gpt; leave it out")
 	}
 	return nil

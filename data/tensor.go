@@ -65,6 +65,7 @@ type Field = tensor.Field
 // Schema describes the examples of a source, with all that is needed to read more files in the same way.
 //
 //	Fields    []Field
+//	Task      string   // what the labels are for, such as "classification"; if empty, the fields decide
 //	Classes   []string // the names of the values of "label"; nil for regression
 //	NoFlip    bool     // marks images, such as digits, that a Loader never mirrors
 //	White     float32  // the value of a white pixel in float images: 1, 255, 65535, or 0 if they are on no such scale

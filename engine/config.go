@@ -14,6 +14,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const usualBatchSize = 128
@@ -134,7 +135,7 @@ func (c *Config) Flags() setting.Groups {
 	flag, whole, atLeast := setting.New, setting.Whole, setting.AtLeast
 	return setting.Groups{
 		"Run": {
-			flag("epochs", whole(&c.Epochs, 1, maxEpochs), mayDiffer, "length of the run"),
+			flag("epochs", whole(&c.Epochs, 1, maxEpochs), mayDiffer, "length of the run (default: the model's, or 10)"),
 			flag("logdir", setting.Path(&c.Dir), forgotten, "the run's `directory` (default: a new runs/MODEL-TIME)"),
 			flag("max-steps", atLeast(&c.MaxSteps, 1), forgotten, "stop at this step, and leave the schedule as it is"),
 			flag("eval-every", atLeast(&c.EvalEvery, 1), mayDiffer, "epochs between evaluations; the last is always evaluated"),
@@ -230,8 +231,11 @@ func (c Config) resolved() (Config, error) {
 		}
 	}
 	if source := cmp.Or(c.Train, c.Eval); source != nil {
-		schema := source.Schema()
-		c.Schema = &schema
+		c.Schema = new(source.Schema())
+	}
+	if c.Schema != nil {
+		c.Schema = new(*c.Schema)
+		c.Schema.Task = task.Of(c.Schema).Name()
 	}
 	if c.Pretrained != nil && c.Schema != nil {
 		input := c.Pretrained.Input()
@@ -294,7 +298,7 @@ func (r *Run) modelSetting() program.Setting {
 
 func settingFor(schema *data.Schema) (s program.Setting) {
 	if schema != nil {
-		s.Classes = len(schema.Classes)
+		s.Task, s.Classes = task.Of(schema).Name(), len(schema.Classes)
 		for _, f := range schema.Fields {
 			s.Fields = append(s.Fields, program.Field(f))
 		}

@@ -160,7 +160,7 @@ func (r *Run) evaluate(ctx context.Context, source data.Source, p purpose) (*eva
 	}
 	scores := newScorer(r.model.Eval, r.config.Schema)
 	options := machine.EvalOptions{Group: r.group, Details: p == forTheCurves && r.dir != nil}
-	if scores.needsOutputs() {
+	if scores.tags != nil {
 		options.Each = scores.add
 	}
 	e, err := withStatistics(r, func() (*machine.Evaluation, error) {
@@ -169,6 +169,6 @@ func (r *Run) evaluate(ctx context.Context, source data.Source, p purpose) (*eva
 	if err != nil {
 		return nil, err
 	}
-	neverPredicted, err := scores.finish(r.group, e.Values)
-	return &evaluation{e, neverPredicted}, err
+	scored, err := scores.finish(r.group, e.Values)
+	return &evaluation{e, scored.ByClass.NeverPredicted()}, err
 }

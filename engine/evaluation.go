@@ -7,6 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // Evaluation is what a trained model scored on a data set.
@@ -20,6 +21,10 @@ type Evaluation struct {
 	// or "logits" that matches an integer "label", or it records a confusion matrix.
 	Classes   []string
 	Confusion map[[2]int]int
+	// ByClass gives the precision, recall and F1 of each of Classes.
+	ByClass task.ByClass
+	// Outcomes holds how the model did on each example, in order. It is nil unless the outputs are those of the run's task.
+	Outcomes []task.Outcome
 }
 
 // Evaluate runs a run's model over every example of source once, in batches of the size that it was trained with.
@@ -43,32 +48,29 @@ func (m *Trained) EvaluateEach(ctx context.Context, source data.Source,
 		if err := checkAlike(*trained, schema); err != nil {
 			return nil, err
 		}
-		schema.Classes = trained.Classes
+		schema.Task, schema.Classes = trained.Task, trained.Classes
 	}
 	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: m.batchSize, GroupByLength: each == nil})
 	if err != nil {
 		return nil, err
 	}
 	scores := newScorer(m.machine.Eval.Program, &schema)
-	e, err := m.machine.Eval.Evaluate(ctx, loader.Epoch(ctx, 1, 0), machine.EvalOptions{Each: func(batch, outputs data.Batch) error {
-		if err := scores.add(batch, outputs); err != nil || each == nil {
+	e, err := m.machine.Eval.Evaluate(ctx, loader.Epoch(ctx, 1, 0), machine.EvalOptions{Each: func(shard data.Shard, outputs data.Batch) error {
+		if err := scores.add(shard, outputs); err != nil || each == nil {
 			return err
 		}
-		return each(batch, outputs)
+		return each(shard.Batch, outputs)
 	}})
 	if err != nil {
 		return nil, m.unlessClosed(err)
 	}
-	if _, err := scores.finish(nil, e.Values); err != nil {
-		return nil, err
+	scored, err := scores.finish(nil, e.Values)
+	if scored.ByClass == nil {
+		scored = recordedConfusion(m.machine.Eval.Program.Metrics, e.Sums)
 	}
-	tally := scores.confusion
-	if tally.counts == nil {
-		tally = recordedConfusion(m.machine.Eval.Program.Metrics, e.Sums)
+	result := &Evaluation{Examples: e.Examples, Values: e.Values, ByClass: scored.ByClass, Confusion: scored.Confusion, Outcomes: scores.byExample()}
+	if scored.ByClass != nil {
+		result.Classes = slices.Clone(classNames(schema.Classes, len(scored.ByClass)))
 	}
-	result := &Evaluation{Examples: e.Examples, Values: e.Values, Confusion: tally.counts}
-	if tally.counts != nil {
-		result.Classes = slices.Clone(classNames(schema.Classes, tally.classes))
-	}
-	return result, nil
+	return result, err
 }

@@ -100,6 +100,8 @@ func TestALoadedRunRepeatsWhatTrainingMeasured(t *testing.T) {
 			for i, class := range data.Values[int32](want["classes"]) {
 				confusion[[2]int{i % 3, int(class)}]++
 			}
+			assert.Len(t, result.Outcomes, result.Examples)
+			result.ByClass, result.Outcomes = nil, nil
 			assert.Equal(t, &engine.Evaluation{Examples: 11, Values: result.Values, Classes: []string{"0", "1", "2"},
 				Confusion: confusion}, result)
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 var (
@@ -39,8 +40,8 @@ func newMonitor(c Config, model *program.Model) (monitor, error) {
 	if p == model.Eval {
 		tags = append(tags, scores...)
 	}
-	if c.Balance && slices.Contains(tags, balancedAccuracyTag) {
-		fallback = balancedAccuracyTag
+	if headline := task.Of(c.Schema).Headline(c.Balance); higherIsBetter.MatchString(headline) && slices.Contains(tags, headline) {
+		fallback = headline
 	}
 	refuse := func(reason string) (monitor, error) {
 		return monitor{}, &program.OptionError{Name: "monitor", Value: c.Monitor, Reason: reason}

@@ -290,10 +290,9 @@ func (r *Run) firstWeights(ctx context.Context) (map[string]data.Tensor, error) 
 	if r.config.Pretrained != nil && err == nil {
 		err = r.addTrunkWeights(ctx, loaded)
 	}
-	if err != nil {
+	if err = cmp.Or(err, r.checkTrunkPrepared(loaded)); err != nil {
 		return nil, err
 	}
-	r.noteUnpreparedTrunk(loaded)
 	return machine.InitialValues(r.machine.Variables, loaded)
 }
 

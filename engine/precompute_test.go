@@ -89,18 +89,19 @@ func TestAHandWrittenLoopFeedsImagesToAPrecomputedTrunk(t *testing.T) {
 	assert.InDeltaSlice(t, losses(false), losses(true), 1e-5)
 }
 
-func TestAForgottenPartOfAPretrainedModelIsNamed(t *testing.T) {
+func TestAForgottenPartOfAPretrainedModelIsRefused(t *testing.T) {
 	trunk, err := pretrained.Open(t.Context(), "../pretrained/testdata/dinov2")
 	require.NoError(t, err)
+	model := trunk.Definition(pretrained.TuneAll, nil).Build
 	source := sourceOf(t, data.Batch{"image": data.Zeros(data.Uint8, 2, 30, 30, 3), "label": data.Of([]int32{0, 1})})
-	for want, config := range map[string]engine.Config{
-		"set Config.Pretrained":            {},
-		"open them with its Preprocessing": {Pretrained: trunk},
-		"since the images are augmented":   {Pretrained: trunk, Freeze: []string{"trunk"}, Augment: data.Augment{Flip: true}},
-	} {
-		var notes string
-		config.Train, config.Epochs, config.OnNote = source, 1, func(note string) { notes += note }
-		openRun(t, trunk.Definition(pretrained.TuneAll).Build, config)
-		assert.Contains(t, notes, want)
+	for want, config := range map[string]engine.Config{"set Config.Pretrained": {}, "open them with its Preprocessing": {Pretrained: trunk}} {
+		config.Dir, config.Train, config.Epochs = t.TempDir(), source, 1
+		assert.ErrorContains(t, engine.Train(t.Context(), model, config), want)
 	}
+
+	trunk.Preprocessing = trunk.Preprocessing.WithSize(30)
+	var notes string
+	openRun(t, model, engine.Config{Pretrained: trunk, Freeze: []string{"trunk"}, Augment: data.Augment{Flip: true},
+		Train: source, Epochs: 1, OnNote: func(note string) { notes += note }})
+	assert.Contains(t, notes, "since the images are augmented")
 }

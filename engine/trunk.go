@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,20 +51,20 @@ func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor
 	return nil
 }
 
-// noteUnpreparedTrunk warns of the two things that a program can forget, and that would leave it with a poor model.
-func (r *Run) noteUnpreparedTrunk(loaded map[string]data.Tensor) {
+// checkTrunkPrepared refuses the two things that a program can forget, and that would leave it with a poor model.
+func (r *Run) checkTrunkPrepared(loaded map[string]data.Tensor) error {
 	c := r.config
 	ofTrunk := func(v program.Variable) bool { return inTrunk(v.Name) }
 	if len(loaded) == 0 && len(r.model.Train.Precomputed) > 0 && slices.ContainsFunc(r.model.Variables, ofTrunk) {
-		r.notef("warning: the trunk starts from random weights; for its pretrained ones, set Config.Pretrained")
+		return errors.New("the trunk would start from random weights; for its pretrained ones, set Config.Pretrained")
 	}
 	if c.Pretrained == nil || c.Pretrained.Input().Preprocessing == nil || c.Schema == nil || c.Schema.Preprocessing != nil {
-		return
+		return nil
 	}
 	size := c.Pretrained.Input().Preprocessing.Size
 	if image, ok := c.Schema.Field("image"); ok && !slices.Equal(image.Shape, []int{size, size, 3}) {
-		r.notef("warning: the images are %v, but %s was trained on crops of %d×%[3]d; "+
-			"open them with its Preprocessing in data.Options",
-			image.Shape, c.Pretrained, size)
+		return fmt.Errorf("the images are %v, but %s was trained on crops of %d×%[3]d; open them with its Preprocessing in data.Options, "+
+			"or for another size change that with WithSize", image.Shape, c.Pretrained, size)
 	}
+	return nil
 }

@@ -108,6 +108,12 @@ func (g *Graph) Classes() int {
 	return g.setting.Classes
 }
 
+// Task names what the data's labels are for, such as "classification" or "regression". It is empty without data.
+func (g *Graph) Task() string {
+	g.askedForData = true
+	return g.setting.Task
+}
+
 func (g *Graph) field(name string) program.Field {
 	if i := slices.Index(g.Fields(), name); i >= 0 {
 		return g.setting.Fields[i]

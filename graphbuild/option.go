@@ -2,11 +2,10 @@ package graphbuild
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/setting"
 )
 
 // Option is a hyperparameter of a model. The engine's settings or the command line can override it,
@@ -25,25 +24,11 @@ func (o Option[T]) Get(g *Graph) T {
 	}
 	value := o.Default
 	if text, given := g.setting.Options[o.givenAs(g)]; given {
-		var err error
-		want := "a finite number"
-		switch p := any(&value).(type) {
-		case *int:
-			*p, err = strconv.Atoi(text)
-			want = "a whole number"
-		case *float64:
-			if *p, err = strconv.ParseFloat(text, 64); math.IsNaN(*p) || math.IsInf(*p, 0) {
-				err = strconv.ErrRange
-			}
-		case *bool:
-			*p, err = strconv.ParseBool(text)
-			want = "true or false"
-		case *string:
-			*p = text
-		}
+		parsed, err := setting.ParseLike(value, text)
 		if err != nil {
-			o.Refuse(g, "it must be "+want)
+			o.Refuse(g, err.Error())
 		}
+		value = parsed.(T)
 	}
 	g.noteUse()
 	g.options[o.ownName(g)] = fmt.Sprint(value)
@@ -112,6 +97,9 @@ type Definition struct {
 	// About describes the model in one line.
 	About string
 	Build Model
+	// Head, in place of Build, ends the pretrained model that --pretrained names. It takes that model's features,
+	// of shape [Batch, width]. If its Spec has no Optimizer, it gets the one that suits the way of tuning.
+	Head func(features Tensor) Spec
 	// Options lists the options that Build reads, to be offered as flags.
 	Options []Flag
 	// Language marks a language model, for which the data is read with the task "language".

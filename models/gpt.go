@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/task"
 )
 
-const tokensField, nextTokensField = "tokens", "next_tokens"
+const tokensField = "tokens"
 
 // GPT is "gpt": a small GPT-2 without biases, to train from nothing. Its defaults are nanoGPT's for a CPU.
 //
@@ -45,10 +45,10 @@ func GPT() gb.Definition {
 			}
 			x, table := transformerPass{transformer: s}.encode(ids, false)
 			rate := fittedRate(g, 0.001*math.Sqrt(usualBatch/float64(batchSize)), math.Sqrt)
-			return predictNextTokens(x, table, opt.AdamW{
+			return task.Language.Head(x, task.HeadOptions{Vocabulary: table, Optimizer: opt.AdamW{
 				Rate: opt.Cosine(rate).Warmup(0.05), Beta2: 0.99, WeightDecay: 0.1,
 				Groups: []opt.Group{{Match: "*/gamma", NoDecay: true}, {Match: "*/beta", NoDecay: true}},
-			})
+			}})
 		},
 	}
 }
@@ -71,23 +71,4 @@ func tokens(g *gb.Graph, model string) gb.Tensor {
 		g.Failf("%s needs token ids of shape [Batch, length], but got %v", model, ids)
 	}
 	return ids
-}
-
-// predictNextTokens ends a language model. x is [Batch, length, width], and the table has a row for each token.
-func predictNextTokens(x, table gb.Tensor, optimizer gb.Optimizer) gb.Spec {
-	g := x.Graph()
-	defer g.Enter("next_token").Leave()
-	states := x.Reshape(gb.Batch, x.Dim(2))
-	logitsAt := func(rows gb.Tensor) gb.Tensor {
-		return g.Op("MatMul", gb.Attrs{"transpose_b": true}, states.Gather(rows), table)[0]
-	}
-	// With a large vocabulary the logits cost most, so padding and prompts get none, unless shapes must be fixed.
-	targets := g.Mask(nextTokensField).Where(g.Data(nextTokensField), g.Int(-1)).Reshape(gb.Batch)
-	learned := g.Op("Where", gb.Attrs{gb.OnlySavesWork: true}, targets.Greater(g.Int(-1)))[0].Reshape(gb.Batch).Cast(gb.Int32)
-	targets = targets.Gather(learned)
-	loss := nn.Weighted{Mask: targets.Greater(g.Int(-1))}.CrossEntropy(logitsAt(learned), targets)
-	g.Scalar("perplexity", loss.Exp())
-
-	last := g.Range(x.Size(0)).Mul(x.Size(1)).Add(g.Lengths(tokensField).Maximum(g.Int(1))).Sub(g.Int(1))
-	return gb.Spec{Loss: loss, Optimizer: optimizer, ClipNorm: 1, Outputs: gb.Named{"logits": logitsAt(last)}}
 }

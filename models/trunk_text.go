@@ -8,6 +8,7 @@ import (
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // PoolerScope is the dense layer of [Trunk.PooledFeatures].
@@ -169,5 +170,5 @@ func (t *Trunk) LanguageModel(g *gb.Graph, optimizer gb.Optimizer) gb.Spec {
 	scope := g.Enter(TrunkScope)
 	x, table := pass.encode(ids, false)
 	scope.Leave()
-	return predictNextTokens(x, table, optimizer)
+	return task.Language.Head(x, task.HeadOptions{Vocabulary: table, Optimizer: optimizer})
 }

@@ -49,8 +49,8 @@ func languageTunings() tunings {
 }
 
 // Definition is a [Head] on the trunk's features, or a language model that is used as [GPT] is,
-// with the family's recipe for a way of tuning: "head", "all" or "lora".
-func (t *Trunk) Definition(name, tune string) gb.Definition {
+// with the family's recipe for a way of tuning: "head", "all" or "lora". head, unless it is nil, takes the place of Head.
+func (t *Trunk) Definition(name, tune string, head func(features gb.Tensor) gb.Spec) gb.Definition {
 	recipe, language := t.tunings.all, t.Text != nil && t.Text.Language
 	switch tune {
 	case tuneHead:
@@ -81,6 +81,8 @@ func (t *Trunk) Definition(name, tune string) gb.Definition {
 			switch {
 			case language && tune == tuneHead:
 				tuneOption.Refuse(g, "a language model has no new head; use lora or all")
+			case language && head != nil:
+				g.Failf("a language model takes no head of your own; give --pretrained a model of images, or an encoder of text")
 			case language:
 				return trunk.LanguageModel(g, recipe.optimizer(g))
 			case trunk.Text == nil:
@@ -91,7 +93,15 @@ func (t *Trunk) Definition(name, tune string) gb.Definition {
 				features = trunk.PooledFeatures(g)
 			}
 			features = nn.Dropout{Rate: fraction(g, dropoutOption)}.Apply("dropout", features)
-			spec := Head{Optimizer: recipe.optimizer(g), Smoothing: fraction(g, smoothingOption)}.Apply(features)
+			var spec gb.Spec
+			if head == nil {
+				spec = Head{Smoothing: fraction(g, smoothingOption)}.Apply(features)
+			} else {
+				spec = head(features)
+			}
+			if spec.Optimizer == nil && spec.Objectives == nil {
+				spec.Optimizer = recipe.optimizer(g)
+			}
 			if trunk.Text != nil && tune != tuneHead {
 				spec.ClipNorm = 1
 			}

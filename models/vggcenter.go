@@ -7,6 +7,7 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const (
@@ -40,19 +41,22 @@ func VGGCenter() gb.Definition {
 			}
 			x = nn.GlobalAvgPool{}.Apply("pool", x)
 			embeddings := nn.Dense{Units: embeddingWidth, Init: nn.HeUniform}.Apply("embedding", x)
-			logits, labels := classLogits(g, embeddings)
-			outputs := reportClasses(g, embeddings, logits, labels)
+			if g.Task() != task.Classification.Name() {
+				g.Failf("vgg-center needs one class for each example, but the task is %s", g.Task())
+			}
+			head := Head{Smoothing: fraction(g, smoothingOption)}.Apply(embeddings)
+			outputs, xent := head.Outputs, head.Loss
 			outputs["embeddings"] = embeddings
+			probabilities, labels := outputs["probabilities"], g.Data("label").Cast(gb.Int32).Reshape(gb.Batch)
 
 			defer g.Enter("loss").Leave()
-			xent := nn.CrossEntropyLoss{Smoothing: fraction(g, smoothingOption), ClassWeights: g.ClassWeights()}.Apply(logits, labels)
 			center := CenterLoss("center", embeddings, labels, g.Classes())
 			loss := xent.Add(center.Scale(weight))
 			g.Scalar("xent_loss", xent)
 			g.Scalar("center_loss", center)
 			g.Scalar("total_loss", loss.Add(g.Penalties()))
-			g.Scalar("batch_acc", nn.Accuracy(logits, labels))
-			nn.RecordStreamingAccuracy("streaming_acc", logits, labels)
+			g.Scalar("batch_acc", nn.Accuracy(probabilities, labels))
+			nn.RecordStreamingAccuracy("streaming_acc", probabilities, labels)
 			g.Histogram("embeddings", embeddings)
 			return gb.Spec{Loss: loss, Optimizer: opt.Adam{Rate: opt.Staircase(fittedRate(g, 1e-3, math.Sqrt), 2000, 0.5)},
 				Outputs: outputs}

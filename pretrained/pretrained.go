@@ -153,8 +153,8 @@ func (m *Model) Family() string { return m.trunk.Family }
 func (m *Model) DefaultTune() string { return m.trunk.DefaultTune }
 
 // Definition is the model that `train --pretrained` trains: see [models.Trunk.Definition].
-func (m *Model) Definition(tune string) gb.Definition {
-	return m.trunk.Definition(path.Base(m.Source.Name), tune)
+func (m *Model) Definition(tune string, head func(features gb.Tensor) gb.Spec) gb.Definition {
+	return m.trunk.Definition(path.Base(m.Source.Name), tune, head)
 }
 
 // Embedding maps an encoder's input, "tokens", to a vector for each text, as sentence-transformers does.

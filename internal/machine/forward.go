@@ -81,7 +81,7 @@ type EvalOptions struct {
 	// Details asks for histograms, images and embeddings.
 	Details bool
 	// Each, if set, sees every batch with the model's outputs.
-	Each func(batch, outputs tensor.Batch) error
+	Each func(shard tensor.Shard, outputs tensor.Batch) error
 }
 
 // Evaluate counts every example of batches once. If ctx ends on any worker, all return context.Canceled
@@ -189,7 +189,7 @@ func (f *Forward) addBatch(e *Evaluation, totals []float64, shard tensor.Shard, 
 		}
 	}
 	if options.Each != nil {
-		return options.Each(shard.Batch, f.outputs(fetched))
+		return options.Each(shard, f.outputs(fetched))
 	}
 	return nil
 }

@@ -61,23 +61,18 @@ func (m *Manifest) Describe() map[string]string {
 	return all
 }
 
-// Flags returns the values of the flags that repeat the run, apart from those of its data.
-// A hyperparameter that came from the model's code is left to it, so that a change there is noticed.
-func (m *Manifest) Flags() map[string][]string {
-	all := map[string][]string{}
-	texts := m.Describe()
-	maps.Copy(texts, m.Changeable)
-	maps.Copy(texts, m.Hyperparameters) // a later flag gives way to a model's option
-	for name, text := range texts {
-		_, isOption := m.Hyperparameters[name]
-		switch list := decoded[[]string](m.Settings[strings.ReplaceAll(name, "-", "_")]); {
-		case isOption && !slices.Contains(m.Given, name):
-		case list != nil:
-			all[name] = list
-		case isOption || text != "":
-			all[name] = []string{text}
-		}
-	}
+// GivenOptions returns the hyperparameters that did not come from the model's code. The others are left to it,
+// so that a change there is noticed.
+func (m *Manifest) GivenOptions() map[string]string {
+	given := maps.Clone(m.Hyperparameters)
+	maps.DeleteFunc(given, func(name, _ string) bool { return !slices.Contains(m.Given, name) })
+	return given
+}
+
+// MayDiffer returns, by flag, the settings that a later command may change.
+func (m *Manifest) MayDiffer() map[string]string {
+	all := fields(m.Length)
+	maps.Copy(all, m.Changeable)
 	return all
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -115,3 +116,39 @@ func (l List) MayDiffer() map[string]string {
 type Error struct{ Name, Value, Reason string }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s cannot be %q: %s", e.Name, e.Value, e.Reason) }
+
+// Differing names the settings whose values are not those in other, a list of the same settings.
+func (l List) Differing(other List) (names []string) {
+	for i, s := range l {
+		if s.Value.String() != other[i].Value.String() || !reflect.DeepEqual(s.Value.target, other[i].Value.target) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// Restore sets all but the given settings from what Fixed and MayDiffer once returned.
+func (l List) Restore(fixed map[string]json.RawMessage, mayDiffer map[string]string, given []string) (err error) {
+	for _, s := range l {
+		if slices.Contains(given, s.Name) {
+			continue
+		}
+		if value := fixed[strings.ReplaceAll(s.Name, "-", "_")]; value != nil && s.Resume == Fixed {
+			err = json.Unmarshal(value, s.Value.target)
+		} else if text := mayDiffer[s.Name]; text != "" && text != "0" && s.Value.Parse != nil {
+			err = s.Value.Parse(text)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.Name, err)
+		}
+	}
+	return nil
+}
+
+// UsageError marks settings that are wrong whatever the files hold. The command line exits with status 2.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// Usagef formats a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }

@@ -44,6 +44,8 @@ type Field struct {
 // Schema describes the examples of a source, with all that is needed to read more files in the same way.
 type Schema struct {
 	Fields []Field `json:"fields"`
+	// Task names what the labels are for, such as "classification". If it is empty, the fields decide.
+	Task string `json:"task,omitempty"`
 	// Classes names the values of "label". It is nil for regression.
 	Classes []string `json:"classes,omitempty"`
 	// NoFlip marks images, such as digits, that a Loader never mirrors.

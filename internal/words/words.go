@@ -3,6 +3,7 @@ package words
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -95,4 +96,14 @@ func Printable(name string) string {
 		return name
 	}
 	return strconv.QuoteToGraphic(name)
+}
+
+// Score spells a loss or a score for a person to read.
+func Score(x float64) string {
+	if size := math.Abs(x); size != 0 && (size < 0.001 || size >= 1e6) {
+		return fmt.Sprintf("%.3e", x)
+	} else if size >= 1000 {
+		return fmt.Sprintf("%.1f", x)
+	}
+	return fmt.Sprintf("%.4f", x)
 }

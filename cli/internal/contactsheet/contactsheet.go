@@ -7,6 +7,7 @@ import (
 	"image/draw"
 	"image/png"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -15,6 +16,8 @@ import (
 	"golang.org/x/image/font/gofont/goregular"
 	"golang.org/x/image/font/opentype"
 	"golang.org/x/image/math/fixed"
+
+	"github.com/graphtrain/graphtrain/data"
 )
 
 const (
@@ -93,4 +96,27 @@ func shorten(face font.Face, caption string, width int) string {
 		text = string(letters) + "…"
 	}
 	return text
+}
+
+// Cells has one for each image of a batch. Floats are drawn on one scale, from the least to the greatest.
+func Cells(images data.Tensor) []Cell {
+	height, width, channels := images.Shape()[1], images.Shape()[2], images.Shape()[3]
+	values := data.Values[float32](images.Convert(data.Float32))
+	black, white := float32(0), float32(255)
+	if images.DType() == data.Float32 {
+		black, white = slices.Min(values), slices.Max(values)
+	}
+	var cells []Cell
+	for row := range images.Shape()[0] {
+		img := image.NewRGBA(image.Rect(0, 0, width, height))
+		for i := range height * width {
+			pixel := values[(row*height*width+i)*channels:]
+			for c := range 3 {
+				img.Pix[4*i+c] = uint8(255 * (pixel[min(c, channels-1)] - black) / max(white-black, 1e-30))
+			}
+			img.Pix[4*i+3] = 255
+		}
+		cells = append(cells, Cell{Image: img})
+	}
+	return cells
 }

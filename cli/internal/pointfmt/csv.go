@@ -5,13 +5,13 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
 type csvFormat struct {
-	series   seriesTexts[string]
-	moment   lastText[moment]
-	wallTime wallTimes
+	series seriesTexts[string]
+	moment lastText[moment]
 }
 
 func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []byte {
@@ -22,7 +22,7 @@ func (f *csvFormat) points(dst []byte, points []summaries.Point, first bool) []b
 		p := &points[i]
 		dst = append(dst, f.series.of(p, csvSeries)...)
 		dst = append(dst, f.moment.of(momentOf(p), f.appendMoment)...)
-		dst = append(appendValue(dst, p.Value), '\n')
+		dst = append(words.AppendNumber(dst, float64(p.Value), 32), '\n')
 	}
 	return dst
 }
@@ -33,7 +33,7 @@ func csvSeries(run, tag string) string { return CSVField(run) + "," + CSVField(t
 
 func (f *csvFormat) appendMoment(dst []byte, m moment) []byte {
 	dst = append(appendInt(dst, m.step), ',')
-	return append(f.wallTime.append(dst, math.Float64frombits(m.wallTime)), ',')
+	return append(words.AppendNumber(dst, math.Float64frombits(m.wallTime), 64), ',')
 }
 
 // signedNumber matches what begins like a formula, but is only a number.

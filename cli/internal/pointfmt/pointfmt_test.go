@@ -88,23 +88,6 @@ train  損失      100000  2023-11-14T22:13:20Z  NaN
 	assert.Equal(t, "[]\n", render(t, "json"))
 }
 
-func TestValuesAreWrittenAsStrconvWritesThem(t *testing.T) {
-	var got, want []byte
-	check := func(v float32) {
-		if got, want = appendValue(got[:0], v), appendNumber(want[:0], float64(v), 32); string(got) != string(want) {
-			require.Equal(t, string(want), string(got))
-		}
-	}
-	for raw := math.Float32bits(5e-5); raw < math.Float32bits(2e6); raw += 499 {
-		check(math.Float32frombits(raw))
-		check(-math.Float32frombits(raw &^ 0x3ff)) // short mantissas give the ties
-	}
-	for n := range 20_000 {
-		check(float32(n) / 1e4)
-		check(float32(n) * 100)
-	}
-}
-
 func TestTableWidensForALaterBatch(t *testing.T) {
 	points := make([]summaries.Point, batchSize+2)
 	for i := range points {

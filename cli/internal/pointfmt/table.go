@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/width"
 
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/summaries"
 )
 
@@ -59,7 +60,7 @@ func (f *tableFormat) points(dst []byte, points []summaries.Point, first bool) [
 		p := &points[i]
 		dst = f.appendStart(dst, f.rows[i], f.step.of(p.Step, appendInt))
 		dst = append(append(dst, f.second.of(int64(p.WallTime), appendDate)...), "  "...)
-		dst = append(appendValue(dst, p.Value), '\n')
+		dst = append(words.AppendNumber(dst, float64(p.Value), 32), '\n')
 	}
 	return dst
 }
@@ -107,7 +108,7 @@ func Printable(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if isControl(r) || r == utf8.RuneError {
+		if words.IsControl(r) || r == utf8.RuneError {
 			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
 		} else {
 			out.WriteRune(r)
@@ -117,4 +118,5 @@ func Printable(text string) string {
 	return out.String()
 }
 
-func isControl(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+// Width returns the number of columns that Printable(text) takes in a terminal.
+func Width(text string) int { return newCell(text).width }

@@ -2,7 +2,6 @@
 package pointfmt
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
@@ -84,42 +83,6 @@ func (w *Writer) write(points []summaries.Point, last bool) {
 	}
 	w.started = true
 	_, w.err = w.out.Write(w.text)
-}
-
-// appendNumber writes the shortest text that reads back as the same float of that many bits, or NaN, +Inf or -Inf.
-func appendNumber(dst []byte, v float64, bits int) []byte {
-	if size := math.Abs(v); size != 0 && (size < 1e-4 || size >= 1e15) {
-		return strconv.AppendFloat(dst, v, 'e', -1, bits)
-	}
-	return strconv.AppendFloat(dst, v, 'f', -1, bits)
-}
-
-// wallTimes writes the same text as appendNumber, at a fraction of the cost for times from 2004 to 2106.
-type wallTimes struct{ second lastText[int64] }
-
-func (w *wallTimes) append(dst []byte, seconds float64) []byte {
-	if !(seconds >= 1<<30 && seconds < 1<<32) {
-		return appendNumber(dst, seconds, 64)
-	}
-	// In that range seven decimals always read back exactly, and six often do.
-	whole := int64(seconds)
-	part := seconds - float64(whole)
-	micros := int64(part*1e6 + 0.5)
-	decimals := 10 * micros
-	if float64(whole*1e6+micros)/1e6 != seconds {
-		decimals = int64(math.RoundToEven(part * 1e7))
-	}
-	dst = append(dst, w.second.of(whole, appendInt)...)
-	if decimals == 0 {
-		return dst
-	}
-	point := len(dst)
-	dst = binary.LittleEndian.AppendUint64(dst, zeros|eightDigits(uint64(decimals))) // the first gives way to the point
-	dst[point] = '.'
-	for dst[len(dst)-1] == '0' {
-		dst = dst[:len(dst)-1]
-	}
-	return dst
 }
 
 func appendInt(dst []byte, n int64) []byte { return strconv.AppendInt(dst, n, 10) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // Contents is the parts that were read from one source, and what is known of them.
@@ -106,13 +107,13 @@ func ForPrediction(r *Request, name string, parts []*Part) (*Examples, error) {
 
 // describe gives the run's schema, or a first one from the parts.
 func describe(r *Request, found *Contents) (tensor.Schema, error) {
-	if r.Like != nil {
-		return *r.Like, nil
-	}
 	if len(found.Train) == 0 {
 		return tensor.Schema{}, r.emptyError(found.Name)
 	}
 	first := found.Train[0]
+	if r.Like != nil {
+		return *r.Like, checkColumnOrder(first, *r.Like)
+	}
 	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
 	schema.InputName, schema.LabelName = first.InputName, first.LabelName
 	input := tensor.Input(schema)
@@ -134,6 +135,21 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 	p := *r.Preprocessing
 	schema.Fields, schema.White, schema.Preprocessing = []tensor.Field{tensor.PreparedImage(p)}, 0, &p
 	return schema, nil
+}
+
+// checkColumnOrder finds names that have changed places in a run's own table, which its fingerprint, of the cells alone, would miss.
+func checkColumnOrder(p *Part, stored tensor.Schema) error {
+	t, isTable := p.Inputs.(interface{ Find(name string) int })
+	before := tensor.ColumnNames(stored.Columns)
+	if !isTable || slices.ContainsFunc(before, func(name string) bool { return t.Find(name) < 0 }) {
+		return nil
+	}
+	now := slices.SortedFunc(slices.Values(before), func(a, b string) int { return t.Find(a) - t.Find(b) })
+	if slices.Equal(before, now) {
+		return nil
+	}
+	return fmt.Errorf("%s: the run was trained on the columns %s, and they are now %s; restore the file, or start a new run",
+		p.Name, words.List(before), words.List(now))
 }
 
 // testSet prepares the test parts, or else moves a share out of train, which may be none.
@@ -183,13 +199,7 @@ func fit(r *Request, train, test *Examples) error {
 			return err
 		}
 	}
-	if len(schema.Classes) == 0 {
-		var m Moments
-		for _, x := range train.entries {
-			m.Add(float64(x.label))
-		}
-		schema.Fields[1].Mean, schema.Fields[1].Std = []float32{m.Mean()}, []float32{m.Std(m.Count)}
-	}
+	task.Of(&schema).Fit(&schema, train.encodedLabels())
 	train.schema, test.schema = schema, schema
 	if !first.decoder.Provisional {
 		return nil
@@ -223,7 +233,7 @@ func describeSchema(s tensor.Schema) string {
 		}
 	}
 	if len(s.Classes) == 0 {
-		return text + ", regression"
+		return text + ", " + task.Of(&s).Name()
 	}
 	return text + ", " + words.Count(len(s.Classes), "class")
 }

@@ -16,7 +16,7 @@ import (
 // entry is one example of a source.
 type entry struct {
 	part, index int32
-	label       float32 // a class index is exact, as there are at most MaxClasses
+	key         float32 // see rawlabel.Encoder
 }
 
 // Examples is what files become: a list of examples of some parts, with one schema.
@@ -49,8 +49,15 @@ func (e *Examples) Locate(index int) (*Part, int) {
 // Parts returns the parts that the examples come from.
 func (e *Examples) Parts() []*Part { return e.parts }
 
-// Label returns an example's class or target.
-func (e *Examples) Label(index int) float32 { return e.entries[index].label }
+// Label returns an example's class or target, or the key that stands for a label of several values.
+func (e *Examples) Label(index int) float32 { return e.entries[index].key }
+
+func (e *Examples) label(index int) []float32 {
+	if p, at := e.Locate(index); p.labels != nil {
+		return p.labels[at]
+	}
+	return []float32{e.entries[index].key}
+}
 
 // ReadInto fills memory, which has an entry of the right size for each field. That of the tokens is replaced.
 func (e *Examples) ReadInto(index int, memory [][]byte) error { return e.ReadView(index, memory, nil) }
@@ -63,7 +70,10 @@ func (e *Examples) ReadView(index int, memory [][]byte, frame picture.Framing) e
 	defer e.pool.Release()
 	for i, dst := range memory {
 		if f := &e.schema.Fields[i]; f.Name == tensor.LabelField {
-			putLabel(dst, f.DType, e.entries[index].label)
+			if tensor.IsRagged(*f) {
+				memory[i] = rawmem.Alloc(len(e.label(index)) * f.DType.Size())
+			}
+			e.ReadLabel(index, *f, memory[i])
 			continue
 		}
 		p, at := e.Locate(index)
@@ -85,20 +95,15 @@ func (e *Examples) ReadView(index int, memory [][]byte, frame picture.Framing) e
 	return nil
 }
 
-// ReadLabel is ReadInto for the label alone.
+// ReadLabel is ReadInto for the label alone. It writes any type, as the schema may come from a run that was fed from Go.
 func (e *Examples) ReadLabel(index int, f tensor.Field, dst []byte) {
-	putLabel(dst, f.DType, e.entries[index].label)
-}
-
-// putLabel writes any type, as the schema may come from a run that was fed from Go.
-func putLabel(dst []byte, dt dtype.DType, label float32) {
-	switch dt {
-	case dtype.Int32:
-		rawmem.As[int32](dst)[0] = int32(label)
-	case dtype.Float32:
-		rawmem.As[float32](dst)[0] = label
+	switch x := e.entries[index]; {
+	case e.parts[x.part].labels == nil && f.DType == dtype.Int32:
+		rawmem.As[int32](dst)[0] = int32(x.key)
+	case e.parts[x.part].labels == nil && f.DType == dtype.Float32:
+		rawmem.As[float32](dst)[0] = x.key
 	default:
-		copy(dst, tensor.Scalar(label).Convert(dt).Bytes())
+		copy(dst, tensor.Of(e.label(index)).Convert(f.DType).Bytes())
 	}
 }
 
@@ -121,7 +126,10 @@ func (e *Examples) Digest() ([]byte, error) {
 		encoded = encoded[:0]
 		for _, x := range entries {
 			encoded = binary.LittleEndian.AppendUint64(encoded, uint64(x.part)<<32|uint64(x.index))
-			encoded = binary.LittleEndian.AppendUint32(encoded, math.Float32bits(x.label))
+			encoded = binary.LittleEndian.AppendUint32(encoded, math.Float32bits(x.key))
+			if labels := e.parts[x.part].labels; labels != nil {
+				encoded = append(encoded, rawmem.Bytes(labels[x.index])...)
+			}
 		}
 		digest.Add(encoded)
 	}

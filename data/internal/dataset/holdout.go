@@ -6,16 +6,17 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/random"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/task"
 )
 
-// classCounts returns nil for regression.
+// classCounts returns nil unless each example has one class.
 func (e *Examples) classCounts() []int {
-	if len(e.schema.Classes) == 0 {
+	if task.Of(&e.schema) != task.Classification {
 		return nil
 	}
 	counts := make([]int, len(e.schema.Classes))
 	for _, x := range e.entries {
-		counts[int(x.label)]++
+		counts[int(x.key)]++
 	}
 	return counts
 }
@@ -28,7 +29,7 @@ func (e *Examples) holdOut(share float64, seed uint64) (*Examples, error) {
 	stream.Shuffle(order)
 	labels := make([]float32, n)
 	for place, index := range order {
-		labels[place] = e.entries[index].label
+		labels[place] = e.entries[index].key
 	}
 	sorted := tensor.Order(labels)
 	wanted, start := min(max(int(math.Round(share*float64(n))), 1), n-1), stream.Below(n)
@@ -41,7 +42,7 @@ func (e *Examples) holdOut(share float64, seed uint64) (*Examples, error) {
 			continue
 		}
 		index := order[sorted[i%n]]
-		class := int(e.entries[index].label)
+		class := int(e.entries[index].key)
 		if held[index] || left != nil && left[class] == 1 {
 			continue
 		}

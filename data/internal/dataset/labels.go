@@ -3,60 +3,60 @@ package dataset
 import (
 	"errors"
 	"fmt"
-	"math"
+	"regexp"
+	"slices"
 	"strconv"
 
-	"golang.org/x/text/unicode/norm"
-
-	"github.com/graphtrain/graphtrain/internal/charset"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
-// name returns a label as text.
-func (l *Labels) name(index int) string {
-	if l.Texts == nil {
-		return tensor.FormatNumber(l.Numbers[index])
+// chooseTask gives the schema its task, and the label as that task takes it.
+func chooseTask(r *Request, found *Contents, train *Examples) error {
+	schema, first := &train.schema, train.parts[0]
+	labels := &rawlabel.Set{Len: train.Len(), Classes: r.Classes, Notef: r.Notef, At: func(example int) (*rawlabel.Column, int) {
+		p, index := train.Locate(example)
+		return &p.Labels, index
+	}}
+	if !slices.ContainsFunc(train.entries, func(x entry) bool { return train.parts[x.part].Labels.IsFinite(int(x.index)) }) {
+		p, index := train.Locate(0)
+		return p.At(index, errors.New("no label is a finite number"))
 	}
-	return norm.NFC.String(string(charset.Cell([]byte(l.Texts[index])))) // only UTF-8 survives being stored as JSON
-}
-
-// numbersOf returns the names as numbers, or nil if one is not a number.
-func numbersOf(names []string) []float64 {
-	values := make([]float64, len(names))
-	for i, name := range names {
-		var err error
-		if values[i], err = strconv.ParseFloat(name, 64); err != nil || tensor.FirstNonFinite(values[i:i+1]) == 0 {
-			return nil
+	chosen := task.Named(r.Task)
+	if chosen == nil {
+		chosen = task.Guess(schema, labels)
+	}
+	schema.Task = chosen.Name()
+	if err := chosen.Describe(schema, labels); err != nil {
+		return fmt.Errorf("%s: %w", found.Name, err)
+	}
+	r.NoteLookalikes(schema.Classes, "classes")
+	if tensor.Input(*schema).Name == tensor.ImageField && len(schema.Classes) > 0 &&
+		(found.Digits || !found.Objects && mayBeDigits(schema.Classes, found.grey, &first.Labels)) {
+		schema.NoFlip = true
+		if !found.Digits {
+			r.Notef("the classes may be digits, so images are never flipped (--class-names says otherwise)")
 		}
 	}
-	return values
+	return nil
 }
 
-// assignLabels gives every example its class or target. A class with no count in trained, if given, is an error.
+// assignLabels has the task encode every example's label. A class with no count in trained, if given, is an error.
 func assignLabels(r *Request, name string, e *Examples, trained []int) error {
-	if f, ok := e.schema.Field(tensor.LabelField); !ok || tensor.Size(f) != f.DType.Size() {
-		return errors.New(`files give one "label" for each example, but this run takes other fields: feed it from Go`)
-	}
-	classes := e.schema.Classes
-	m := classMap{classes: classes, named: numbersOf(classes) == nil, renamed: len(r.Classes) > 0, byName: map[string]int{}}
-	for i, class := range classes {
-		m.byName[norm.NFC.String(class)] = i
-	}
-	if (e.schema.Columns != nil || e.schema.Tokenization != nil) && e.schema.Version >= tensor.RichTables {
-		m.indexByValue()
-	}
+	f, labelled := e.schema.Field(tensor.LabelField)
+	encode := task.Of(&e.schema).Encoder(&e.schema, len(r.Classes) > 0)
 	for i := range e.entries {
 		p, index := e.Locate(i)
-		var err error
-		if len(classes) == 0 {
-			e.entries[i].label, err = p.Labels.target(index)
-		} else {
-			var class int
-			if class, err = m.find(&p.Labels, index); err == nil && trained != nil && trained[class] == 0 {
-				err = fmt.Errorf("class %.80q is missing from the training set", classes[class])
-			}
-			e.entries[i].label = float32(class)
+		key, values, err := encode(&p.Labels, index)
+		if !labelled || err == nil && !tensor.IsRagged(f) && max(len(values), 1)*f.DType.Size() != tensor.Size(f) {
+			return errors.New(`files give one "label" for each example, but this run takes other fields: feed it from Go`)
+		}
+		if e.entries[i].key = key; values != nil {
+			p.keepLabel(index, values)
+		}
+		if err == nil && trained != nil && trained[int(key)] == 0 {
+			err = fmt.Errorf("class %.80q is missing from the training set", e.schema.Classes[int(key)])
 		}
 		if err != nil && p.Labels.Origin != "" && p.Labels.Origin != p.Name {
 			err = fmt.Errorf("in %s, %w", p.Labels.Origin, err)
@@ -68,7 +68,7 @@ func assignLabels(r *Request, name string, e *Examples, trained []int) error {
 		}
 	}
 	for _, p := range e.parts {
-		p.Labels = Labels{}
+		p.Labels = rawlabel.Column{}
 	}
 	if e.compact(); e.Len() == 0 {
 		return r.emptyError(name)
@@ -76,77 +76,30 @@ func assignLabels(r *Request, name string, e *Examples, trained []int) error {
 	return nil
 }
 
-func (l *Labels) target(index int) (float32, error) {
-	var value float64
-	if l.Texts == nil {
-		value = l.Numbers[index]
-	} else if values := numbersOf(l.Texts[index : index+1]); values != nil {
-		value = values[0]
-	} else {
-		return 0, fmt.Errorf("label %.80q is not a number, as regression needs", l.Texts[index])
+// encodedLabels returns those of all examples, one after another.
+func (e *Examples) encodedLabels() tensor.Tensor {
+	var all []float32
+	for i := range e.entries {
+		all = append(all, e.label(i)...)
 	}
-	if !(math.Abs(value) <= math.MaxFloat32) {
-		return 0, fmt.Errorf("label %v is not a finite float32", value)
-	}
-	return float32(value), nil
+	return tensor.Of(all)
 }
 
-// classMap finds the class of a label by its name. Where the classes have real names, a number is an index.
-type classMap struct {
-	classes        []string
-	byName         map[string]int
-	byValue        map[string]int // -1 where two classes have one value
-	named, renamed bool
-}
+var (
+	digitName = regexp.MustCompile(`(?i)^(digit[-_ ]?)?(0?\d|10|zero|one|two|three|four|five|six|seven|eight|nine)$`)
+	// Fashion-MNIST's first labels tell it from MNIST, whose files look the same.
+	fashionStart = []float64{9, 0, 0, 3, 0, 2, 7, 2, 5, 5}
+)
 
-// indexByValue lets another file spell a class in another way, as 0.5 for 0.50, where only one class has that value.
-func (m *classMap) indexByValue() {
-	m.byValue = map[string]int{}
-	for i, class := range m.classes {
-		if value := valueOf(class); value != "" {
-			if _, taken := m.byValue[value]; taken {
-				i = -1
-			}
-			m.byValue[value] = i
-		}
+// mayBeDigits errs on the side of not flipping: bare numbers do not say what the images show.
+func mayBeDigits(classes []string, grey bool, l *rawlabel.Column) bool {
+	if slices.Equal(l.Numbers[:min(len(l.Numbers), len(fashionStart))], fashionStart) {
+		return false
 	}
-}
-
-// valueOf is a number's shortest spelling. It is empty for text, and for more digits than a float64 keeps.
-func valueOf(name string) string {
-	if values := numbersOf([]string{name}); values != nil && math.Abs(values[0]) < 1<<53 {
-		return tensor.FormatNumber(values[0])
+	isNoNumber := func(name string) bool {
+		_, err := strconv.ParseFloat(name, 64)
+		return err != nil
 	}
-	return ""
-}
-
-func (m classMap) find(l *Labels, index int) (int, error) {
-	name := l.name(index)
-	if l.Classes != nil && m.named && !m.renamed {
-		if i, err := strconv.Atoi(name); err == nil && i >= 0 && i < len(l.Classes) {
-			name = norm.NFC.String(l.Classes[i])
-		}
-	}
-	if class, ok := m.byName[name]; ok {
-		return class, nil
-	}
-	if class, ok := m.byValue[valueOf(name)]; ok && class >= 0 {
-		return class, nil
-	}
-	if i, err := strconv.Atoi(name); err == nil && m.named && i >= 0 && i < len(m.classes) {
-		return i, nil
-	}
-	switch {
-	case l.Texts == nil && tensor.FirstNonFinite(l.Numbers[index:index+1]) == 0:
-		return 0, fmt.Errorf("label %s is not finite", name)
-	case l.Texts != nil && m.renamed:
-		return 0, fmt.Errorf("class %.80q is not among --class-names, which names numbered labels or orders the classes", name)
-	case l.Texts == nil && m.named:
-		return 0, fmt.Errorf("label %s is out of range: the training set has %d classes, 0 to %d",
-			name, len(m.classes), len(m.classes)-1)
-	case l.Texts == nil:
-		return 0, fmt.Errorf("label %s is out of range: it is missing from the training set's classes, %s",
-			name, words.List(m.classes))
-	}
-	return 0, fmt.Errorf("class %.80q is missing from the training set, which has %s", name, words.List(m.classes))
+	return grey && !slices.ContainsFunc(classes, isNoNumber) ||
+		!slices.ContainsFunc(classes, func(name string) bool { return !digitName.MatchString(name) })
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tokenizer"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // IsLanguage reports whether the data is read for a language model.
 func (r *Request) IsLanguage() bool {
 	if r.Like != nil {
-		return r.Like.Tokenization != nil && r.Like.Tokenization.Language
+		return task.Of(r.Like) == task.Language
 	}
-	return r.Task == Language
+	return r.Task == task.Language.Name()
 }
 
 // LanguageForTraining is ForTraining for a language model.
@@ -196,8 +197,11 @@ func readCorpus(r *Request, name string, parts []*Part, t *tensor.Tokenization, 
 	if err != nil {
 		return nil, nil, err
 	}
-	fields := []tensor.Field{tensor.TokenField(tensor.TokensField), tensor.TokenField(tensor.NextTokensField)}
-	c := corpusReader{Corpus: &Corpus{schema: tensor.Schema{Fields: fields, Tokenization: t}, pool: r.Pool}, r: r, tokenizer: parsed}
+	schema := tensor.Schema{Task: task.Language.Name(), Fields: []tensor.Field{tensor.TokenField(tensor.TokensField)}, Tokenization: t}
+	if err := task.Language.Describe(&schema, nil); err != nil {
+		return nil, nil, err
+	}
+	c := corpusReader{Corpus: &Corpus{schema: schema, pool: r.Pool}, r: r, tokenizer: parsed}
 	prose := len(parts) > 0 && parts[0].Prose != nil
 	c.ids, err = spoolIDs(r, func(out *idWriter) (err error) {
 		c.out = out

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/graphtrain/graphtrain/data/internal/picture"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -19,12 +20,14 @@ type Part struct {
 	// Digest identifies the inputs. It goes into the fingerprint that a run stores, so its value must never change.
 	Digest func() ([]byte, error)
 	Inputs Inputs
-	Labels Labels
+	Labels rawlabel.Column
 	// InputName and LabelName are the feature, array or column that each came from.
 	InputName, LabelName string
 	// Prose is set, and Inputs is not, for a language model's file of plain text. It visits the text in chunks.
 	Prose func(visit func(chunk string) error) error
 
+	// labels holds the encoded ones by index, where they are more than an entry's key.
+	labels          [][]float32
 	dropped         map[int]bool
 	lacksCharacters bool
 	// These are set when the part is bound to a schema.
@@ -67,16 +70,11 @@ type Decoder struct {
 	CheckCost  float64
 }
 
-// Labels are those of one part, as stored: Texts or Numbers.
-type Labels struct {
-	Texts   []string
-	Numbers []float64
-	// Indices is set where a number is meant as the index of a class.
-	Indices bool
-	// Classes names the indices, if the files do.
-	Classes []string
-	// Origin is the file or array that holds the labels, if the inputs are elsewhere.
-	Origin string
+func (p *Part) keepLabel(index int, values []float32) {
+	if p.labels == nil {
+		p.labels = make([][]float32, p.Count)
+	}
+	p.labels[index] = values
 }
 
 // At puts an example's place before an error.

@@ -29,13 +29,6 @@ const (
 	reasonsShown = 10
 )
 
-// The values of Options.Task.
-const (
-	Classification = "classification"
-	Regression     = "regression"
-	Language       = "language"
-)
-
 // The values of Options.Tokenizer.
 const (
 	CharacterTokens = "characters"
@@ -62,7 +55,7 @@ type Options struct {
 	Sheet                             string
 	SkipBad, CheckAll                 bool
 	CacheMB                           int
-	Like, Resumed                     *tensor.Schema
+	Like                              *tensor.Schema
 	Progress                          func(what string, done, total int64)
 }
 
@@ -94,8 +87,8 @@ func NewRequest(ctx context.Context, options Options) *Request {
 
 // Version is the Schema.Version to read by: a stored run's, or else the latest.
 func (r *Request) Version() int {
-	if stored := cmp.Or(r.Like, r.Resumed); stored != nil {
-		return stored.Version
+	if r.Like != nil {
+		return r.Like.Version
 	}
 	return tensor.WholeTables
 }

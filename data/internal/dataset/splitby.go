@@ -80,7 +80,7 @@ func (e *Examples) pickGroups(groups []float64, share float64, seed uint64) (hel
 	firsts := &Examples{schema: e.schema}
 	for i, group := range groups {
 		if sizes[int(group)]++; sizes[int(group)] == 1 {
-			firsts.entries = append(firsts.entries, entry{index: int32(group), label: e.entries[i].label})
+			firsts.entries = append(firsts.entries, entry{index: int32(group), key: e.entries[i].key})
 		}
 	}
 	firsts.entries = slices.DeleteFunc(firsts.entries, func(x entry) bool {

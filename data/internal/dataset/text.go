@@ -12,6 +12,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 	"github.com/graphtrain/graphtrain/internal/tokenizer"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // Texter is Inputs that have columns of text.
@@ -29,8 +30,6 @@ func (r *Request) knownTokenization() *tensor.Tokenization {
 		return new(*r.Like.Tokenization)
 	case r.Tokenization != nil:
 		return new(*r.Tokenization)
-	case r.Resumed != nil && tensor.TokenizerFile(r.Resumed.Tokenization) != nil:
-		return new(*r.Resumed.Tokenization)
 	}
 	return nil
 }
@@ -80,12 +79,10 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 			return err
 		}
 	} else if t.Language {
-		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", Language)
+		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", task.Language.Name())
 	}
 	t.Columns, schema.Tokenization = schema.Tokenization.Columns, t
-	if t.CutLongest = len(t.Columns) > 1; r.Resumed != nil && r.Resumed.Tokenization != nil {
-		t.CutLongest = r.Resumed.Tokenization.CutLongest
-	}
+	t.CutLongest = len(t.Columns) > 1
 	if _, ok := schema.Field(tensor.TokensField); !ok {
 		schema.Fields = append(schema.Fields, tensor.TokenField(tensor.TokensField))
 	}

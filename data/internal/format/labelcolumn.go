@@ -10,8 +10,10 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/data/internal/table"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column int) error {
@@ -19,8 +21,8 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 	if c.Classes != nil && holdsOnly(t, column, "-1") { // as Hugging Face marks a test set's secret labels
 		return unlabelledf("%s: every label in column %.80q is -1", t.Name, c.Name)
 	}
-	classes := r.Task == dataset.Classification || len(r.Classes) > 0 || r.Like != nil && len(r.Like.Classes) > 0
-	numeric := c.IsNumeric() && (c.Texts == 0 || !classes) || r.Task == dataset.Regression
+	classes := r.Task == task.Classification.Name() || len(r.Classes) > 0 || r.Like != nil && len(r.Like.Classes) > 0
+	numeric := c.IsNumeric() && (c.Texts == 0 || !classes) || r.Task == task.Regression.Name()
 	if c.IsNumeric() {
 		if err := t.CheckMark(column); err != nil {
 			return err
@@ -30,7 +32,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 	if err != nil {
 		return err
 	}
-	if p.Labels.Classes = c.Classes; r.Task == dataset.Regression {
+	if p.Labels.Classes = c.Classes; r.Task == task.Regression.Name() {
 		p.Labels.Classes = nil
 	} else if c.Classes != nil {
 		names = nil
@@ -136,9 +138,9 @@ func writtenClasses(r *dataset.Request, t *table.Table, column int, classes bool
 	if r.Version() < tensor.RichTables || c.Numbers == 0 || !classes && !codes && (!guessed || !c.HasLongNumbers()) {
 		return nil, nil
 	}
-	most := dataset.MaxClasses
+	most := rawlabel.MaxClasses
 	if !classes && !codes {
-		most = dataset.MostGuessedClasses
+		most = rawlabel.MostGuessedClasses
 	}
 	names, allWhole := map[string]string{}, c.Texts == 0
 	var cursor table.Cursor

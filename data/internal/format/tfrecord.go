@@ -10,6 +10,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/data/internal/tfexample"
 	"github.com/graphtrain/graphtrain/internal/array"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 )
 
 // tfRecordFiles reads records of tf.Example.
@@ -40,7 +41,7 @@ func readRecords(r *dataset.Request, path string) (*dataset.Part, error) {
 	}
 	p := &dataset.Part{
 		Name: f.Name, Count: f.Len(), Place: f.Place, InputName: f.Input, LabelName: f.Label,
-		Labels: dataset.Labels{Texts: f.Texts, Numbers: f.Numbers, Indices: f.Texts == nil && !f.FloatLabels},
+		Labels: rawlabel.Column{Texts: f.Texts, Numbers: f.Numbers, Indices: f.Texts == nil && !f.FloatLabels},
 		Digest: func() ([]byte, error) { return f.Digest(), nil },
 	}
 	f.Texts, f.Numbers = nil, nil

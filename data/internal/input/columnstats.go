@@ -18,7 +18,7 @@ import (
 
 // columnStats is what the training split holds in one column.
 type columnStats struct {
-	dataset.Moments
+	tensor.Moments
 	least, greatest float64
 	rounded         bool // a value is not exactly a float32
 	sample          quantileSample
@@ -104,9 +104,7 @@ func (t Table) refineColumns(r *dataset.Request, columns []tensor.Column, stats 
 		case s.respelt:
 			c.Verbatim, changed = true, true
 		case c.Part == tensor.Trend:
-			if c.Offset, changed = s.least, true; r.Version() >= tensor.WholeTables {
-				c.Zones = s.offsets.zones(t.Columns[t.Find(c.Name)].Zone)
-			}
+			c.Offset, c.Zones, changed = s.least, s.offsets.zones(t.Columns[t.Find(c.Name)].Zone), true
 		case c.Part == "" && s.rounded && s.TooFineForFloat32():
 			c.Offset, changed, shifted = s.least, true, append(shifted, c.Name)
 		}
@@ -120,7 +118,7 @@ func (t Table) refineColumns(r *dataset.Request, columns []tensor.Column, stats 
 func (t Table) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
 	schema.Columns = slices.Clone(schema.Columns)
 	stats, err := t.measureColumns(r, schema.Columns, train)
-	if err == nil && schema.Version >= tensor.RichTables && t.refineColumns(r, schema.Columns, stats) {
+	if err == nil && t.refineColumns(r, schema.Columns, stats) {
 		stats, err = t.measureColumns(r, schema.Columns, train)
 	}
 	if err == nil {
@@ -139,7 +137,6 @@ func (t Table) fitColumns(r *dataset.Request, schema *tensor.Schema, stats []col
 	features := 0
 	var identifiers, encoded, indexed, filled []string
 	var useful map[string]bool // of the current date's Parts
-	rich := schema.Version >= tensor.RichTables
 	for i, c := range schema.Columns {
 		s := &stats[i]
 		slices.Sort(s.ids)
@@ -157,11 +154,11 @@ func (t Table) fitColumns(r *dataset.Request, schema *tensor.Schema, stats []col
 		case asked && distinct > maxCategories:
 			return fmt.Errorf("%s: column %q has more than %s categories, the limit",
 				t.Name, c.Name, words.Thousands(maxCategories))
-		case !asked && (distinct > s.most || distinct > mostCategories && !rich),
+		case !asked && distinct > s.most,
 			s.isID && rows >= fewestToJudge && len(slices.Compact(s.ids)) == rows:
 			identifiers = append(identifiers, c.Name)
 			continue
-		case distinct > mostCategories && rich:
+		case distinct > mostCategories:
 			c.Categories, c.Indexed = slices.Sorted(maps.Keys(s.categories)), true
 			indexed = append(indexed, fmt.Sprintf("%.60s (%s)", c.Name, words.Thousands(distinct)))
 			// A power of two scales the index to about ±1 for a model that takes it as a number, and can be undone exactly.
@@ -174,7 +171,7 @@ func (t Table) fitColumns(r *dataset.Request, schema *tensor.Schema, stats []col
 		default:
 			c.Fill, c.MarkEmpty = s.Mean(), s.Count < rows && !continues
 			mean, std = append(mean, s.Mean()), append(std, s.Std(rows))
-			if rich && c.Part != tensor.Trend {
+			if c.Part != tensor.Trend {
 				c.Quantiles = s.sample.quantiles()
 			}
 			if c.MarkEmpty {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/table"
-	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
 var (
@@ -56,9 +55,6 @@ func (t Table) isPersonal(place int) bool {
 
 // ignorePersonal leaves out such columns, since a run and its exports would store their values.
 func (t Table) ignorePersonal(r *dataset.Request, ignored map[int]bool) {
-	if r.Version() < tensor.WholeTables {
-		return
-	}
 	var names []string
 	for place, c := range t.Columns {
 		asked := func(name string) bool { return t.Find(name) == place }

@@ -33,7 +33,7 @@ func measure(r *dataset.Request, f *tensor.Field, train *dataset.Examples, mostE
 		order = order[:count]
 		slices.Sort(order)
 	}
-	axis := make([]dataset.Moments, tensor.LastAxis(*f))
+	axis := make([]tensor.Moments, tensor.LastAxis(*f))
 	example := rawmem.Alloc(tensor.Size(*f))
 	for _, i := range order {
 		if err := r.Ctx.Err(); err != nil {
@@ -44,7 +44,7 @@ func measure(r *dataset.Request, f *tensor.Field, train *dataset.Examples, mostE
 			return cmp.Or(r.Reject(p.At(index, err)), p.At(index, err)) // it is too late to skip it
 		}
 		if f.DType == dtype.Uint8 {
-			dataset.AddPixels(axis, example)
+			tensor.AddPixels(axis, example)
 			continue
 		}
 		for values := range slices.Chunk(rawmem.As[float32](example), len(axis)) {
@@ -62,7 +62,7 @@ func measure(r *dataset.Request, f *tensor.Field, train *dataset.Examples, mostE
 	return nil
 }
 
-func noteConstantChannels(r *dataset.Request, channels []dataset.Moments, images int) {
+func noteConstantChannels(r *dataset.Request, channels []tensor.Moments, images int) {
 	var constant []string
 	for c, m := range channels {
 		name := fmt.Sprint("channel ", c)

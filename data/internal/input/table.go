@@ -21,8 +21,7 @@ import (
 type Table struct{ *table.Table }
 
 const (
-	// A column with more values than mostCategories becomes an index. Before tensor.RichTables it was left out,
-	// unless --categorical named it.
+	// A column with more values than mostCategories becomes an index.
 	mostCategories = 1000
 	maxCategories  = 1_000_000
 	maxFeatures    = 1 << 20
@@ -130,23 +129,23 @@ func (t Table) ignoredColumns(r *dataset.Request, train, test []*dataset.Part) (
 func (t Table) chooseColumns(r *dataset.Request, ignored map[int]bool, train, test []*dataset.Part) ([]tensor.Column, error) {
 	var columns []tensor.Column
 	var empty, padded []string
-	rich, parts := r.Version() >= tensor.RichTables, slices.Concat(train, test)
+	parts := slices.Concat(train, test)
 	for i := range t.Columns {
 		c := t.mergedCounts(i, train)
 		asked := t.isCategorical(r, c.Name)
-		if rich && !ignored[i] && !asked {
+		if !ignored[i] && !asked {
 			dates, err := t.dateColumns(r, i, &c, parts)
 			if err != nil {
 				return nil, err
 			} else if columns = append(columns, dates...); dates != nil {
 				continue
-			} else if why := t.WhyNotDates(i); why != "" && !c.MayHoldCodes() && r.Version() >= tensor.WholeTables {
+			} else if why := t.WhyNotDates(i); why != "" && !c.MayHoldCodes() {
 				return nil, fmt.Errorf("%s in column %.80q is not a date, as most others are; "+
 					"correct it, or name the column in --categorical or --ignore", why, c.Name)
 			}
 		}
 		text := tensor.Column{Name: c.Name, Categories: []string{""}}
-		text.Verbatim = rich && (c.IsPadded() || c.Numbers > 0 && c.Texts > 0)
+		text.Verbatim = c.IsPadded() || c.Numbers > 0 && c.Texts > 0
 		switch {
 		case ignored[i]:
 		case c.Numbers+c.Texts == 0 && c.Name == "column"+strconv.Itoa(i+1): // every line ends in a delimiter
@@ -154,7 +153,7 @@ func (t Table) chooseColumns(r *dataset.Request, ignored map[int]bool, train, te
 			empty = append(empty, c.Name)
 		case asked || !c.IsNumeric() || c.Categorical:
 			columns = append(columns, text)
-		case rich && c.IsPadded():
+		case c.IsPadded():
 			columns, padded = append(columns, text), append(padded, c.Name)
 		case c.HoldsCodes():
 			r.Notef("column %.80q mixes numbers with many different texts, so all of it is read as text", c.Name)
@@ -164,7 +163,7 @@ func (t Table) chooseColumns(r *dataset.Request, ignored map[int]bool, train, te
 		}
 	}
 	for i := range columns {
-		columns[i].DecimalComma = rich && t.Columns[t.Find(columns[i].Name)].HasDecimalComma()
+		columns[i].DecimalComma = t.Columns[t.Find(columns[i].Name)].HasDecimalComma()
 	}
 	r.NoteList("left out empty columns: %s", empty)
 	r.NoteList("read as codes and not as numbers, for their leading zeros: %s", padded)

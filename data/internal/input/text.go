@@ -1,7 +1,6 @@
 package input
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,7 +49,7 @@ func (t Table) Texts(columns []string) (func(row int) ([]string, error), error) 
 func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 	lacks := func(name string) bool { return t.Find(name) < 0 }
 	columns := r.Text
-	if stored := cmp.Or(r.Like, r.Resumed); columns == nil && stored != nil && stored.Tokenization != nil &&
+	if stored := r.Like; columns == nil && stored != nil && stored.Tokenization != nil &&
 		!slices.ContainsFunc(stored.Tokenization.Columns, lacks) {
 		columns = stored.Tokenization.Columns
 	}
@@ -150,7 +149,7 @@ func (t Table) chooseText(r *dataset.Request, ignored map[int]bool) ([]string, e
 		}
 	}
 	pretrained := r.Tokenization != nil && r.Tokenization.Columns == nil
-	if r.Text == nil && r.Preprocessing == nil && (r.Resumed == nil || r.Resumed.Tokenization != nil) {
+	if r.Text == nil && r.Preprocessing == nil {
 		places = slices.DeleteFunc(slices.Clone(inputs), func(place int) bool {
 			name, s, alone := t.Columns[place].Name, t.sampleText(place), len(inputs) == 1
 			isText := s.isProse() || s.isPhrases() && (alone || textColumnName.MatchString(name)) ||

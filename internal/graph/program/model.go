@@ -15,6 +15,7 @@ import (
 type Setting struct {
 	// Fields is empty when the data is not known in advance.
 	Fields     []Field
+	Task       string
 	Classes    int
 	TotalSteps int
 	Seed       uint64

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
@@ -45,19 +44,4 @@ func shortened(name string) string {
 		return string(runes[:head]) + "..." + string(runes[len(runes)-tail:])
 	}
 	return name
-}
-
-// distinctNames adds the index to a name that several classes have, as "crane" does in ImageNet.
-func distinctNames(classes []string) []string {
-	uses := map[string]int{}
-	for _, name := range classes {
-		uses[name]++
-	}
-	names := slices.Clone(classes)
-	for i, name := range names {
-		if uses[name] > 1 {
-			names[i] = fmt.Sprintf("%s (%d)", name, i)
-		}
-	}
-	return names
 }

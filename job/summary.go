@@ -1,4 +1,4 @@
-package cli
+package job
 
 import (
 	"context"
@@ -169,4 +169,13 @@ func (r runSummary) lastValues() map[string]rundir.Number {
 func (r runSummary) last(tag string) (value rundir.Number, known bool) {
 	value, known = r.lastValues()[tag]
 	return value, known
+}
+
+// BestEpoch returns the epoch of a run's best checkpoint, or 0, and whether a test set picked it.
+func BestEpoch(ctx context.Context, dir string) (epoch int, byTestSet bool) {
+	run, err := summarizeRun(ctx, dir)
+	if err != nil || run.loop.Best == nil {
+		return 0, false
+	}
+	return run.loop.Best.Epoch, run.hasTestSet()
 }

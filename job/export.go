@@ -1,29 +1,23 @@
-package cli
+package job
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/engine"
-	"github.com/graphtrain/graphtrain/internal/rundir"
-	"github.com/graphtrain/graphtrain/pretrained"
 )
 
-// exportToHuggingFace writes a fine-tuned model in the form of the library that it came from.
-func exportToHuggingFace(model *engine.Trained, out string, asAdapter bool) error {
-	if info := model.Info(); info.Checkpoint == "" {
-		return fmt.Errorf("cannot export %s: it is a SavedModel, which only predicts; give the run directory", info.Dir)
-	}
-	weights, err := model.Weights()
+// ExportPretrained writes a fine-tuned model in the form of the library that it came from, timm or transformers.
+// With asAdapter, it writes only the adapters and the head, for PEFT.
+func (m *Model) ExportPretrained(out string, asAdapter bool) error {
+	run, err := m.run("export")
 	if err != nil {
 		return err
 	}
-	run, err := rundir.Open(model.Info().Dir)
+	weights, err := m.Trained.Weights()
 	if err != nil {
 		return err
 	}
-	schema := model.Info().Schema
+	schema := run.Manifest.Data.Schema
 	if run.Manifest.Pretrained == nil {
 		return fmt.Errorf("%s was not trained with --pretrained, so neither timm nor transformers has its architecture; "+
 			"leave out --format for a SavedModel, or train again with --pretrained", run.Path)
@@ -32,11 +26,7 @@ func exportToHuggingFace(model *engine.Trained, out string, asAdapter bool) erro
 		return fmt.Errorf("the images of %s were not prepared in a way that timm or transformers can repeat; "+
 			"leave out --format for a SavedModel, or train again with data.Options.Preprocessing", run.Path)
 	}
-	var source pretrained.Source
-	if err := json.Unmarshal(run.Manifest.Pretrained, &source); err != nil {
-		return fmt.Errorf("%s: run.json is damaged at \"pretrained\": %w; restore it from a copy", run.Path, err)
-	}
-	trunk, err := restoreTrunk(source, schema)
+	trunk, err := storedTrunk(run)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,96 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/machine/tuning"
+	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/tf"
+)
+
+func (j *Job) openData(ctx context.Context) (err error) {
+	s, c := &j.spec, &j.Config
+	s.Reading.Seed = c.Seed
+	if err := s.Reading.Check(); err != nil {
+		return setting.Usagef("%w", err)
+	}
+	if madeUp, ok := s.Rows.(MadeUp); ok {
+		c.Train = madeUp.source(s)
+		return nil
+	}
+	if s.Rows != nil && s.Data != "" {
+		return errors.New("a Spec takes either Data or Rows")
+	}
+	if j.set, err = j.readWhileLoading(ctx); errors.Is(err, os.ErrNotExist) && j.resumes && !slices.Contains(s.Given, "data") {
+		return fmt.Errorf("cannot open the run's own data; if it has moved, give --data with its new place: %w", err)
+	} else if err != nil {
+		return err
+	}
+	for _, note := range j.set.Notes {
+		j.note(note)
+	}
+	if c.Train, c.Eval = j.set.Train, j.set.Eval; s.Rows == nil {
+		c.Origin = &engine.Origin{Source: absoluteSource(s.Data), Options: s.Reading}
+		c.Origin.Options.EvalData = absoluteSource(s.Reading.EvalData)
+	}
+	return nil
+}
+
+// readWhileLoading loads libtensorflow meanwhile. If that fails, it does not wait for the data.
+func (j *Job) readWhileLoading(ctx context.Context) (*data.Set, error) {
+	// Decoding images may open the process's first session, which sizes TensorFlow's pool for good.
+	const poolSize = "TF_NUM_INTRAOP_THREADS"
+	if j.Config.Threads > 0 || os.Getenv(poolSize) == "" {
+		if err := os.Setenv(poolSize, strconv.Itoa(tuning.Threads(j.Config.Threads))); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		if tf.Load() != nil {
+			cancel()
+		}
+	}()
+	set, err := j.spec.read(ctx)
+	if loading := tf.Load(); loading != nil {
+		return nil, errors.Join(loading, set.Close())
+	}
+	return set, err
+}
+
+func (s Spec) read(ctx context.Context) (*data.Set, error) {
+	switch rows := s.Rows.(type) {
+	case nil:
+		return data.Open(ctx, s.Data, s.Reading)
+	case Texts:
+		if len(rows.Texts) != len(rows.Labels) {
+			return nil, fmt.Errorf("there are %d texts, but %d labels", len(rows.Texts), len(rows.Labels))
+		}
+		table := make([]map[string]string, len(rows.Texts))
+		for i, text := range rows.Texts {
+			table[i] = map[string]string{"text": text, "label": rows.Labels[i]}
+		}
+		s.Rows, s.Reading.Text = table, []string{"text"}
+	}
+	return data.OpenRows(ctx, s.Rows, s.Reading)
+}
+
+// absoluteSource lets a run find its data from any directory. Names such as "mnist" stay as they are.
+func absoluteSource(source string) string {
+	if _, err := os.Stat(source); err == nil || strings.ContainsAny(source, "*?[") {
+		if absolute, err := filepath.Abs(source); err == nil {
+			return absolute
+		}
+	}
+	return source
+}

@@ -1,0 +1,80 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+)
+
+// Model is a trained model in use. It is safe for concurrent use.
+type Model struct {
+	// Trained works on tensors, exports, and generates text.
+	Trained *engine.Trained
+	// OnNote receives what a person should know. If it is nil, warnings go to the default logger of log/slog.
+	OnNote func(note string)
+
+	noted sync.Map
+}
+
+// Load opens a run, which may still be training, or a SavedModel. The caller closes it.
+func Load(ctx context.Context, path string) (*Model, error) {
+	return LoadWith(ctx, path, engine.LoadConfig{})
+}
+
+// LoadWith is Load with a choice of checkpoint and device.
+func LoadWith(ctx context.Context, path string, config engine.LoadConfig) (*Model, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	trained, err := engine.LoadWith(path, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Model{Trained: trained}, nil
+}
+
+// Close frees the model's memory.
+func (m *Model) Close() error { return m.Trained.Close() }
+
+// note tells each thing once.
+func (m *Model) note(notes ...string) {
+	for _, text := range notes {
+		if _, told := m.noted.LoadOrStore(text, true); !told {
+			tell(m.OnNote, text)
+		}
+	}
+}
+
+// Schema says how the model's inputs are read. For a model that has none, it goes by the shape of the one input.
+func (m *Model) Schema() (data.Schema, error) {
+	info := m.Trained.Info()
+	if info.Schema != nil {
+		return *info.Schema, nil
+	}
+	if len(info.Inputs) == 1 && len(info.Inputs[0].Shape) > 1 && slices.Min(info.Inputs[0].Shape[1:]) > 0 {
+		switch shape := info.Inputs[0].Shape[1:]; {
+		case len(shape) == 1:
+			return data.Schema{Fields: []data.Field{{Name: "features", DType: data.Float32, Shape: shape}}}, nil
+		case len(shape) == 3 && (shape[2] == 1 || shape[2] == 3):
+			m.note("warning: " + info.Dir + " does not say how to prepare images, so their pixels run from 0 to 255, " +
+				"and arrays are used as they are")
+			return data.Schema{White: 255, Fields: []data.Field{{Name: "image", DType: data.Float32, Shape: shape}}}, nil
+		}
+	}
+	return data.Schema{}, fmt.Errorf("%s does not say how to read files for it, "+
+		"and its inputs %v are not one image or one vector of fixed size; feed it from Go, with engine.Load", info.Dir, info.Inputs)
+}
+
+// run opens the directory of a model that is no SavedModel.
+func (m *Model) run(verb string) (*rundir.Dir, error) {
+	info := m.Trained.Info()
+	if info.Checkpoint == "" {
+		return nil, fmt.Errorf("cannot %s %s: it is a SavedModel, which only predicts; give the run directory", verb, info.Dir)
+	}
+	return rundir.Open(info.Dir)
+}

@@ -1,0 +1,211 @@
+package task
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+)
+
+// Regression gives each example one number or several. A model's output is "values", in the label's units.
+var Regression Task = regression{}
+
+type regression struct{}
+
+func (regression) Name() string { return "regression" }
+
+var classColumn = regexp.MustCompile(`(?i)^(label|class|category)(_?id)?$`)
+
+func (regression) Claims(s *tensor.Schema, labels *rawlabel.Set) (bool, string) {
+	first := labels.First()
+	if len(labels.Classes) > 0 || first.Classes != nil || first.Texts != nil {
+		return false, ""
+	}
+	largest := math.Inf(-1)
+	for i := range labels.Len {
+		if c, row := labels.At(i); c.Texts == nil && c.IsFinite(row) {
+			if largest = max(largest, c.Numbers[row]); c.Numbers[row] != math.Trunc(c.Numbers[row]) {
+				return true, "fractions"
+			}
+		}
+	}
+	kinds := len(labels.Counts())
+	few, repeated := kinds <= rawlabel.MostGuessedClasses, 2*kinds <= labels.Len
+	areIndices := first.Indices && (tensor.Input(*s).Name == tensor.ImageField || few || repeated && largest <= float64(kinds))
+	areClasses := areIndices || kinds <= 2 || few && repeated || classColumn.MatchString(s.LabelName)
+	return !areClasses, "many different numbers"
+}
+
+func (regression) Describe(s *tensor.Schema, labels *rawlabel.Set) error {
+	s.Fields = append(s.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Float32, Shape: []int{1}})
+	var m tensor.Moments
+	rounded := false
+	for _, target := range labels.First().Numbers {
+		m.Add(target)
+		rounded = rounded || float64(float32(target)) != target
+	}
+	if rounded && m.TooFineForFloat32() {
+		labels.Notef("warning: the labels lie near %.7g and differ by about %.2g, so a float32 loses their last digits: "+
+			"subtract a constant from them", m.Mean(), m.Std(m.Count))
+	}
+	return nil
+}
+
+func (regression) Encoder(*tensor.Schema, bool) rawlabel.Encoder {
+	return func(c *rawlabel.Column, row int) (float32, []float32, error) {
+		value, err := targetOf(c, row)
+		return value, nil, err
+	}
+}
+
+func targetOf(l *rawlabel.Column, index int) (float32, error) {
+	var value float64
+	if l.Texts == nil {
+		value = l.Numbers[index]
+	} else if values := numbersOf(l.Texts[index : index+1]); values != nil {
+		value = values[0]
+	} else {
+		return 0, fmt.Errorf("label %.80q is not a number, as regression needs", l.Texts[index])
+	}
+	if !(math.Abs(value) <= math.MaxFloat32) {
+		return 0, fmt.Errorf("label %v is not a finite float32", value)
+	}
+	return float32(value), nil
+}
+
+// momentsOf returns those of each column of values.
+func momentsOf(values []float64, columns int) []tensor.Moments {
+	moments := make([]tensor.Moments, columns)
+	for i, v := range values {
+		moments[i%columns].Add(v)
+	}
+	return moments
+}
+
+func (regression) Fit(s *tensor.Schema, labels tensor.Tensor) {
+	f := &s.Fields[slices.IndexFunc(s.Fields, func(f tensor.Field) bool { return f.Name == tensor.LabelField })]
+	for _, m := range momentsOf(floats(labels), tensor.LastAxis(*f)) {
+		f.Mean, f.Std = append(f.Mean, m.Mean()), append(f.Std, m.Std(m.Count))
+	}
+}
+
+func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
+	g := features.Graph()
+	targets := g.Data("label")
+	if targets.Rank() == 1 {
+		targets = targets.Expand(1)
+	}
+	if targets.DType() != gb.Float32 || targets.Rank() != 2 {
+		g.Failf("the data names no classes, so its label must be a float or a vector of floats, but it is %v", targets)
+	}
+	if o.Smoothing != 0 {
+		g.Failf("label smoothing needs classes, but the data's label is a number")
+	}
+	predictions := nn.Dense{Units: targets.Dim(1), Init: nn.FanInUniform}.Apply("logits", features)
+	judged, truth := predictions, targets
+	if members := predictions; features.Rank() == 3 {
+		scope := g.Enter("ensemble")
+		features, predictions = features.Mean(1), members.Mean(1)
+		if judged = predictions; g.Training() {
+			judged, truth = members, forEachMember(targets, members)
+		}
+		scope.Leave()
+	}
+	loss := nn.MeanSquaredError(judged, truth)
+
+	defer g.Enter("metrics").Leave()
+	values := g.Denormalize("label", predictions)
+	misses := values.Sub(g.Denormalize("label", targets))
+	g.Scalar("mae", misses.Abs().Mean())
+	count := g.Op("Size", nil, misses)[0].Cast(gb.Float32)
+	g.Metric("rmse", g.Op("Pack", nil, misses.Square().Sum(), count)[0], func(sums gb.Tensor) gb.Tensor {
+		return sums.Slice(0, 0, 1).Div(sums.Slice(0, 1, 2)).Sum().Sqrt()
+	})
+	if g.Mode() == gb.Eval {
+		g.Embedding("features", features, gb.Tensor{})
+	}
+	// A squared error's gradient has no bound, so one bad step would feed the next.
+	return gb.Spec{Loss: loss, Optimizer: o.Optimizer, ClipNorm: 1, Outputs: gb.Named{"values": values}}
+}
+
+func (regression) Tags(s *tensor.Schema, gives func(string, int) bool) []string {
+	if label, _ := s.Field(tensor.LabelField); label.DType.IsFloat() && !tensor.IsRagged(label) && gives("values", program.Size(label.Shape)) {
+		return []string{"r2"}
+	}
+	return nil
+}
+
+// Judge gives outcomes that hold the true values, and then the predicted ones.
+func (regression) Judge(_ *tensor.Schema, batch, outputs tensor.Batch) (outcomes []Outcome) {
+	label := batch[tensor.LabelField]
+	if label.Err() != nil || outputs["values"].Err() != nil || program.Size(outputs["values"].Shape()) != program.Size(label.Shape()) {
+		return nil
+	}
+	truths, guesses, width := floats(label), floats(outputs["values"]), program.Size(label.Shape()[1:])
+	for i := 0; i < len(truths); i += width {
+		o := slices.Concat(Outcome{0}, truths[i:i+width], guesses[i:i+width])
+		for j := i; j < i+width; j++ {
+			o[0] += math.Abs(guesses[j] - truths[j])
+		}
+		outcomes = append(outcomes, o)
+	}
+	return outcomes
+}
+
+func truthAndGuess(o Outcome) (truth, guess []float64) { return o[1 : 1+len(o)/2], o[1+len(o)/2:] }
+
+// Score averages R² over the label's columns.
+func (regression) Score(_ *tensor.Schema, outcomes []Outcome) Scores {
+	var absolute, squared, explained float64
+	width := len(outcomes[0]) / 2
+	for column := range width {
+		var mean, spread, missed float64
+		for i, o := range outcomes { // Welford's method, as labels may lie far from 0
+			truth, guess := truthAndGuess(o)
+			offset, miss := truth[column]-mean, guess[column]-truth[column]
+			mean += offset / float64(i+1)
+			spread, missed, absolute = spread+offset*(truth[column]-mean), missed+miss*miss, absolute+math.Abs(miss)
+		}
+		squared, explained = squared+missed, explained+(1-missed/spread)/float64(width)
+	}
+	count := float64(len(outcomes) * width)
+	return Scores{Values: map[string]float64{"mae": absolute / count, "rmse": math.Sqrt(squared / count), "r2": explained}}
+}
+
+func (regression) Headline(bool) string { return "rmse" }
+
+func (regression) Baseline(_ *tensor.Schema, labels tensor.Tensor) (tensor.Batch, string) {
+	var means []float32
+	for _, m := range momentsOf(floats(labels), program.Size(labels.Shape()[1:])) {
+		means = append(means, m.Mean())
+	}
+	return tensor.Batch{"values": tensor.Of(means, 1, len(means))}, "the mean"
+}
+
+func (regression) Mistake(_ *tensor.Schema, o Outcome, _ Format) Record {
+	truth, guess := truthAndGuess(o)
+	if len(truth) > 1 {
+		narrow := func(values []float64) tensor.Tensor { return tensor.Of(values).Convert(dtype.Float32) }
+		return Record{{"true", narrow(truth)}, {"predicted", narrow(guess)}, {"miss", float32(o.Badness())}}
+	}
+	return Record{{"true", float32(truth[0])}, {"predicted", float32(guess[0])}, {"miss", float32(guess[0] - truth[0])}}
+}
+
+func (regression) Decode(s *tensor.Schema, outputs tensor.Batch, rows int) []Prediction {
+	values, ok := outputs["values"]
+	if !ok {
+		return Classification.Decode(s, outputs, rows)
+	}
+	predictions := withOutputs(outputs, rows)
+	for row := range predictions {
+		predictions[row].Values = tensor.Values[float32](values.Rows(row, row+1).Convert(dtype.Float32))
+	}
+	return predictions
+}
