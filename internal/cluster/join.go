@@ -107,7 +107,10 @@ func sessionConfig(j job) *pb.ConfigProto {
 		IntraOpParallelismThreads: 1,
 		DeviceFilters:             []string{taskName(j.rank)},
 		GraphOptions:              &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{DisableMetaOptimizer: true}},
-		Experimental:              &pb.ConfigProto_Experimental{CollectiveGroupLeader: taskName(0)},
+		Experimental: &pb.ConfigProto_Experimental{
+			CollectiveGroupLeader: taskName(0),
+			RecvBufMaxChunk:       -1, // or a tensor is copied in pieces of 4 KB
+		},
 	}
 }
 

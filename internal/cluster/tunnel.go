@@ -59,10 +59,10 @@ func (t *tunnel) receive(dialServer func() (net.Conn, error)) {
 	unproven := make(chan struct{}, maxUnproven)
 	for conn := range connections(t.port) {
 		unproven <- struct{}{}
-		remote := tls.Server(conn, t.tls)
+		remote := batched(tls.Server, conn, t.tls)
 		go pipe(remote, func() (net.Conn, error) {
 			defer func() { <-unproven }()
-			if err := handshake(context.Background(), conn, func() error { return t.admit(remote) }); err != nil {
+			if err := handshake(context.Background(), conn, func() error { return t.admit(remote.Conn) }); err != nil {
 				return nil, err
 			}
 			return dialServer()
@@ -76,8 +76,8 @@ func (t *tunnel) dial(ctx context.Context, rank int) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := tls.Client(conn, t.tls)
-	return remote, handshake(ctx, conn, func() error { return t.greet(remote, rank) })
+	remote := batched(tls.Client, conn, t.tls)
+	return remote, handshake(ctx, conn, func() error { return t.greet(remote.Conn, rank) })
 }
 
 // handshake runs an exchange, and closes the connection if that fails or takes too long.
@@ -119,7 +119,8 @@ func pipe(from net.Conn, open func() (net.Conn, error)) {
 	ended := make(chan struct{}, 2)
 	for _, ends := range [][2]net.Conn{{to, from}, {from, to}} {
 		go func() {
-			_, _ = io.Copy(ends[0], ends[1])
+			// Without the wrappers, a socket would do the copying itself, in small pieces.
+			_, _ = io.CopyBuffer(struct{ io.Writer }{ends[0]}, struct{ io.Reader }{ends[1]}, make([]byte, batchSize))
 			ended <- struct{}{}
 		}()
 	}
