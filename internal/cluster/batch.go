@@ -9,7 +9,7 @@ import (
 )
 
 // batchSize is the most bytes that the tunnel moves in one system call.
-const batchSize = 256 << 10
+const batchSize = 512 << 10
 
 // batchedTLS moves many TLS records in each system call. A call and a wake-up for every 16 KB would halve a small model's speed.
 type batchedTLS struct {
@@ -19,6 +19,7 @@ type batchedTLS struct {
 
 // batched takes tls.Client or tls.Server.
 func batched(side func(net.Conn, *tls.Config) *tls.Conn, conn net.Conn, config *tls.Config) batchedTLS {
+	conn = raw(conn)
 	w := &wire{Conn: conn, received: bufio.NewReaderSize(conn, batchSize)}
 	return batchedTLS{side(w, config), w}
 }

@@ -116,6 +116,7 @@ func pipe(from net.Conn, open func() (net.Conn, error)) {
 		return
 	}
 	defer to.Close()
+	from, to = raw(from), raw(to)
 	ended := make(chan struct{}, 2)
 	for _, ends := range [][2]net.Conn{{to, from}, {from, to}} {
 		go func() {

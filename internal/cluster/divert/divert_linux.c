@@ -1,4 +1,4 @@
-// The dynamic loader prefers a program's own functions to libc's, so TensorFlow's gRPC calls these three.
+// The dynamic loader prefers a program's own functions to libc's, so TensorFlow's gRPC calls these.
 // They pass every call on, except those for the stand-in addresses.
 #define _GNU_SOURCE
 #include "divert.h"
@@ -16,6 +16,7 @@
 
 typedef int takes_address(int, const struct sockaddr*, socklen_t);
 typedef int gives_address(int, struct sockaddr*, socklen_t*);
+typedef int accepts(int, struct sockaddr*, socklen_t*, int);
 #define LIBC(type, name) ((type*)dlsym(RTLD_NEXT, name))
 
 static const int* peer_files;
@@ -31,12 +32,13 @@ void gt_divert_connects(const int* files, int count) {
 
 void gt_divert_bind(int port, int socket) {
   server_socket = socket;
+  bound_socket = -1;
   awaited_port = port;
 }
 
 bool gt_end_bind(void) {
   awaited_port = 0;
-  return atomic_exchange(&bound_socket, -1) >= 0;
+  return bound_socket >= 0;
 }
 
 // ipv4_of also reads the IPv6 forms of an IPv4 address and of the wildcard, which gRPC prefers.
@@ -79,7 +81,7 @@ static int diverted_bind(int fd, const struct sockaddr* address, socklen_t size)
 
 // gRPC reads back the port that it has bound, and TensorFlow compares it with the one that it asked for.
 static int diverted_getsockname(int fd, struct sockaddr* address, socklen_t* size) {
-  if (fd < 0 || fd != bound_socket) return LIBC(gives_address, "getsockname")(fd, address, size);
+  if (!awaited_port || fd < 0 || fd != bound_socket) return LIBC(gives_address, "getsockname")(fd, address, size);
   struct sockaddr_in name = {.sin_family = AF_INET, .sin_port = htons(awaited_port)};
   memcpy(address, &name, *size < sizeof name ? *size : sizeof name);
   *size = sizeof name;
@@ -103,10 +105,18 @@ static int diverted_connect(int fd, const struct sockaddr* address, socklen_t si
   return result;
 }
 
+// Only for speed: with a Unix socket's usual buffer, the server would stop for the tunnel after every 200 KB of a tensor.
+static int diverted_accept4(int fd, struct sockaddr* address, socklen_t* size, int flags) {
+  int accepted = LIBC(accepts, "accept4")(fd, address, size, flags), bytes = 1 << 20;
+  if (accepted >= 0 && fd == bound_socket) setsockopt(accepted, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+  return accepted;
+}
+
 // Weak, so that a program with its own definitions still links. It then cannot be a worker.
 takes_address exported_bind __asm__("bind") __attribute__((weak, alias("diverted_bind")));
 takes_address exported_connect __asm__("connect") __attribute__((weak, alias("diverted_connect")));
 gives_address exported_getsockname __asm__("getsockname") __attribute__((weak, alias("diverted_getsockname")));
+accepts exported_accept4 __asm__("accept4") __attribute__((weak, alias("diverted_accept4")));
 
 bool gt_ahead_of_libc(void) {
   return dlsym(RTLD_DEFAULT, "bind") == (void*)diverted_bind && dlsym(RTLD_DEFAULT, "connect") == (void*)diverted_connect &&
