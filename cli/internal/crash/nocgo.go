@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package crash
+
+import _ "github.com/graphtrain/graphtrain/internal/needcgo" // says what the build lacks
