@@ -62,6 +62,9 @@ func runDoctor(cmd *cobra.Command, _ []string) error {
 		for _, line := range describeCUDA(tf.CUDAFiles()) {
 			row("cuda", line)
 		}
+		if err := tf.CheckCards(); err != nil {
+			row("gpu", err.Error())
+		}
 	}
 	if !slices.ContainsFunc(devices, func(d tf.Device) bool { return d.Type == "GPU" }) {
 		if gpuBuild {

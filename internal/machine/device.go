@@ -91,6 +91,9 @@ func surveyGPUs(config *pb.ConfigProto) (gpuSurvey, error) {
 	if built, err := passes.HasKernel("MatMul", gpu, dtype.Float32); err != nil || !built {
 		return gpuSurvey{whyNone: tf.Path() + " is built for CPUs only; install the GPU build with `train setup --gpu`"}, err
 	}
+	if err := tf.CheckCards(); err != nil {
+		return gpuSurvey{}, err
+	}
 	config.GpuOptions, config.UsePerSessionThreads = &pb.GPUOptions{AllowGrowth: true}, true
 	delete(config.DeviceCount, gpu)
 	s, err := NewSession("", config)

@@ -3,6 +3,7 @@ package libtf
 import (
 	"context"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -46,3 +47,9 @@ func (m machine) canTake(route string) bool {
 }
 
 func (m machine) canRun(b build) bool { return b.Route == Conda || m.capability < firstBlackwell }
+
+// LacksCodeFor reports whether a library is one of Google's that we installed, and a GPU of that compute capability is too new for it.
+func LacksCodeFor(library string, capability float64) bool {
+	prefix := prefixOf(library)
+	return capability >= firstBlackwell && isComplete(prefix) && !exists(filepath.Join(prefix, "conda-meta"))
+}
