@@ -1,7 +1,6 @@
 package savedmodel
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/graphtrain/graphtrain/internal/charset"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
@@ -135,7 +135,7 @@ func readAbout(dir string) (about About, err error) {
 		return about, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &about)
+		err = json.Unmarshal(charset.Decode(text), &about)
 	}
 	if err != nil {
 		return about, fmt.Errorf("%s: %w", aboutFile, err)
