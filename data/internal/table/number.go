@@ -52,7 +52,8 @@ func parseNumber(cell string, mark byte) (float64, bool) {
 // parseFormatted is parseNumber without its fast path.
 func parseFormatted(cell string, mark byte) (float64, bool) {
 	// Of all numbers, only NaN and Inf start with a letter.
-	if cell == "" || cell[0]|0x20-'a' < 26 && cell[0]|0x20 != 'n' && cell[0]|0x20 != 'i' {
+	if cell == "" || cell[0]|0x20-'a' < 26 && !strings.EqualFold(cell, "nan") && !strings.EqualFold(cell, "inf") &&
+		!strings.EqualFold(cell, "infinity") {
 		return 0, false
 	}
 	cell = width.Fold.String(cell)
@@ -63,7 +64,7 @@ func parseFormatted(cell string, mark byte) (float64, bool) {
 		return value, true
 	}
 	if !strings.ContainsAny(cell, "0123456789") {
-		return 0, accountingZero.MatchString(plainSigns.Replace(cell))
+		return 0, strings.ContainsFunc(cell, isCurrency) && accountingZero.MatchString(plainSigns.Replace(cell))
 	}
 	text, divisor := plainSigns.Replace(cell), 1.0
 	// Spreadsheets keep a number from being reformatted by writing ="007" or '007.
