@@ -21,7 +21,7 @@ func (g *Graph) checkBroadcast(n *ir.Node) {
 	for _, short := range n.Inputs {
 		for _, long := range n.Inputs {
 			a, b := short.Type().Shape, long.Type().Shape
-			if len(a) == 0 || len(a) >= len(b) || a[0] != Batch || b[0] != Batch || b[len(b)-len(a)] == Batch || countsUp(short) {
+			if len(a) == 0 || len(a) >= len(b) || a[0] != Batch || b[0] != Batch || b[len(b)-len(a)] == Batch || isMadeFromRange(short) {
 				continue
 			}
 			g.suspect(n, fmt.Sprintf("%s of %v and %v lines the examples of one up with axis %d of the other, and gives %v; "+
@@ -32,8 +32,8 @@ func (g *Graph) checkBroadcast(n *ir.Node) {
 	}
 }
 
-// countsUp reports whether v is made from a range of positions, such as the steps of a sequence, and not from examples.
-func countsUp(v ir.Value) bool {
+// isMadeFromRange reports whether v is made from a range of positions, such as the steps of a sequence, and not from examples.
+func isMadeFromRange(v ir.Value) bool {
 	for len(v.Node.Inputs) > 0 && v.Node.Op != "Range" {
 		v = v.Node.Inputs[0]
 	}

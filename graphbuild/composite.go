@@ -12,7 +12,7 @@ func Composite(t Tensor, op ir.CompositeOp, attrs ir.Attrs, inputs []Tensor, rul
 	g := t.Graph()
 	values := make([]ir.Value, len(inputs))
 	for i, in := range inputs {
-		g.own(in)
+		g.checkOwner(in)
 		values[i] = in.v
 	}
 	t.v.Node.SetComposite(ir.Composite{Op: op, Attrs: attrs, Inputs: values})

@@ -90,7 +90,7 @@ func (g *Graph) PRCurve(tag string, counts Tensor) {
 
 func (g *Graph) addMetric(tag string, kind program.MetricKind, statistics Tensor, finalize func(Tensor) Tensor) {
 	g.claimTag(tag, statistics)
-	g.modelOnly("metric " + tag)
+	g.checkInModelFunction("metric " + tag)
 	if !statistics.hasStaticShape() {
 		g.Failf("the statistics of %q are %v; sum them over the batch, so that their shape is fixed", tag, statistics)
 	}
@@ -101,12 +101,12 @@ func (g *Graph) addMetric(tag string, kind program.MetricKind, statistics Tensor
 // the latest evaluation. labels holds an integer for each example, or is the zero Tensor.
 func (g *Graph) Embedding(tag string, vectors, labels Tensor) {
 	g.claimTag(tag, vectors)
-	g.modelOnly("embedding " + tag)
+	g.checkInModelFunction("embedding " + tag)
 	if vectors.Rank() != 2 || vectors.Dim(0) != Batch || vectors.Dim(1) < 1 {
 		g.Failf("embedding %q is %v; it must have shape [Batch, width]", tag, vectors)
 	}
 	if !labels.IsZero() {
-		if g.own(labels); labels.Rank() != 1 || labels.DType().IsFloat() {
+		if g.checkOwner(labels); labels.Rank() != 1 || labels.DType().IsFloat() {
 			g.Failf("the labels of embedding %q are %v; they must be one integer for each example", tag, labels)
 		}
 	}
@@ -122,8 +122,8 @@ func (g *Graph) Embedding(tag string, vectors, labels Tensor) {
 
 // Penalize adds a Float32 scalar, such as a regulariser, to the loss.
 func (g *Graph) Penalize(penalty Tensor) {
-	g.own(penalty)
-	g.modelOnly("a penalty")
+	g.checkOwner(penalty)
+	g.checkInModelFunction("a penalty")
 	if penalty.DType() != Float32 || penalty.Rank() != 0 {
 		g.Failf("a penalty must be a Float32 scalar, not %v; take its Sum", penalty)
 	}
@@ -148,7 +148,7 @@ func (t Tensor) fetchName(name string) string {
 	return t.g.node(name, "Identity", nil, t).Out(0).String()
 }
 
-func (g *Graph) modelOnly(what string) {
+func (g *Graph) checkInModelFunction(what string) {
 	if g.stage != ir.Compute || g.differentiating {
 		g.Failf("%s can be declared only by the model function", what)
 	}
@@ -156,7 +156,7 @@ func (g *Graph) modelOnly(what string) {
 
 // claimTag reserves a tag.
 func (g *Graph) claimTag(tag string, value Tensor) {
-	g.own(value)
+	g.checkOwner(value)
 	if g.stage == ir.Report {
 		g.Failf("%q cannot be declared inside a metric's finalize function", tag)
 	}

@@ -17,7 +17,7 @@ func (g *Graph) finish() {
 	g.checker.Reset()
 }
 
-// noteUse precedes every change: each passes through admit, own or checkName, except Freeze and Option.Get.
+// noteUse precedes every change: each passes through checkNewNode, checkOwner or checkName, except Freeze and Option.Get.
 func (g *Graph) noteUse() {
 	if g.finished {
 		problem := fmt.Sprintf("the %v graph is used after its build, so this would never run; "+

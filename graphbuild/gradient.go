@@ -22,7 +22,7 @@ func (t Tensor) WithGradient(inputs []Tensor, rule func(dy Tensor) []Tensor) Ten
 	y := t.apply("Identity", nil)
 	custom := customGradient{rule: rule}
 	for _, in := range inputs {
-		g.own(in)
+		g.checkOwner(in)
 		custom.inputs = append(custom.inputs, in.v)
 	}
 	if rule == nil {
@@ -39,7 +39,7 @@ func (t Tensor) WithGradient(inputs []Tensor, rule func(dy Tensor) []Tensor) Ten
 // gradient of a Mean over the batch would depend on how the batch is split.
 func (g *Graph) Gradients(y Tensor, xs ...Tensor) []Tensor {
 	for _, t := range append([]Tensor{y}, xs...) {
-		if g.own(t); !t.DType().IsFloat() {
+		if g.checkOwner(t); !t.DType().IsFloat() {
 			g.Failf("Gradients needs floating-point tensors, but got %v", t)
 		}
 	}
@@ -146,8 +146,8 @@ func (g *Graph) differentiate(w walk, y, dy Tensor, xs []Tensor) []Tensor {
 // forwardNode returns the model's own node, in whose gradient n takes part, or else n.
 func (g *Graph) forwardNode(n *ir.Node) *ir.Node { return cmp.Or(g.gradientOf[n], n) }
 
-// through differentiates the op as stock writes it, in simpler ops. It serves a rule whose own ops have no rules.
-func (b backward) through(stock func(x []Tensor) Tensor) []Tensor {
+// viaSimplerOps differentiates the op as stock writes it, in simpler ops. It serves a rule whose own ops have no rules.
+func (b backward) viaSimplerOps(stock func(x []Tensor) Tensor) []Tensor {
 	g, first := b.g, len(b.g.record.Nodes)
 	x := slices.Clone(b.x)
 	var varying []Tensor

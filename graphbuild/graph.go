@@ -137,12 +137,12 @@ func (g *Graph) op(op string, attrs Attrs, inputs ...Tensor) Tensor {
 func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
 	values := make([]ir.Value, len(inputs))
 	for i, in := range inputs {
-		g.own(in)
+		g.checkOwner(in)
 		values[i] = in.v
 	}
 	n, err := g.record.Op(g.path(name), op, ir.Attrs(attrs), values...)
 	if err == nil {
-		err = g.admit(n)
+		err = g.checkNewNode(n)
 	}
 	if err != nil {
 		g.Failf("%s: %s", describeCall(op, inputs), withoutNodeDump(err))
@@ -153,8 +153,8 @@ func (g *Graph) node(name, op string, attrs Attrs, inputs ...Tensor) *ir.Node {
 	return n
 }
 
-// admit finishes a node that was just added to the record.
-func (g *Graph) admit(n *ir.Node) error {
+// checkNewNode finishes a node that was just added to the record.
+func (g *Graph) checkNewNode(n *ir.Node) error {
 	g.noteUse()
 	n.Stage = g.stage
 	if g.stage == ir.Compute && !g.differentiating {
@@ -171,8 +171,8 @@ func (g *Graph) admit(n *ir.Node) error {
 	return nil
 }
 
-// own checks that t can be used in g.
-func (g *Graph) own(t Tensor) {
+// checkOwner checks that t can be used in g.
+func (g *Graph) checkOwner(t Tensor) {
 	g.noteUse()
 	if t.Graph() != g {
 		g.Failf("a tensor of the %v graph is used in the %v graph; "+

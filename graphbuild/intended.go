@@ -10,7 +10,7 @@ import "github.com/graphtrain/graphtrain/internal/graph/ir"
 //   - a ragged input in a model that uses no mask;
 //   - a comparison of each example with the others, when the batch is split into shares that do not see each other.
 func (t Tensor) Intended() Tensor {
-	t.Graph().own(t)
+	t.Graph().checkOwner(t)
 	t.g.intended[t.v.Node.Source] = true
 	return t
 }

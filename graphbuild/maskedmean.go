@@ -16,7 +16,7 @@ import (
 // evaluation over the whole set. A Sum divided by a count would weigh each share by its examples instead.
 func (t Tensor) MaskedMean(mask Tensor) Tensor {
 	g := t.Graph()
-	g.own(mask)
+	g.checkOwner(mask)
 	if t.DType() != Float32 || mask.DType() != Bool || mask.Rank() > t.Rank() || !slices.Equal(mask.Shape(), t.Shape()[:mask.Rank()]) {
 		g.Failf("MaskedMean needs a Float32 tensor and a Bool mask with its first axes, but got %v and %v", t, mask)
 	}

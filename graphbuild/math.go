@@ -21,16 +21,18 @@ func (t Tensor) Maximum(u Tensor) Tensor { return t.apply("Maximum", nil, u) }
 func (t Tensor) Minimum(u Tensor) Tensor { return t.apply("Minimum", nil, u) }
 
 // AddScalar returns t + c.
-func (t Tensor) AddScalar(c float64) Tensor { return t.Add(t.like(c)) }
+func (t Tensor) AddScalar(c float64) Tensor { return t.Add(t.scalarLike(c)) }
 
 // Scale returns t * c.
-func (t Tensor) Scale(c float64) Tensor { return t.Mul(t.like(c)) }
+func (t Tensor) Scale(c float64) Tensor { return t.Mul(t.scalarLike(c)) }
 
 // Pow returns t to the power c.
-func (t Tensor) Pow(c float64) Tensor { return t.apply("Pow", nil, t.like(c)) }
+func (t Tensor) Pow(c float64) Tensor { return t.apply("Pow", nil, t.scalarLike(c)) }
 
 // Clip limits t to the range from low to high.
-func (t Tensor) Clip(low, high float64) Tensor { return t.Maximum(t.like(low)).Minimum(t.like(high)) }
+func (t Tensor) Clip(low, high float64) Tensor {
+	return t.Maximum(t.scalarLike(low)).Minimum(t.scalarLike(high))
+}
 
 // Neg returns -t.
 func (t Tensor) Neg() Tensor { return t.apply("Neg", nil) }

@@ -168,7 +168,7 @@ func (g *Graph) shareParams(named []*objective, own *objective, hasOwn bool) {
 		for _, pattern := range o.Params {
 			if !slices.ContainsFunc(params, func(v *Variable) bool { return v.Matches(pattern) }) {
 				failAt(g.modelSite, "%q, in the Params of %v, matches no parameter; the model's top level has %s",
-					pattern, o, topLevel(params))
+					pattern, o, topLevelScopes(params))
 			}
 		}
 	}
@@ -189,7 +189,7 @@ func (g *Graph) takeGradients(o *objective, w walk, seed Tensor) {
 	if len(params) == 0 {
 		return
 	}
-	defer g.working(o)()
+	defer g.withObjective(o)()
 	w.scope = path.Join("gradients", o.Name)
 	defer g.in(ir.Compute, w.scope)()
 	o.turns = g.declareTurns(o)
@@ -215,8 +215,8 @@ func (g *Graph) takeGradients(o *objective, w walk, seed Tensor) {
 	}
 }
 
-// working makes o the objective whose optimizer is running, until the returned function is called.
-func (g *Graph) working(o *objective) (restore func()) {
+// withObjective makes o the objective whose optimizer is running, until the returned function is called.
+func (g *Graph) withObjective(o *objective) (restore func()) {
 	g.objective = o
 	return func() { g.objective = nil }
 }
@@ -229,7 +229,7 @@ func (g *Graph) optimize(o *objective, limit float64) {
 	if !(o.ClipNorm >= 0) {
 		failAt(g.modelSite, "%v has a ClipNorm of %v; it must be 0 or more", o, o.ClipNorm)
 	}
-	defer g.working(o)()
+	defer g.withObjective(o)()
 	defer g.in(ir.Apply, path.Join("optimizer", o.Name))()
 	defer o.turns.gateUpdates()()
 	values := make([]Tensor, len(o.gradients))

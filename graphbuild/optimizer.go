@@ -68,7 +68,7 @@ func (v *Variable) Matches(pattern string) bool { return program.Matches(pattern
 // The optimizer of an [Objective] that takes turns is given the count of those instead, as Adam's bias correction needs.
 func (g *Graph) PerStep(name string, value func(step int) float64) Tensor {
 	if value != nil {
-		value = g.objective.counted(value)
+		value = g.objective.byOwnUpdates(value)
 	}
 	return g.perStep(name, program.Fed{Value: value})
 }

@@ -50,7 +50,7 @@ func (g *Graph) nextDraw(op string, dt DType) (sample func(shape, firstBlock Ten
 }
 
 func (g *Graph) draw(op string, like Tensor) Tensor {
-	g.own(like)
+	g.checkOwner(like)
 	if g.mode != Predict && !like.hasStaticShape() && slices.ContainsFunc(g.inputs, input.isRagged) {
 		return g.raggedDraw(op, like)
 	}

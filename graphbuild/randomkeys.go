@@ -46,16 +46,16 @@ func (t Tensor) everyNth(n int, end Tensor) Tensor {
 }
 
 // mixIndices adds a last axis of count hashes of each key. The hash is Chris Wellons's lowbias32.
-func (t Tensor) mixIndices(count Tensor) Tensor { return t.mixHighBits(count).fold(16) }
+func (t Tensor) mixIndices(count Tensor) Tensor { return t.mixHighBits(count).xorShift(16) }
 
 // mixHighBits leaves out the hash's last step, which changes only the low bits.
 func (t Tensor) mixHighBits(count Tensor) Tensor {
 	g := t.g
 	h := t.Expand(-1).Add(g.Range(count).Cast(dtype.Uint32).Mul(g.uint32(0x9e3779b9)))
-	return h.fold(16).Mul(g.uint32(0x7feb352d)).fold(15).Mul(g.uint32(0x846ca68b))
+	return h.xorShift(16).Mul(g.uint32(0x7feb352d)).xorShift(15).Mul(g.uint32(0x846ca68b))
 }
 
-func (t Tensor) fold(bits uint32) Tensor {
+func (t Tensor) xorShift(bits uint32) Tensor {
 	return t.apply("BitwiseXor", nil, t.apply("RightShift", nil, t.g.uint32(bits)))
 }
 

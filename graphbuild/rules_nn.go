@@ -52,7 +52,7 @@ func avgPoolGradient(b backward) Tensor {
 
 func batchNormGradient(b backward) []Tensor {
 	if b.again {
-		return b.through(b.stockBatchNorm)
+		return b.viaSimplerOps(b.stockBatchNorm)
 	}
 	output := func(i int) Tensor { return Tensor{b.g, b.node.Out(i)} }
 	mean, variance := output(3), output(4)
@@ -102,7 +102,7 @@ func crossEntropyGradient(b backward) []Tensor {
 			return Tensor{b.g, b.node.Out(1)}.Mul(dy)
 		}
 		if !labels.DType().IsFloat() {
-			labels = labels.apply("OneHot", nil, logits.shapeTensor().Gather(b.g.int(1)), logits.like(1), logits.like(0))
+			labels = labels.apply("OneHot", nil, logits.shapeTensor().Gather(b.g.int(1)), logits.scalarLike(1), logits.scalarLike(0))
 		}
 		return logits.Softmax().Sub(labels).Mul(dy)
 	}, func() Tensor { return logits.LogSoftmax().Mul(dy).Neg() })

@@ -10,7 +10,9 @@ import (
 // secondRules returns the gradients of the ops that gradients are made of. Each uses only ops that have
 // rules, so a gradient can be differentiated any number of times.
 func secondRules() map[string]func(backward) []Tensor {
-	exponential := func(b backward) Tensor { return b.x[1].Less(b.dy.like(0)).Where(b.dy.like(1), b.dy.like(0)) }
+	exponential := func(b backward) Tensor {
+		return b.x[1].Less(b.dy.scalarLike(0)).Where(b.dy.scalarLike(1), b.dy.scalarLike(0))
+	}
 	return map[string]func(backward) []Tensor{
 		"ReluGrad": activationGradient(0, nil), "Relu6Grad": activationGradient(0, nil), "LeakyReluGrad": activationGradient(0, nil),
 		"EluGrad": activationGradient(0, exponential), "SeluGrad": activationGradient(0, exponential),
@@ -20,7 +22,7 @@ func secondRules() map[string]func(backward) []Tensor {
 		"TanhGrad":       activationGradient(1, func(b backward) Tensor { return b.x[0].Scale(-2) }),
 		"ReciprocalGrad": activationGradient(1, func(b backward) Tensor { return b.x[0].Scale(-2) }),
 		"SigmoidGrad":    activationGradient(1, func(b backward) Tensor { return b.x[0].Scale(-2).AddScalar(1) }),
-		"SqrtGrad":       activationGradient(1, func(b backward) Tensor { return b.dy.like(-0.5).Div(b.x[0].Square()) }),
+		"SqrtGrad":       activationGradient(1, func(b backward) Tensor { return b.dy.scalarLike(-0.5).Div(b.x[0].Square()) }),
 		"RsqrtGrad":      activationGradient(1, func(b backward) Tensor { return b.x[0].Square().Scale(-1.5) }),
 
 		"Gather": func(b backward) []Tensor { // libtensorflow's gradient of a segment sum uses this older op
@@ -34,9 +36,9 @@ func secondRules() map[string]func(backward) []Tensor {
 		"AvgPoolGrad": func(b backward) []Tensor {
 			return []Tensor{{}, b.dy.apply("AvgPool", b.attrs(poolAttrs...))}
 		},
-		"MaxPoolGrad": func(b backward) []Tensor { return b.withOnlyThird(b.atMaxima) },
+		"MaxPoolGrad": func(b backward) []Tensor { return b.gradientOfThirdInput(b.atMaxima) },
 		"MaxPoolGradGrad": func(b backward) []Tensor {
-			return b.withOnlyThird(func() Tensor { return b.g.op("MaxPoolGrad", b.attrs(poolAttrs...), b.x[0], b.x[1], b.dy) })
+			return b.gradientOfThirdInput(func() Tensor { return b.g.op("MaxPoolGrad", b.attrs(poolAttrs...), b.x[0], b.x[1], b.dy) })
 		},
 	}
 }
@@ -60,8 +62,8 @@ func activationGradient(factor int, derivative func(b backward) Tensor) func(bac
 	}
 }
 
-// withOnlyThird is for the gradient ops of a max pool, whose first two inputs only say where the maxima are.
-func (b backward) withOnlyThird(build func() Tensor) []Tensor {
+// gradientOfThirdInput is for the gradient ops of a max pool, whose first two inputs only say where the maxima are.
+func (b backward) gradientOfThirdInput(build func() Tensor) []Tensor {
 	none := func() Tensor { return Tensor{} }
 	return b.wantedGradients(none, none, build)
 }
@@ -75,7 +77,7 @@ func (b backward) atMaxima() Tensor {
 			amounts = append(amounts, int32(amount))
 		}
 		paddings := b.g.constant(ir.Const("paddings", amounts, 4, 2))
-		x = x.StopGradient().apply("PadV2", nil, paddings, x.like(math.Inf(-1)))
+		x = x.StopGradient().apply("PadV2", nil, paddings, x.scalarLike(math.Inf(-1)))
 		dy, attrs["padding"] = dy.apply("Pad", nil, paddings), "VALID"
 	}
 	return b.g.op("MaxPoolGradGrad", attrs, x, b.x[1], dy)

@@ -59,7 +59,7 @@ func (t Tensor) Slice(axis, start, end int) Tensor {
 // Pad adds zeros before and after t along an axis.
 func (t Tensor) Pad(axis, before, after int) Tensor {
 	amounts := make([]int32, 2*t.Rank())
-	amounts[2*t.axis(axis)], amounts[2*t.axis(axis)+1] = t.g.narrow(before), t.g.narrow(after)
+	amounts[2*t.axis(axis)], amounts[2*t.axis(axis)+1] = t.g.toInt32(before), t.g.toInt32(after)
 	return t.apply("Pad", nil, Const(t.g, amounts, t.Rank(), 2))
 }
 

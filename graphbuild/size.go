@@ -52,7 +52,7 @@ func (t Tensor) reshapeKeeping(shape []int) Tensor {
 }
 
 func (g *Graph) needSize(user string, size Tensor) {
-	if g.own(size); size.DType() != Int32 || size.Rank() != 0 {
+	if g.checkOwner(size); size.DType() != Int32 || size.Rank() != 0 {
 		g.Failf("%s needs Int32 scalars, such as those from Size and Int, but got %v", user, size)
 	}
 }

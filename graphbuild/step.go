@@ -43,23 +43,23 @@ func (g *Graph) finishTraining(spec Spec) {
 		g.optimize(o, g.clipNorm(spec))
 	}
 	g.auditSlots()
-	g.average(modelVariables)
+	g.addMovingAverages(modelVariables)
 	g.reportScalars()
 	g.reportDetails()
-	g.advance(barrier)
+	g.addStepTarget(barrier)
 }
 
 func (g *Graph) auditFreeze(variables []*Variable) {
 	for _, pattern := range g.setting.Freeze {
 		if !g.freezeMatched[pattern] {
 			panic(&program.OptionError{Name: "freeze", Value: pattern,
-				Reason: "it matches no variable; the model's top level has " + topLevel(variables)})
+				Reason: "it matches no variable; the model's top level has " + topLevelScopes(variables)})
 		}
 	}
 }
 
-// topLevel lists the first parts of the variables' paths.
-func topLevel(variables []*Variable) string {
+// topLevelScopes lists the first parts of the variables' paths.
+func topLevelScopes(variables []*Variable) string {
 	var layers []string
 	for _, v := range variables {
 		top, _, _ := strings.Cut(v.Name(), "/")
@@ -150,8 +150,8 @@ func (g *Graph) auditSlots() {
 	}
 }
 
-// average keeps a moving average of each variable's value after the step.
-func (g *Graph) average(variables []*Variable) {
+// addMovingAverages keeps a moving average of each variable's value after the step.
+func (g *Graph) addMovingAverages(variables []*Variable) {
 	decay := g.setting.EMA
 	if decay == 0 {
 		return
@@ -174,8 +174,8 @@ func (g *Graph) average(variables []*Variable) {
 	}
 }
 
-// advance closes the step: the barrier orders all reads before all writes, and one target runs every write.
-func (g *Graph) advance(barrier *ir.Node) {
+// addStepTarget closes the step: the barrier orders all reads before all writes, and one target runs every write.
+func (g *Graph) addStepTarget(barrier *ir.Node) {
 	step := g.out.Step
 	consumers := g.record.Consumers()
 	for _, v := range g.variables {

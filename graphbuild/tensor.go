@@ -33,16 +33,16 @@ func (g *Graph) Float(value float64) Tensor { return Const(g, []float32{float32(
 
 func (g *Graph) constant(n *ir.Node) Tensor {
 	n.Name = g.path(n.Name)
-	if err := g.admit(g.record.Add(n)); err != nil {
+	if err := g.checkNewNode(g.record.Add(n)); err != nil {
 		g.Failf("constant: %s", withoutNodeDump(err))
 	}
 	return Tensor{g, n.Out(0)}
 }
 
-func (g *Graph) int(value int) Tensor { return Const(g, []int32{g.narrow(value)}) }
+func (g *Graph) int(value int) Tensor { return Const(g, []int32{g.toInt32(value)}) }
 
-// narrow refuses a size that would wrap round to another.
-func (g *Graph) narrow(value int) int32 {
+// toInt32 refuses a size that would wrap round to another.
+func (g *Graph) toInt32(value int) int32 {
 	if int(int32(value)) != value {
 		g.Failf("%d is too large for a size or an index, which have 32 bits", value)
 	}
@@ -52,13 +52,13 @@ func (g *Graph) narrow(value int) int32 {
 func (g *Graph) ints(values ...int) Tensor {
 	converted := make([]int32, len(values))
 	for i, v := range values {
-		converted[i] = g.narrow(v)
+		converted[i] = g.toInt32(v)
 	}
 	return Const(g, converted, len(values))
 }
 
-// like returns a scalar constant of t's element type.
-func (t Tensor) like(value float64) Tensor {
+// scalarLike returns a scalar constant of t's element type.
+func (t Tensor) scalarLike(value float64) Tensor {
 	g := t.Graph()
 	if !t.DType().IsFloat() && value != float64(int64(value)) {
 		g.Failf("%v cannot be combined with the fraction %v; Cast it to Float32 first", t, value)

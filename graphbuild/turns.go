@@ -38,8 +38,8 @@ func (g *Graph) declareTurns(o *objective) turns {
 	return turns{taken, g.feed(o.tag("computed"), fed).Greater(g.Float(0))}
 }
 
-// counted turns a function of the objective's own number of updates into one of the run's step.
-func (o *objective) counted(value func(step int) float64) func(step int) float64 {
+// byOwnUpdates turns a function of the objective's own number of updates into one of the run's step.
+func (o *objective) byOwnUpdates(value func(step int) float64) func(step int) float64 {
 	if o == nil || o.Turn == nil {
 		return value
 	}

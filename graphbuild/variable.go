@@ -75,7 +75,7 @@ func (g *Graph) declare(name string, kind program.VariableKind, init Initializer
 	spec.Init = g.initializer(spec, init)
 	v := &Variable{g: g, spec: spec, site: callSite(), uses: []use{slices.Clone(g.scopes)}}
 	g.claim(name, declaration{variable: v})
-	return g.place(v, spec.Name)
+	return g.addVariableNodes(v, spec.Name)
 }
 
 func (g *Graph) initializer(spec program.Variable, init Initializer) func([]float32) error {
@@ -94,8 +94,8 @@ func (g *Graph) checkSame(first, again program.Variable, where string) {
 	}
 }
 
-// place adds v's nodes, under the given node name. Graphs share a variable through its key.
-func (g *Graph) place(v *Variable, nodeName string) *Variable {
+// addVariableNodes adds v's nodes, under the given node name. Graphs share a variable through its key.
+func (g *Graph) addVariableNodes(v *Variable, nodeName string) *Variable {
 	key := v.spec.Name
 	if !g.Training() {
 		trained := g.trained[key]
@@ -129,7 +129,7 @@ func (g *Graph) engineVariable(spec program.Variable, nodeName string) *Variable
 	spec.Kind = program.Slot
 	v := &Variable{g: g, spec: spec, site: callSite()}
 	g.names[spec.Name] = declaration{site: v.site, variable: v}
-	return g.place(v, nodeName)
+	return g.addVariableNodes(v, nodeName)
 }
 
 // Name returns the variable's path, which is also its key in checkpoints.
@@ -145,7 +145,7 @@ func (v *Variable) Value() Tensor { return v.read }
 // A model updates its states. An [Optimizer] updates parameters and their slots.
 func (v *Variable) Update(next Tensor) {
 	g := v.g
-	g.own(next)
+	g.checkOwner(next)
 	if next.DType() != Float32 || !slices.Equal(next.Shape(), v.spec.Shape) {
 		g.Failf("%s is %v, but its update is %v", v.Name(), v.read, next)
 	}

@@ -50,7 +50,7 @@ type walker struct {
 // walk follows symbolic links, since people link runs into one directory to compare them, but not in circles.
 func (w *walker) walk(dir, name string, parents []fs.FileInfo) {
 	entries, err := os.ReadDir(dir)
-	w.note(err)
+	w.noteError(err)
 	var files []eventFile
 	for _, entry := range entries {
 		if entry.Type().IsRegular() && !isEventFileName(entry.Name()) || entry.Name() == "lost+found" {
@@ -60,7 +60,7 @@ func (w *walker) walk(dir, name string, parents []fs.FileInfo) {
 		info, err := os.Stat(child)
 		switch {
 		case err != nil:
-			w.note(err)
+			w.noteError(err)
 		case info.IsDir():
 			if !slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
 				w.walk(child, path.Join(name, entry.Name()), append(parents, info))
@@ -74,8 +74,8 @@ func (w *walker) walk(dir, name string, parents []fs.FileInfo) {
 	}
 }
 
-// note passes over what has vanished, as a live run's temporary files and old checkpoints do.
-func (w *walker) note(err error) {
+// noteError passes over what has vanished, as a live run's temporary files and old checkpoints do.
+func (w *walker) noteError(err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		w.faults = append(w.faults, err)
 	}

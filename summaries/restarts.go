@@ -64,11 +64,11 @@ func dropSuperseded(number int, block []entry) []entry {
 	kept := len(block)
 	for _, e := range slices.Backward(block) {
 		own, start := e.series.history, e.series.start.history
-		own.settle(number)
-		start.settle(number)
-		if own.admits(e.step) {
+		own.enterBlock(number)
+		start.enterBlock(number)
+		if own.isCurrent(e.step) {
 			own.ceiling, own.hasCeiling = e.step, true
-			if start.admits(e.step) {
+			if start.isCurrent(e.step) {
 				kept--
 				block[kept] = e
 			}
@@ -77,8 +77,8 @@ func dropSuperseded(number int, block []entry) []entry {
 	return block[kept:]
 }
 
-// settle starts on a block, if it has not yet, with the lowest restart in the blocks after it.
-func (h *history) settle(block int) {
+// enterBlock starts on a block, if it has not yet, with the lowest restart in the blocks after it.
+func (h *history) enterBlock(block int) {
 	if h.settledBlock == block+1 {
 		return
 	}
@@ -91,4 +91,4 @@ func (h *history) settle(block int) {
 	}
 }
 
-func (h *history) admits(step int64) bool { return !h.hasCeiling || step < h.ceiling }
+func (h *history) isCurrent(step int64) bool { return !h.hasCeiling || step < h.ceiling }

@@ -159,7 +159,7 @@ func (r *reading) readRun(ctx context.Context, dir runDir) (faults []error, err 
 		}
 		return nil
 	})
-	return current.advance(spans), err
+	return current.markRead(spans), err
 }
 
 func (r *reading) notFound() error {

@@ -49,8 +49,8 @@ func (r *run) unread(files []eventFile) []*span {
 	return spans
 }
 
-// advance records that spans have been read, and returns what went wrong in them.
-func (r *run) advance(spans []*span) (faults []error) {
+// markRead records that spans have been read, and returns what went wrong in them.
+func (r *run) markRead(spans []*span) (faults []error) {
 	for _, s := range spans {
 		r.progress[s.path] = progress{s.info, s.end}
 		if s.fault != nil {

@@ -85,10 +85,10 @@ func (t *Table) findTotals(older bool) ([]int, error) {
 		named = nil
 	}
 	suspects := named
-	towers, err := t.lastRowTowers()
+	farLarger, err := t.lastRowIsFarLarger()
 	if err != nil {
 		return nil, err
-	} else if towers && !slices.Contains(named, last) {
+	} else if farLarger && !slices.Contains(named, last) {
 		suspects = append(slices.Clone(named), last)
 	}
 	if suspects == nil || t.Len() < 3 {
@@ -109,7 +109,7 @@ func (t *Table) findTotals(older bool) ([]int, error) {
 		case i >= len(named):
 		case subtotals[i] || t.summarises(cells, all):
 			likely = append(likely, row)
-		case row == last && len(named) == 1 && (t.hasWordOutOfPlace(cells) || towers && !older && isSummaryWord(cells)):
+		case row == last && len(named) == 1 && (t.hasWordOutOfPlace(cells) || farLarger && !older && isSummaryWord(cells)):
 			return suspects, nil
 		case row == last && len(named) == 1:
 			t.notef("warning: %s looks like a row of totals, but its numbers are not the sums of the others, so it is kept; "+
@@ -122,11 +122,11 @@ func (t *Table) findTotals(older bool) ([]int, error) {
 	return sure, nil
 }
 
-// A total that has no name is over towering times any number that it adds up.
-const towering = 2.5
+// A total that has no name is over totalFactor times any number that it adds up.
+const totalFactor = 2.5
 
-// lastRowTowers spares most tables from being added up, by a look at a few rows.
-func (t *Table) lastRowTowers() (bool, error) {
+// lastRowIsFarLarger spares most tables from being added up, by a look at a few rows.
+func (t *Table) lastRowIsFarLarger() (bool, error) {
 	const sampled = 32
 	if t.Len() < 6 {
 		return false, nil
@@ -141,11 +141,11 @@ func (t *Table) lastRowTowers() (bool, error) {
 		t.eachNumber(cells, func(column int, value float64) { some[column].add(value) })
 	}
 	cells, err := cursor.Row(t, t.Len()-1)
-	towers := false
+	farLarger := false
 	t.eachNumber(cells, func(column int, value float64) {
-		towers = towers || some[column].largest > 0 && math.Abs(value) > towering*some[column].largest
+		farLarger = farLarger || some[column].largest > 0 && math.Abs(value) > totalFactor*some[column].largest
 	})
-	return towers, err
+	return farLarger, err
 }
 
 func (t *Table) eachNumber(cells []string, visit func(column int, value float64)) {
@@ -201,15 +201,15 @@ func (t *Table) summarises(cells []string, of []tally) bool {
 
 // isPlainTotal reports whether a row's numbers are all their columns' sums, beyond what chance would give.
 func (t *Table) isPlainTotal(cells []string, all []tally) bool {
-	sums, others, towers := 0, 0, false
+	sums, others, farLarger := 0, 0, false
 	t.eachNumber(cells, func(column int, value float64) {
 		if s := all[column]; math.Abs(value-s.sum) > 1e-4*math.Abs(value) {
 			others++
 		} else if value != 0 {
-			sums, towers = sums+1, towers || math.Abs(value) > towering*s.largest
+			sums, farLarger = sums+1, farLarger || math.Abs(value) > totalFactor*s.largest
 		}
 	})
-	return towers && others == 0 && (sums > 1 || slices.Contains(cells, "") || slices.ContainsFunc(cells, namesSummary))
+	return farLarger && others == 0 && (sums > 1 || slices.Contains(cells, "") || slices.ContainsFunc(cells, namesSummary))
 }
 
 // hasWordOutOfPlace reports one of summaryWords in a column of numbers or dates.
