@@ -3,12 +3,17 @@ package graphbuild
 import (
 	"math"
 
+	"github.com/graphtrain/graphtrain/graphbuild/internal/fused"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
-// Composite says that t, which stock ops have just computed from inputs, is what one kernel computes too. rule gives the
-// gradients of the first inputs, in stock ops. It is for package nn: its types are internal, and may change.
-func Composite(t Tensor, op ir.CompositeOp, attrs ir.Attrs, inputs []Tensor, rule func(dy Tensor) []Tensor) Tensor {
+func init() {
+	fused.Registered = fused.Ops[Tensor]{Composite: composite, Dropout: dropout, Recurrence: recurrence}
+}
+
+// composite says that t, which stock ops have just computed from inputs, is what one kernel computes too. rule gives the
+// gradients of the first inputs, in stock ops.
+func composite(t Tensor, op ir.CompositeOp, attrs ir.Attrs, inputs []Tensor, rule func(dy Tensor) []Tensor) Tensor {
 	g := t.Graph()
 	values := make([]ir.Value, len(inputs))
 	for i, in := range inputs {
@@ -31,7 +36,7 @@ func Composite(t Tensor, op ir.CompositeOp, attrs ir.Attrs, inputs []Tensor, rul
 
 // gated returns t times gate, which is a function of t with the given derivative.
 func (t Tensor) gated(curve int, gate Tensor, derivative func() Tensor) Tensor {
-	return Composite(t.Mul(gate), ir.Curve, ir.Attrs{"curve": curve}, []Tensor{t}, func(dy Tensor) []Tensor {
+	return composite(t.Mul(gate), ir.Curve, ir.Attrs{"curve": curve}, []Tensor{t}, func(dy Tensor) []Tensor {
 		return []Tensor{dy.Mul(gate.Add(t.Mul(derivative())))}
 	})
 }

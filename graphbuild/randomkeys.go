@@ -7,15 +7,9 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
-// RandomKeys returns random Int32 values in a shape given as for ReshapeTo, whose first size is the batch's or is fixed.
+// randomKeys returns random Int32 values in a shape given as for ReshapeTo, whose first size is the batch's or is fixed.
 // A value depends on what Uniform's does and on its indices, never on the sizes, so padding changes none.
-func (g *Graph) RandomKeys(sizes ...Tensor) Tensor {
-	if len(sizes) == 0 {
-		g.Failf("RandomKeys needs at least one size")
-	}
-	for _, size := range sizes {
-		g.needSize("RandomKeys", size)
-	}
+func (g *Graph) randomKeys(sizes []Tensor) Tensor {
 	return g.hashedIndices(sizes).apply("Bitcast", Attrs{"type": Int32})
 }
 

@@ -6,11 +6,11 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 )
 
-// Recurrence runs a recurrent cell along x, of shape [Batch, length, inputs], from a state of shape [Batch, parts, units].
+// recurrence runs a recurrent cell along x, of shape [Batch, length, inputs], from a state of shape [Batch, parts, units].
 // It returns [Batch, length + parts, units]: the first part of the state after each step, and then the last state.
 // Where the mask, which may be the zero Tensor, is false, the state stays and the output is 0. step may read only its
-// arguments and weights. It is for package nn: its types are internal, and may change.
-func Recurrence(
+// arguments and weights.
+func recurrence(
 	cell ir.CompositeOp, reverse bool, x, state, mask Tensor, weights []Tensor, step func(x Tensor, state []Tensor) []Tensor,
 ) Tensor {
 	g := x.Graph()
@@ -36,7 +36,7 @@ func Recurrence(
 	y := outputs[0].Transpose(1, 0, 2).Concat(1, last...)
 
 	stock := walk{nodes: slices.Clone(g.record.Nodes[first:])}
-	return Composite(y.apply("Identity", nil), cell, ir.Attrs{"reverse": reverse}, inputs, func(dy Tensor) []Tensor {
+	return composite(y.apply("Identity", nil), cell, ir.Attrs{"reverse": reverse}, inputs, func(dy Tensor) []Tensor {
 		dxs := g.differentiate(stock, y, dy, varying)
 		for i, dx := range dxs {
 			dxs[i] = dx.apply("Identity", nil)

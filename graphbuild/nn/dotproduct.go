@@ -69,7 +69,7 @@ func (l DotProductAttention) attend(queries, keys, values gb.Tensor) gb.Tensor {
 	} else if kept != shares {
 		return y
 	}
-	return gb.Composite(y, ir.Attention, attrs, inputs, func(dy gb.Tensor) []gb.Tensor {
+	return fusedOps.Composite(y, ir.Attention, attrs, inputs, func(dy gb.Tensor) []gb.Tensor {
 		dy = swap(dy)
 		weighted := op("BatchMatMulV2", gb.Attrs{"adj_y": true}, dy, v).Mul(kept)
 		dScores := weighted.Sub(shares.Mul(weighted.Sum(-1).Expand(-1)))

@@ -27,5 +27,5 @@ func (l Dropout) applyWithKeys(name string, x gb.Tensor, rows ...gb.Tensor) (y, 
 	if !g.Training() {
 		return x, keys
 	}
-	return gb.Dropout(x, 1-l.Rate, rows...)
+	return fusedOps.Dropout(x, 1-l.Rate, rows...)
 }

@@ -9,7 +9,12 @@
 // A layer's Frozen field makes training leave its variables as they are.
 package nn
 
-import gb "github.com/graphtrain/graphtrain/graphbuild"
+import (
+	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/internal/fused"
+)
+
+var fusedOps = fused.Registered.(fused.Ops[gb.Tensor])
 
 func param(g *gb.Graph, name string, init gb.Initializer, frozen bool, shape ...int) gb.Tensor {
 	v := g.Param(name, init, shape...)

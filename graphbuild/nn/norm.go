@@ -128,7 +128,7 @@ func normalizeRows(x gb.Tensor, epsilon float64, gamma, beta gb.Tensor) gb.Tenso
 		y, inputs = y.Add(beta), append(inputs, beta)
 	}
 	attrs := ir.Attrs{"epsilon": epsilon, "offsets": len(inputs) - 2}
-	return gb.Composite(y, ir.RowNorm, attrs, inputs, func(dy gb.Tensor) []gb.Tensor {
+	return fusedOps.Composite(y, ir.RowNorm, attrs, inputs, func(dy gb.Tensor) []gb.Tensor {
 		rows := make([]int, x.Rank()-1)
 		for i := range rows {
 			rows[i] = i

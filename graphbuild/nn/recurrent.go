@@ -114,7 +114,7 @@ func (l recurrent) read(direction string, c cell, x gb.Tensor, place int) (outpu
 	if c.moreWeights != nil {
 		w = append(w, c.moreWeights()...)
 	}
-	both := gb.Recurrence(c.op, direction == "backward", withLastAxis(rows, x, gates), state, l.Mask, w,
+	both := fusedOps.Recurrence(c.op, direction == "backward", withLastAxis(rows, x, gates), state, l.Mask, w,
 		func(x gb.Tensor, state []gb.Tensor) []gb.Tensor { return c.step(x, state, w) })
 	return positionsFrom(both, g.Int(0), x.Size(1)), positionsFrom(both, x.Size(1), g.Int(c.parts))
 }
