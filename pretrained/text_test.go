@@ -121,7 +121,7 @@ func TestAnExportKeepsTheTemplateAndTheEndTokensButNoPath(t *testing.T) {
 	for _, name := range []string{"tokens", "next_tokens"} {
 		schema.Fields = append(schema.Fields, data.Field{Name: name, DType: data.Int32, Shape: []int{data.Varying}})
 	}
-	run, err := engine.OpenWith(t.Context(), m.Definition(pretrained.TuneLoRA).Build,
+	run, err := engine.OpenWith(t.Context(), m.Definition(pretrained.TuneLoRA, nil).Build,
 		engine.Config{Dir: t.TempDir(), Schema: &schema, Pretrained: m, TotalSteps: 10})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, run.Close()) }()
