@@ -100,3 +100,15 @@ func TestSystemAndContextJoinThePrompt(t *testing.T) {
 	assert.Equal(t, []int32{256, 'S', '\n', 'I', '\n', 'C', 'R'}, tokensOf(t, set.Train, 0, "tokens"))
 	assert.Contains(t, notes(set), "left out, as they are not the text: category")
 }
+
+func TestACharacterWithoutATokenIsNotLeftOutOfAScore(t *testing.T) {
+	like := open(t, writeFile(t, "t.txt", "abab"), Options{Task: "language", EvalSplit: -1}).Train.Schema()
+	for name, contents := range (files{"t.txt": "abc", "t.csv": "text\nab\nabc\n"}) {
+		_, err := OpenEval(t.Context(), writeFile(t, name, contents), like, Options{})
+		assert.ErrorContains(t, err, "the model has no token for 'c'", name)
+		set, err := OpenEval(t.Context(), writeFile(t, name, contents), like, Options{SkipBad: true})
+		require.NoError(t, err)
+		assert.Equal(t, 1, set.Eval.Len(), name)
+		assert.NoError(t, set.Close())
+	}
+}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,9 +53,10 @@ func (r *Run) addTrunkWeights(ctx context.Context, loaded map[string]data.Tensor
 // checkTrunkPrepared refuses the two things that a program can forget, and that would leave it with a poor model.
 func (r *Run) checkTrunkPrepared(loaded map[string]data.Tensor) error {
 	c := r.config
-	ofTrunk := func(v program.Variable) bool { return inTrunk(v.Name) }
-	if len(loaded) == 0 && len(r.model.Train.Precomputed) > 0 && slices.ContainsFunc(r.model.Variables, ofTrunk) {
-		return errors.New("the trunk would start from random weights; for its pretrained ones, set Config.Pretrained")
+	for _, v := range r.model.Variables {
+		if _, given := loaded[v.Name]; v.Required && !given {
+			return fmt.Errorf("%s would start from random weights; for its pretrained ones, set Config.Pretrained", v.Name)
+		}
 	}
 	if c.Pretrained == nil || c.Pretrained.Input().Preprocessing == nil || c.Schema == nil || c.Schema.Preprocessing != nil {
 		return nil

@@ -47,6 +47,14 @@ func (g *Graph) State(name string, init Initializer, shape ...int) *Variable {
 	return g.declare(name, program.State, init, shape)
 }
 
+// RequireWeights declares that the variables so far that match a pattern, as in [Variable.Matches], are of no use at random.
+// A run is refused unless engine.Config's Pretrained or InitFrom gives them their first values.
+func (g *Graph) RequireWeights(pattern string) {
+	for _, v := range g.variables {
+		v.spec.Required = v.spec.Required || v.Matches(pattern)
+	}
+}
+
 func (g *Graph) declare(name string, kind program.VariableKind, init Initializer, shape []int) *Variable {
 	spec := program.Variable{Name: g.path(name), Kind: kind, DType: Float32, Shape: slices.Clone(shape)}
 	if g.stage != ir.Compute {

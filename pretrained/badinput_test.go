@@ -193,3 +193,11 @@ func TestImagesMustSuitTheArchitecture(t *testing.T) {
 		}
 	}
 }
+
+func TestATrunkLeftAtRandomIsRefused(t *testing.T) {
+	m := open(t, "testdata/resnet-basic")
+	_, err := engine.OpenWith(t.Context(), func(g *gb.Graph) gb.Spec {
+		return gb.Spec{Loss: m.Features(g.Input("image", gb.Float32, gb.Batch, 8, 8, 3)).Mean(), Optimizer: opt.SGD{}}
+	}, engine.Config{Dir: t.TempDir()})
+	assert.ErrorContains(t, err, "would start from random weights")
+}

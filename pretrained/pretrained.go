@@ -154,22 +154,34 @@ func (m *Model) DefaultTune() string { return m.trunk.DefaultTune }
 
 // Definition is the model that `train --pretrained` trains: see [models.Trunk.Definition].
 func (m *Model) Definition(tune string, head func(features gb.Tensor) gb.Spec) gb.Definition {
-	return m.trunk.Definition(path.Base(m.Source.Name), tune, head)
+	d := m.trunk.Definition(path.Base(m.Source.Name), tune, head)
+	build := d.Build
+	d.Build = func(g *gb.Graph) gb.Spec {
+		defer requireWeights(g)
+		return build(g)
+	}
+	return d
 }
 
 // Embedding maps an encoder's input, "tokens", to a vector for each text, as sentence-transformers does.
-func (m *Model) Embedding(g *gb.Graph) gb.Tensor { return m.trunk.Embedding(g) }
+func (m *Model) Embedding(g *gb.Graph) gb.Tensor {
+	defer requireWeights(g)
+	return m.trunk.Embedding(g)
+}
+
+func requireWeights(g *gb.Graph) { g.RequireWeights(models.TrunkScope) }
 
 // Features maps images of shape [Batch, height, width, 3], normalised as in [data.Preprocessing], to the features
 // [Batch, width] that the model's own classifier read. Its variables lie in the scope [models.TrunkScope],
-// and start at random unless the run has this model as its engine.Config.Pretrained.
+// and the run must have this model as its engine.Config.Pretrained.
 //
 // An encoder of text takes the input "tokens" instead, and gives [models.Trunk.MeanFeatures].
 func (m *Model) Features(input gb.Tensor) gb.Tensor {
+	g := input.Graph()
+	defer requireWeights(g)
 	if m.trunk.Text == nil {
 		return m.trunk.Features(input)
 	}
-	g := input.Graph()
 	if !slices.Contains(g.Fields(), tensor.TokensField) || input != g.Data(tensor.TokensField) {
 		g.Failf("a pretrained %s takes the data's own %q, but got %v", m.Family(), tensor.TokensField, input)
 	}

@@ -241,21 +241,28 @@ func (c *corpusReader) ending(ids []int32) []int32 {
 	return end[:min(len(end), 1)]
 }
 
-func (c *corpusReader) noteLacking(p *Part, text string) {
+// lacking returns the fault of a text that has a character for which the model has no token.
+func (c *corpusReader) lacking(text string) error {
 	if c.r.Like == nil && c.r.Tokenization == nil { // the tokenizer was made from this text
-		return
+		return nil
 	}
-	if lacking, ok := c.tokenizer.Lacks(text); ok && !p.lacksCharacters {
-		p.lacksCharacters = true
-		c.r.Notef("warning: %s: characters that the model has no token for are left out, such as %q", p.Name, lacking)
+	if character, ok := c.tokenizer.Lacks(text); ok {
+		return fmt.Errorf("the model has no token for %q; remove it, or train with --tokenizer bytes", character)
 	}
+	return nil
 }
 
 func (c *corpusReader) addProse(p *Part) error {
 	var ids []int32
 	first := true
 	err := p.Prose(func(text string) error {
-		c.noteLacking(p, text)
+		if err := c.lacking(text); err != nil && !p.lacksCharacters {
+			p.lacksCharacters = true
+			if err := c.r.Reject(fmt.Errorf("%s: %w", p.Name, err)); err != nil {
+				return err
+			}
+			c.r.Notef("%s: of the text, only the characters that have no token are left out", p.Name)
+		}
 		if ids = c.tokenizer.Encode(text); first {
 			ids, first = tensor.WithStart(c.schema.Tokenization, ids), false
 			if err := checkLegible(p.Name, c.tokenizer, 1, func(int) ([]string, error) { return []string{text}, nil }); err != nil {
@@ -290,7 +297,9 @@ func (c *corpusReader) addRows(p *Part) error {
 		}
 		return row{prompt + text, c.tokenizer.Encode(prompt), c.tokenizer.Encode(text)}, err
 	}, func(index int, x row) error {
-		if c.noteLacking(p, x.whole); len(x.text) == 0 {
+		if err := c.lacking(x.whole); err != nil {
+			return c.r.Drop(p, index, err)
+		} else if len(x.text) == 0 {
 			return c.r.Drop(p, index, errors.New("the text to learn is empty"))
 		}
 		start, text := c.out.count, slices.Concat(x.text, c.ending(x.text))

@@ -106,6 +106,8 @@ type Variable struct {
 	DType  dtype.DType
 	Shape  []int
 	Frozen bool
+	// Required is set if a run must be given the first value.
+	Required bool
 	// Init fills a float32 variable, which starts as zeros. It may be nil.
 	Init func(values []float32) error
 	// AverageOf names the variable of which this is the moving average, and so its first value.

@@ -45,7 +45,7 @@ func Open(t *testing.T, m *pretrained.Model, dir string, config engine.Config) *
 	for c := range p.Mean {
 		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
 	}
-	config.Dir = filepath.Join(t.TempDir(), "run")
+	config.Dir, config.Pretrained = filepath.Join(t.TempDir(), "run"), m
 	config.Schema = &data.Schema{Fields: []data.Field{image, {Name: "label", DType: data.Int32}}, Classes: Classes}
 	run, err := engine.OpenWith(t.Context(), func(g *gb.Graph) gb.Spec {
 		features := m.Features(g.Data("image"))
@@ -61,8 +61,9 @@ func Open(t *testing.T, m *pretrained.Model, dir string, config engine.Config) *
 
 	weights, err := m.Weights(t.Context())
 	require.NoError(t, err)
-	weights["logits/kernel"], weights["logits/bias"] = reference["logits/kernel"], reference["logits/bias"]
-	require.NoError(t, run.SetWeights(weights))
+	head := map[string]data.Tensor{"logits/kernel": reference["logits/kernel"], "logits/bias": reference["logits/bias"]}
+	require.NoError(t, run.SetWeights(head))
+	maps.Copy(weights, head)
 	all, err := run.Weights()
 	require.NoError(t, err)
 	require.Equal(t, slices.Sorted(maps.Keys(all)), slices.Sorted(maps.Keys(weights)), "the table must name every variable")
