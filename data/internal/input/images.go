@@ -74,7 +74,7 @@ func keepsDepth(r *dataset.Request, parts []*dataset.Part) bool {
 		all += p.Count
 	}
 	switch which := fmt.Sprintf("%s of %s", words.Thousands(deep), words.Count(all, "image")); {
-	case deep == 0 || r.Version() < tensor.ExactImages:
+	case deep == 0:
 	case r.Preprocessing != nil:
 		r.Notef("a pretrained model takes 8 bits, so the 16-bit values in %s are divided by 256", which)
 	case 2*deep < all:
