@@ -59,7 +59,7 @@ func (m *Machine) uploadEach(shards iter.Seq2[tensor.Shard, error], ready chan<-
 
 // upload also copies the shard into own, since a loader takes its memory back when it is asked for the next.
 func (m *Machine) upload(shard tensor.Shard, own tensor.Batch) (tensor.Shard, error) {
-	batch, err := accept(m.train.Inputs, shard.Batch)
+	batch, err := padAndCheck(m.train.Inputs, shard.Batch)
 	if err != nil {
 		return tensor.Shard{}, err
 	}

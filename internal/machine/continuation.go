@@ -44,7 +44,7 @@ func (f *Forward) Continue(output string, most int) (*Continuation, error) {
 // Next returns the output for the batch, as if it followed the earlier ones.
 func (c *Continuation) Next(batch tensor.Batch) (tensor.Tensor, error) {
 	f, p := c.forward, c.forward.Program
-	batch, err := accept(c.inputs, batch)
+	batch, err := padAndCheck(c.inputs, batch)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
@@ -96,7 +96,7 @@ func (c *Continuation) tokenByToken(ids tensor.Tensor) (output tensor.Tensor, _ 
 		c.fixed = append(c.fixed, tensor.Zeros(t.DType, append([]int{1, c.room}, t.Shape[2:]...)...))
 	}
 	for _, id := range tensor.Values[int32](ids) {
-		batch, err := accept(c.inputs, tensor.Batch{tensor.TokensField: tensor.Of([]int32{id}, 1, 1)})
+		batch, err := padAndCheck(c.inputs, tensor.Batch{tensor.TokensField: tensor.Of([]int32{id}, 1, 1)})
 		if err != nil {
 			return output, err
 		}

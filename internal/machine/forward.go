@@ -38,7 +38,7 @@ func (f *Forward) outputs(fetched map[string]tensor.Tensor) tensor.Batch {
 
 // fetch computes tensors for a batch, passing over empty names.
 func (f *Forward) fetch(batch tensor.Batch, offset int, names []string) (map[string]tensor.Tensor, error) {
-	batch, err := accept(f.Program.Inputs, batch)
+	batch, err := padAndCheck(f.Program.Inputs, batch)
 	if err != nil {
 		return nil, err
 	}

@@ -40,8 +40,7 @@ func Pad(inputs []program.Port, batch tensor.Batch) (tensor.Batch, error) {
 	return padded, nil
 }
 
-// accept pads a batch and checks it.
-func accept(inputs []program.Port, batch tensor.Batch) (tensor.Batch, error) {
+func padAndCheck(inputs []program.Port, batch tensor.Batch) (tensor.Batch, error) {
 	batch, err := Pad(inputs, batch)
 	if err == nil {
 		_, err = Rows(inputs, batch)

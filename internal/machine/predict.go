@@ -62,7 +62,7 @@ func (f *Forward) PredictWith(batch tensor.Batch, request Request) (tensor.Batch
 	if len(outputs) < len(p.Outputs) {
 		needed.Inputs = p.InputsOf(outputs...)
 	}
-	padded, err := accept(needed.Inputs, batch)
+	padded, err := padAndCheck(needed.Inputs, batch)
 	if err != nil {
 		return nil, withPossibleOutputs(err, p, batch)
 	}

@@ -121,7 +121,7 @@ func (m *Machine) settingFeeds(in StepInput) []Feed {
 // Fetch computes tensors of the training graph for a batch, as on the first step, and changes nothing.
 // It is for checks on one device with stock kernels, where no pass has renamed a tensor.
 func (m *Machine) Fetch(batch tensor.Batch, tensors ...string) ([]tensor.Tensor, error) {
-	batch, err := accept(m.train.Inputs, batch)
+	batch, err := padAndCheck(m.train.Inputs, batch)
 	if err != nil {
 		return nil, err
 	}
