@@ -46,14 +46,17 @@ func (regression) Claims(s *tensor.Schema, labels *rawlabel.Set) (bool, string) 
 func (regression) Describe(s *tensor.Schema, labels *rawlabel.Set) error {
 	s.Fields = append(s.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Float32, Shape: []int{1}})
 	var m tensor.Moments
-	rounded := false
+	rounding := 0.0
 	for _, target := range labels.First().Numbers {
 		m.Add(target)
-		rounded = rounded || float64(float32(target)) != target
+		if lost := math.Abs(float64(float32(target)) - target); lost > rounding {
+			rounding = lost
+		}
 	}
-	if rounded && m.TooFineForFloat32() {
-		labels.Notef("warning: the labels lie near %.7g and differ by about %.2g, so a float32 loses their last digits: "+
-			"subtract a constant from them", m.Mean(), m.Std(m.Count))
+	const mostRounding = 0.05 // of the standard deviation
+	if m.TooFineForFloat32() && rounding > mostRounding*float64(m.Std(m.Count)) {
+		return fmt.Errorf("the labels lie near %.7g and differ by about %.2g, so a float32 would lose their last digits; "+
+			"subtract a constant from them, and add it to the predictions", m.Mean(), m.Std(m.Count))
 	}
 	return nil
 }
