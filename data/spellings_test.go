@@ -100,3 +100,16 @@ func TestAmountsInThousandsAndMillions(t *testing.T) {
 	assert.Equal(t, []float32{56.7e6, 537e3, -1.5e9, 12}, all(t, whole(t, path, Options{}).Train, "features"))
 	assert.Contains(t, whole(t, path, Options{Categorical: []string{"gross"}}).Train.Schema().Columns[0].Categories, "$537K")
 }
+
+func TestBandsOfMoneyKeepTheirNamesAsClasses(t *testing.T) {
+	path := writeFile(t, "t.csv", "x,label\n1,$10K\n2,$50K\n")
+	assert.Equal(t, []string{"$10K", "$50K"}, whole(t, path, Options{Task: "classification"}).Train.Schema().Classes)
+}
+
+func TestARunWithoutAZoneReadsClocksAsWritten(t *testing.T) {
+	train := whole(t, timed(t, 0, 100, "Asia/Tokyo", time.DateTime), Options{}).Train
+	inputs := openInputs(t, train.Schema(), timed(t, 0, 1, "Asia/Tokyo", time.RFC3339))
+	row := all(t, inputs, "features")
+	assert.Equal(t, all(t, train, "features")[1:len(row)], row[1:], "all but the trend")
+	assert.Contains(t, strings.Join(inputs.Notes, "\n"), `the run has no time zone for column "time"`)
+}

@@ -202,3 +202,24 @@ func TestASurveysSecondHeaderIsNoRow(t *testing.T) {
 	assertSameTable(t, "age,Drinks,Drinks: coffee,Drinks: milk,label\n"+rows,
 		writeFile(t, "t.csv", "age,Drinks,,,label\n,tea,coffee,milk,Response\n"+rows), Options{})
 }
+
+func TestARareSpellingOfALabelIsASlip(t *testing.T) {
+	path := writeFile(t, "t.csv", "x,label\n1,Yes.\n2,A\n"+lines(30, func(i int) string { return fmt.Sprint(i, ",", []string{"yes", "a"}[i%2]) }))
+	assert.Equal(t, []string{"A", "a", "yes"}, whole(t, path, Options{}).Train.Schema().Classes)
+	assert.Len(t, whole(t, path, Options{Classes: []string{"A", "a", "Yes.", "yes"}}).Train.Schema().Classes, 4)
+}
+
+func TestARunReadsItsOwnDataAgainAsItDid(t *testing.T) {
+	slips := "x,label\n1,Yes\n" + lines(30, func(i int) string { return fmt.Sprint(i, ",", []string{"yes", "no"}[i%2]) })
+	for _, source := range []string{
+		filepath.Join(files{"lr=0.1/t.csv": slips}.write(t), "lr=0.1/t.csv"), fixtures + "parquet/by-town",
+		fixtures + "parquet/nested.parquet", fixtures + "workbooks/homes.xlsx",
+	} {
+		first := whole(t, source, Options{}).Train
+		want, err := Fingerprint(first)
+		require.NoError(t, err)
+		got, err := Fingerprint(whole(t, source, Options{Like: new(first.Schema())}).Train)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, source)
+	}
+}

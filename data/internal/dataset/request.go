@@ -125,13 +125,17 @@ func (r *Request) NoteList(format string, names []string) {
 func (r *Request) NoteLookalikes(names []string, what string) {
 	seen := map[string]string{}
 	for _, name := range names {
-		plain := strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(name))), "")
-		if other, ok := seen[strings.TrimRight(plain, ".,;:!")]; ok {
+		if other, ok := seen[Look(name)]; ok {
 			r.Notef("%.80q and %.80q look alike, but are two %s", other, name, what)
 			return
 		}
-		seen[strings.TrimRight(plain, ".,;:!")] = name
+		seen[Look(name)] = name
 	}
+}
+
+// Look is what is left of a name without its case, width, spaces and final stop.
+func Look(name string) string {
+	return strings.TrimRight(strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(name))), ""), ".,;:!")
 }
 
 // headline puts a note before the others.

@@ -77,6 +77,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 			}
 		}
 	}
+	mendSlips(r, p)
 	for _, name := range slices.Sorted(maps.Keys(gaps)) {
 		if r.Like == nil && r.Classes == nil {
 			r.Notef("%s: the label is %q in %s, and is taken for a class; if it stands for no label, empty those cells",
@@ -160,7 +161,7 @@ func writtenClasses(r *dataset.Request, t *table.Table, column int, classes bool
 	differs := codes
 	for cell := range names {
 		names[cell] = className(c, cell, allWhole, names)
-		differs = differs || names[cell] != input.Category(c, cell) || len(cell) > 15
+		differs = differs || names[cell] != input.Category(c, cell) || len(cell) > 15 || strings.ContainsAny(cell, "kKmMBb") // as in $50K
 	}
 	if !differs {
 		return nil, nil

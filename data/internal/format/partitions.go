@@ -74,7 +74,7 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 			varies[column] = varies[column] || value != first[column]
 		}
 	}
-	forTraining := r.Like == nil && !r.ReadsTables
+	followsOthers := r.ReadsTables // as a test set does
 	addFiles(r, found, paths, filepath.Base, func(r *dataset.Request, path string) (*dataset.Part, error) {
 		t, err := read(r, path)
 		if err != nil {
@@ -82,7 +82,8 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 		}
 		values := partitionOf(path)
 		maps.DeleteFunc(values, func(column, _ string) bool {
-			return t.Find(column) >= 0 || !varies[column] && (forTraining || r.Like != nil && !readsColumns(*r.Like))
+			needed := r.Like != nil && (column == r.Like.LabelName || slices.Contains(columnsRead(*r.Like), column))
+			return t.Find(column) >= 0 || !varies[column] && !needed && !followsOthers
 		})
 		if len(values) > 0 && r.Version() >= tensor.WholeTables {
 			if t, err = t.WithConstants(r.Pool, values); err != nil {

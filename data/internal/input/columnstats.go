@@ -204,9 +204,13 @@ func (t Table) fitColumns(r *dataset.Request, schema *tensor.Schema, stats []col
 // NoteUnseen reports cells of a kind that the training split did not have.
 func (Table) NoteUnseen(r *dataset.Request, e *dataset.Examples) {
 	columns := e.Schema().Columns
-	counts := make([]int, len(columns))
+	counts, noted := make([]int, len(columns)), make([]bool, len(columns))
 	// A row that cannot be read is reported when it is needed.
 	_ = eachValue(r, e, columns, 0, len(columns), e.Len(), inOrder, func(i int, b *boundColumn, _ string, v value) {
+		if v.moment.Zoned && b.Zones == nil && b.DateUnit == "" && r.Like != nil && !noted[i] {
+			noted[i] = true
+			r.Notef("the run has no time zone for column %.80q, so each clock is read as it is written, whatever its offset", b.Name)
+		}
 		if v.missing && !b.MarkEmpty && !b.continues {
 			counts[i]++
 		} else if b.Categories != nil && !v.missing {
