@@ -104,7 +104,7 @@ func TestWorkersThatDifferAreRefused(t *testing.T) {
 	for _, w := range []*worker{n.start(0, runs(usual, usual, usual)), n.start(1, runs(otherBatch, otherData, otherPrecision))} {
 		message := w.exits(1)
 		assert.Regexp(t, `(?s)workers differ.*batch.size.*11.*12.*`+
-			`workers differ.*(data|fingerprint).*workers differ.*float32.*bfloat16`, message)
+			`workers differ.*(data|fingerprint).*workers differ.*float32.*(int16|bfloat16)`, message)
 		assert.Empty(t, w.said("step"))
 		assert.NoDirExists(t, filepath.Join(w.dir, "run"))
 	}

@@ -109,7 +109,8 @@ func sessionConfig(j job) *pb.ConfigProto {
 		GraphOptions:              &pb.GraphOptions{RewriteOptions: &pb.RewriterConfig{DisableMetaOptimizer: true}},
 		Experimental: &pb.ConfigProto_Experimental{
 			CollectiveGroupLeader: taskName(0),
-			RecvBufMaxChunk:       -1, // or a tensor is copied in pieces of 4 KB
+			DisableThreadSpinning: true, // the tunnel needs the core
+			RecvBufMaxChunk:       -1,   // or a tensor is copied in pieces of 4 KB
 		},
 	}
 }

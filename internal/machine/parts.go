@@ -72,12 +72,10 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 		if in.Trace {
 			call.Trace, in.Trace = &trace, false
 		}
-		fetched, err := m.run(call)
-		if err != nil {
+		var err error
+		if rows, err = m.runInto(sums, call); err != nil {
 			return StepOutput{}, err
 		}
-		copy(sums, tensor.Values[float32](fetched[0]))
-		rows = fetched[1:]
 	}
 	if *vote = 0; in.Stop {
 		*vote = 1
@@ -103,6 +101,22 @@ func (m *Machine) stepWithWorkers(in StepInput, lastPart, settings []Feed) (Step
 		out.Trace = trace
 	}
 	return out, err
+}
+
+// runInto puts a call's first result in sums, and returns the others.
+func (m *Machine) runInto(sums []float32, call Call) ([]tensor.Tensor, error) {
+	keep := func(fetched []tensor.Tensor) error {
+		copy(sums, tensor.Values[float32](fetched[0]))
+		return nil
+	}
+	if m.compiler == nil && len(call.Fetches) == 1 { // a new copy of all gradients in each step would keep the collector busy
+		return nil, m.Session.View(call, keep)
+	}
+	fetched, err := m.run(call)
+	if err != nil {
+		return nil, err
+	}
+	return fetched[1:], keep(fetched)
 }
 
 // checkWorkersAlike refuses workers whose updates would round differently, so that their weights would drift apart.
