@@ -65,7 +65,8 @@ func TestEncodeCutsToTheContextUnlessALengthIsSet(t *testing.T) {
 
 func TestTextThatTheTokenizerMostlyLosesIsRefused(t *testing.T) {
 	// Most tokens are known, but few of the characters.
-	thai := writeFile(t, "t.csv", "text,label\n"+strings.Repeat("a b ฉันอยากถามเรื่องใบเสร็จ,x\nc พัสดุของเพื่อน a,y\n", 5))
+	const rows = "a b ฉันอยากถาม,x\nc พัสดุของเพื่อน a,y\n"
+	thai := writeFile(t, "t.csv", "text,label\n"+strings.Repeat(rows, 5))
 	_, err := Open(t.Context(), thai, Options{Tokenization: letters(t, 0)})
 	assert.ErrorContains(t, err, "paraphrase-multilingual-MiniLM-L12-v2")
 	open(t, writeFile(t, "t.csv", "text,label\n"+strings.Repeat("a b c 😀,x\nc a,y\n", 100)), Options{Tokenization: letters(t, 0)})
@@ -90,6 +91,12 @@ func TestEveryFormOfAPairGivesTheSameTokens(t *testing.T) {
 		assert.Equal(t, []int32{256, 'Q', ':', ' ', 'a', '\n'}, tokensOf(t, set.Train, 0, "tokens"), name)
 		assert.Equal(t, []int32{-1, -1, ' ', 'a', '\n', 256}, tokensOf(t, set.Train, 0, "next_tokens"), name)
 	}
+	marked := writeFile(t, "t.csv", "prompt,completion\n<|endoftext|>Q, a<|endoftext|>\n")
+	like := open(t, marked, Options{Task: "language", Tokenization: language, EvalSplit: -1}).Train.Schema()
+	assert.Equal(t, []int32{256, 'Q', ' ', 'a'}, tokensOf(t, openEval(t, marked, like).Eval, 0, "tokens"))
+	like.Version = 0 // an earlier run goes on with the tokens that it began with
+	assert.Equal(t, []int32{256, 256, 'Q', 'a', 256}, tokensOf(t, openEval(t, marked, like).Eval, 0, "tokens"))
+
 	set := open(t, writeFile(t, "t.txt", "<|endoftext|>a<|endoftext|>"), Options{Task: "language", Tokenization: language, EvalSplit: -1})
 	assert.Equal(t, []int32{'a', 256}, tokensOf(t, set.Train, 0, "next_tokens"))
 }

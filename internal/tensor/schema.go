@@ -26,6 +26,7 @@ const RichTables = 2
 
 // WholeTables is the Schema.Version from which a table keeps its time zone, its lists, its nested records and the
 // columns in its folders' names, and loses its personal identifiers and its rows whose label is NA.
+// A language model's text also keeps its white space, and gets no second start or end token.
 const WholeTables = 3
 
 // Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×

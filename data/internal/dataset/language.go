@@ -203,6 +203,7 @@ func readCorpus(r *Request, name string, parts []*Part, t *tensor.Tokenization, 
 	}
 	c := corpusReader{Corpus: &Corpus{schema: schema, pool: r.Pool}, r: r, tokenizer: parsed}
 	prose := len(parts) > 0 && parts[0].Prose != nil
+	c.schema.Version = r.Version()
 	c.ids, err = spoolIDs(r, func(out *idWriter) (err error) {
 		c.out = out
 		for i := 0; i < len(parts) && err == nil; i++ {
@@ -228,11 +229,19 @@ func readCorpus(r *Request, name string, parts []*Part, t *tensor.Tokenization, 
 	return c.Corpus, c.texts, err
 }
 
+// withStart is tensor.WithStart. Runs of earlier versions learned with the marks added again, and go on so.
+func (c *corpusReader) withStart(ids []int32) []int32 {
+	if c.schema.Version < tensor.WholeTables {
+		return slices.Concat(c.schema.Tokenization.Start, ids)
+	}
+	return tensor.WithStart(c.schema.Tokenization, ids)
+}
+
 // ending returns the end token that is to follow ids, or nothing if the text had its own, with at most white space after it.
 func (c *corpusReader) ending(ids []int32) []int32 {
 	end := c.schema.Tokenization.End
 	for _, id := range slices.Backward(ids) {
-		if slices.Contains(end, id) {
+		if slices.Contains(end, id) && c.schema.Version >= tensor.WholeTables {
 			return nil
 		} else if strings.TrimSpace(c.tokenizer.Decode([]int32{id})) != "" {
 			break
@@ -264,7 +273,7 @@ func (c *corpusReader) addProse(p *Part) error {
 			c.r.Notef("%s: of the text, only the characters that have no token are left out", p.Name)
 		}
 		if ids = c.tokenizer.Encode(text); first {
-			ids, first = tensor.WithStart(c.schema.Tokenization, ids), false
+			ids, first = c.withStart(ids), false
 			if err := checkLegible(p.Name, c.tokenizer, 1, func(int) ([]string, error) { return []string{text}, nil }); err != nil {
 				return err
 			}
@@ -305,11 +314,11 @@ func (c *corpusReader) addRows(p *Part) error {
 		start, text := c.out.count, slices.Concat(x.text, c.ending(x.text))
 		c.texts = append(c.texts, c.Len())
 		if len(x.prompt) == 0 {
-			err := c.out.write(tensor.WithStart(t, text))
+			err := c.out.write(c.withStart(text))
 			c.addWindows(start, c.out.count)
 			return err
 		}
-		x.prompt = tensor.WithStart(t, x.prompt)[len(t.Start):]
+		x.prompt = c.withStart(x.prompt)[len(t.Start):]
 		// A long prompt loses its start, but keeps half of the room.
 		room := t.MaxLength + 1 - len(t.Start)
 		prompt := x.prompt[max(len(x.prompt)-max(room-len(text), room/2), 0):]

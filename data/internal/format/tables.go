@@ -31,7 +31,7 @@ func tableOptions(r *dataset.Request) table.Options {
 	options.Header, options.MostRows, r.ReadsTables = r.Header, r.MostRows, true
 	if options.Known = append(options.Known, r.Text...); r.IsLanguage() {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
-		options.KeepSpace = true
+		options.KeepSpace = r.Version() >= tensor.WholeTables
 	}
 	options.Older, options.KeepEmpty = r.Version() < tensor.WholeTables, r.NoLabels
 	if r.Decimal != "" {
