@@ -67,7 +67,7 @@ func TestPersonalIdentifiersAreLeftOut(t *testing.T) {
 		"contact person%02d@example.com": true, "contact +41 44 668 18 %02d": true, "contact (202) 555-01%02d": true,
 		"from 192.0.2.%d": true, "tax 078-05-11%02d": true, "to DE893704004405320130%02d": true, "home 1%d Elm Street": true,
 		"Phone 41446681%03d": true, "last_name Meier%d": true, "billingAddress Hauptstrasse %d": true,
-		"product_name lamp%d": false, "years_at_address %d": false, "emails %d": false, "version 1.2.%d": false,
+		"product_name lamp%d": false, "years_at_address %d": false, "email lunch at %d?": false, "phone Pixel %d": false, "version 1.2.%d": false,
 	} {
 		name, pattern, _ := strings.Cut(column, " ")
 		path := writeFile(t, "t.csv", name+",x,label\n"+lines(120, func(i int) string { return fmt.Sprintf(pattern+",%d,%d", i%30, i, i%2) }))

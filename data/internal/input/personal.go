@@ -22,35 +22,42 @@ var (
 		`\d{1,5} (\S+ ){1,3}(?i:street|st|avenue|ave|road|rd|lane|ln|drive|dr|boulevard|blvd)\.?(,.*)?`,
 	}, "|") + `)$`)
 
-	// personalName matches a column's name, in lower case and with only its letters.
-	personalName = regexp.MustCompile(`(email|phone|telefon|^mobile|^tel|^fax|^ssn|socialsecurity|passport|^iban|creditcard)` +
-		`(number|num|no|nr)?$|address(line)?$|adresse$|^street$|(card|account)(number|no)$|surname$|nachname$|vorname$|` +
+	// These match a column's name, in lower case and with only its letters. One named email often holds the letters themselves.
+	personalNumberName = regexp.MustCompile(`(phone|telefon|^mobile|^tel|^fax|^ssn|socialsecurity|passport|^iban|creditcard)` +
+		`(number|num|no|nr)?$|(card|account)(number|no)$`)
+	personalTextName = regexp.MustCompile(`address(line)?$|adresse$|^street$|surname$|nachname$|vorname$|` +
 		`(first|last|middle|full|given|family|maiden|user|customer|client|patient|employee|student|contact|person)name$`)
-	notLetter = regexp.MustCompile(`[^a-z]`)
+	notLetter    = regexp.MustCompile(`[^a-z]`)
+	personalCode = regexp.MustCompile(`^\D*(\d[^.\d]*){7,}(\.0)?$`)
 )
 
-// isPersonal reports whether a column identifies people: by a tenth of its values, or by its name if they vary.
+// isPersonal reports whether a column identifies people: by a tenth of its values, or by its name if they fit it and vary.
 func (t Table) isPersonal(place int) bool {
-	const mostRows, varied, shortestNumber = 200, 10, 7
+	const mostRows, varied, longest = 200, 10, 160
 	c := &t.Columns[place]
-	named := personalName.MatchString(notLetter.ReplaceAllString(strings.ToLower(c.Name), ""))
-	if !named && c.Texts == 0 {
+	name := notLetter.ReplaceAllString(strings.ToLower(c.Name), "")
+	numberNamed, textNamed := personalNumberName.MatchString(name), personalTextName.MatchString(name) && !c.IsNumeric()
+	if !numberNamed && c.Texts == 0 {
 		return false
 	}
 	var cursor table.Cursor
-	values, matches, rows := map[string]bool{}, 0, min(t.Len(), mostRows)
+	values, matches, fitting, rows := map[string]bool{}, 0, 0, min(t.Len(), mostRows)
 	for i := range rows {
 		cell, _ := cursor.Cell(t.Table, i*t.Len()/rows, place) // a row that cannot be read is reported when it is needed
-		number, isNumber := c.Parse(cell)
-		// A short number, or a fraction, counts or measures something, as years_at_address does.
-		if table.IsMissing(cell) || values[cell] || isNumber && (len(cell) < shortestNumber || number != float64(int64(number))) {
+		if table.IsMissing(cell) || values[cell] {
 			continue
 		}
-		if values[strings.Clone(cell)] = true; len(cell) < 256 && personalValue.MatchString(cell) {
+		if values[strings.Clone(cell)] = true; len(cell) > longest {
+			continue
+		}
+		if personalValue.MatchString(cell) {
 			matches++
 		}
+		if textNamed || numberNamed && personalCode.MatchString(cell) {
+			fitting++
+		}
 	}
-	return 10*matches > len(values) || named && len(values) >= varied
+	return 10*matches > len(values) || fitting >= varied && 2*fitting > len(values)
 }
 
 // ignorePersonal leaves out such columns, since a run and its exports would store their values.
