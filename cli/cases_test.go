@@ -109,6 +109,17 @@ func TestInitFromMatchesColumnsCategoriesAndClassesByName(t *testing.T) {
 	}
 }
 
+func TestInitFromNeverMatchesColumnsByPosition(t *testing.T) {
+	t.Chdir(t.TempDir())
+	row := func(i int, _ *rand.Rand) string { return fmt.Sprint(i%7, ",", i%5, ",", i%2) }
+	writeRows(t, "first.csv", "a,b,label", 40, row)
+	writeRows(t, "second.csv", "c,d,label", 40, row)
+	trainPlainly(t, "--data first.csv --epochs 1 --logdir first --model mlp")
+	status, _, stderr := executeApp(t, models.All(), strings.Fields("--data second.csv --init-from first --logdir second")...)
+	assert.NotZero(t, status)
+	assert.Regexp(t, `no column has the name of one in \S*first \(a, b\)`, stderr)
+}
+
 func TestInitFromKeepsALabelsScalingOnlyForTheSameQuantity(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, label := range map[string]func(x float64) any{
