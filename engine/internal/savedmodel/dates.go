@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/spelling"
@@ -16,8 +17,9 @@ import (
 
 const secondsInDay = 86400
 
-// dateValues are vectors: the seconds from 1970 on the clock as written, the seconds by which that is ahead of UTC, and the gaps.
-type dateValues struct{ wall, zone, missing ir.Value }
+// dateValues are vectors: the seconds from 1970 on the clock as written, the seconds by which that is ahead of UTC,
+// whether the cell said so, and the gaps.
+type dateValues struct{ wall, zone, zoned, missing ir.Value }
 
 // encodePart gives the features of one tensor.Column.Part.
 func (b *builder) encodePart(d dateValues, c tensor.Column) ir.Value {
@@ -93,33 +95,45 @@ func (b *builder) monthAndDay(dayNumber ir.Value) (month, day ir.Value) {
 }
 
 // readDates takes the first Column of a date.
-func (b *builder) readDates(cells ir.Value, c tensor.Column) dateValues {
-	missing := b.matches(cells, anyOf(spelling.Missing)+"|"+anyOf(spelling.MissingDates)+".*")
-	text := b.apply("StringLower", b.replace(cells, `[\x{a0}\x{202f}]`, " "), ir.Attrs{"encoding": "utf-8"})
+func (b *builder) readDates(cells cells, c tensor.Column) dateValues {
+	gaps := anyOf(spelling.Missing)
+	for _, gap := range spelling.MissingDates {
+		if gaps += "|" + regexp.QuoteMeta(gap); len(gap) == len(time.DateOnly) {
+			gaps += "(?s:.*)"
+		}
+	}
+	missing := b.matches(cells.text, gaps)
+	text := cells.text
 	if c.DateUnit == tensor.CompactDate {
 		text = b.replace(text, `^(\d{4})(\d\d)(\d\d)(\.0*)?$`, `\1-\2-\3`)
 	}
-	text = b.replace(text, `^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)`, `\1-\2-\3t\4:\5:\6`)
-	wall, zone, rest, ok := b.readClock(text)
+	// These bring the usual forms of a time to the end, after a space.
+	text = b.replace(text, `^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(Z|[-+]\d{4})?$`, `\1-\2-\3 \4:\5:\6\7`)
+	text = b.replace(text, `^(\d{4}-\d\d-\d\d)T(\d\d:)`, `\1 \2`)
+	text = b.replace(text, `^(\D+\d\d?) (\d\d:\d\d:\d\d(?: [A-Z]+| [-+]\d{4})?) (\d{4})$`, `\1 \3 \2`)
+	d, rest, ok := b.readClock(text)
+	ok = b.and(ok, b.matches(cells.text, `[\pL\d]\C{3,76}`))
 	want := "a time of day"
 	if c.Part == tensor.Trend {
 		day, isDate := b.readDay(rest, c.DateOrder)
-		wall = b.apply("AddV2", wall, b.apply("Mul", b.cast(day, dtype.Float64), b.double(secondsInDay)))
-		ok, want = b.apply("LogicalAnd", ok, isDate), "a date as in training or as 2024-01-31"
+		d.wall = b.apply("AddV2", d.wall, b.apply("Mul", b.cast(day, dtype.Float64), b.double(secondsInDay)))
+		ok, want = b.and(ok, isDate), "a date as in training or as 2024-01-31"
 	} else {
-		ok = b.apply("LogicalAnd", ok, b.apply("NotEqual", rest, text))
+		ok = b.and(ok, b.and(b.apply("Equal", rest, ""), b.matches(text, `[^-+]*`)))
 	}
 	if c.DateUnit != "" && c.DateUnit != tensor.CompactDate {
-		seconds, isNumber := b.parseNumbers(cells, c.DecimalComma)
+		var seconds ir.Value
 		if c.DateUnit == tensor.ExcelDays {
-			seconds = b.apply("Round", b.apply("Mul", b.apply("Sub", seconds, b.double(spelling.ExcelEpoch)), b.double(secondsInDay)))
+			seconds = b.apply("Mul", b.apply("Sub", cells.value, b.double(spelling.ExcelEpoch)), b.double(secondsInDay))
+			seconds = b.apply("Round", seconds)
 		} else {
-			seconds = b.apply("RealDiv", seconds, b.double(spelling.UnixUnits[c.DateUnit]))
+			seconds, d.zoned = b.apply("RealDiv", cells.value, b.double(spelling.UnixUnits[c.DateUnit])), b.or(d.zoned, cells.isNumber)
 		}
-		wall = b.apply("SelectV2", isNumber, seconds, wall)
-		ok = b.apply("SelectV2", isNumber, b.apply("Less", b.apply("Abs", seconds), b.double(spelling.FarthestTime)), ok)
+		d.wall = b.apply("SelectV2", cells.isNumber, seconds, d.wall)
+		ok = b.apply("SelectV2", cells.isNumber, b.apply("Less", b.apply("Abs", seconds), b.double(spelling.FarthestTime)), ok)
 	}
-	return dateValues{b.require(wall, b.apply("LogicalOr", ok, missing), cells, []string{c.Name}, want), zone, missing}
+	d.wall, d.missing = b.require(d.wall, b.or(ok, missing), cells.text, []string{c.Name}, want), missing
+	return b.inZones(d, c.Zones)
 }
 
 // capture gives a group of the pattern's first match, or "".
@@ -132,79 +146,81 @@ func (b *builder) digitsToNumber(text ir.Value) ir.Value {
 	return b.toNumber(b.apply("Add", "0", text))
 }
 
-// readClock takes any time of day and zone out of text in lower case, and gives both in seconds.
-func (b *builder) readClock(text ir.Value) (clock, zone, rest, ok ir.Value) {
-	names := slices.Sorted(maps.Keys(spelling.Zones))
-	slices.Reverse(names) // utc before ut
-	var known []string
-	var offsets []int32
-	for _, name := range names {
-		if lower := strings.ToLower(name); !slices.Contains(known, lower) {
-			known, offsets = append(known, lower), append(offsets, int32(3600*spelling.Zones[name]))
-		}
+// readClock takes any time of day and zone off the end of text, and gives both in seconds.
+func (b *builder) readClock(text ir.Value) (d dateValues, rest, ok ir.Value) {
+	offsets := map[string]int32{"": 0}
+	for name, hours := range spelling.Zones {
+		offsets[name] = int32(3600 * hours)
 	}
-	const hour, minute, second, half, name, sign, zoneHour, zoneMinute = 2, 3, 4, 5, 6, 7, 8, 9
-	pattern := `(^|\D)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,12})?))? ?(?:([ap])\.?m\.?)? ?(` + anyOf(known) + `\b)?` +
-		`(?:([-+])(\d\d?):?(\d\d)?(?: ` + anyOf(known) + `$| ?[(\[].*)?)?`
+	names := anyOf(slices.Sorted(maps.Keys(spelling.Zones)))
+	const hour, minute, second, half, name, sign, zoneHour, zoneMinute = 1, 2, 3, 4, 5, 6, 7, 8
+	pattern := `(?:^| )(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,12})?))?(?:[ \x{a0}\x{202f}]?((?i:[ap]m|[ap]\.m\.)))?` +
+		`(?: ?(` + names + `)?(?:([-+])(\d\d?)(?::?(\d\d))?(?: ` + names + `| ?[(\[].*)?)?)$`
 	group := func(i int) ir.Value { return b.capture(text, pattern, i) }
 	number := func(i int) ir.Value { return b.digitsToNumber(b.replace(group(i), ",", ".")) }
 	sexagesimal := func(high, low ir.Value) ir.Value { return b.apply("AddV2", b.apply("Mul", high, b.double(60)), low) }
+	atMost := func(x ir.Value, limit float64) ir.Value { return b.apply("LessEqual", x, b.double(limit)) }
 
 	hours, minutes, seconds, meridiem := number(hour), number(minute), number(second), group(half)
 	twelveHours := b.apply("NotEqual", meridiem, "")
-	ok = b.apply("LessEqual", hours, b.apply("SelectV2", twelveHours, b.double(12), b.double(24)))
-	ok = b.apply("LogicalAnd", ok, b.apply("Less", b.apply("Maximum", minutes, seconds), b.double(61)))
-	afternoon := b.apply("SelectV2", b.apply("Equal", meridiem, "p"), b.double(12), b.double(0))
+	ok = b.and(b.or(b.not(twelveHours), atMost(hours, 12)), atMost(b.apply("Floor", b.apply("Maximum", minutes, seconds)), 60))
+	afternoon := b.apply("SelectV2", b.matches(meridiem, `[pP].*`), b.double(12), b.double(0))
 	hours = b.apply("SelectV2", twelveHours, b.apply("AddV2", b.apply("FloorMod", hours, b.double(12)), afternoon), hours)
+	d.wall = sexagesimal(sexagesimal(hours, minutes), seconds)
 
-	signs := b.apply("SelectV2", b.apply("Equal", group(sign), "-"), b.double(-60), b.double(60))
-	zone = b.apply("Mul", sexagesimal(number(zoneHour), number(zoneMinute)), signs)
-	named := b.cast(b.lookUp(append(known, ""), append(offsets, 0), group(name)), dtype.Float64)
-	zone = b.apply("SelectV2", b.apply("Equal", group(sign), ""), named, zone)
-	return sexagesimal(sexagesimal(hours, minutes), seconds), zone, b.replace(text, pattern, `\1 `), ok
+	signs, zoneName, ahead := group(sign), group(name), sexagesimal(number(zoneHour), number(zoneMinute))
+	signed := b.apply("NotEqual", signs, "")
+	d.zone = b.apply("Mul", ahead, b.apply("SelectV2", b.apply("Equal", signs, "-"), b.double(-60), b.double(60)))
+	d.zone = b.apply("SelectV2", signed, d.zone, b.cast(lookUp(b, offsets, zoneName), dtype.Float64))
+	d.zoned = b.or(signed, b.not(b.matches(zoneName, `|Uhr`)))
+	return d, b.replace(text, pattern, ""), b.and(ok, b.and(atMost(d.wall, secondsInDay), atMost(ahead, 14*60)))
 }
 
-// readDay reads a date without its time, in lower case, as days from 1970.
+// readDay reads a date without its time as days from 1970.
 func (b *builder) readDay(text ir.Value, order string) (days, ok ir.Value) {
 	words := make([][]string, 13)
 	for _, word := range slices.Sorted(maps.Keys(spelling.DateWords)) {
 		words[spelling.DateWords[word]] = append(words[spelling.DateWords[word]], word)
 	}
-	words[0] = append(words[0], "t")
-	// Each word and number is set between spaces of its own, and a month's name or a quarter becomes m1 to m12.
-	text = b.replace(b.replace(text, `[-/.,'–年月日년월일]`, " "), `q\d|[\pL\pM]+|\d+`, ` \0 `)
-	text = b.replace(text, " "+anyOf(words[0])+" ", " ")
+	// Capitals are free to mark what has been read: a month's name or a quarter becomes M1; to M12;.
+	text = b.replace(b.lower(text), `^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]$`, `\1-\2-\3`)
+	text = b.replace(b.replace(text, `q\d+|[\pL\pM]+`, `W\0W`), "W"+anyOf(words[0])+"W", " ")
 	for month := 1; month <= 12; month++ {
 		if month%3 == 1 {
 			words[month] = append(words[month], fmt.Sprint("q", month/3+1))
 		}
-		text = b.replace(text, " "+anyOf(words[month])+" ", fmt.Sprintf(" m%d ", month))
+		text = b.replace(text, "W"+anyOf(words[month])+"W", fmt.Sprintf("M%d;", month))
 	}
-	text = b.replace(b.replace(text, ` +`, " "), `^ | $`, "")
 
-	// Each rule gives year/month/day, which no later rule matches.
-	const long, short, named, year = `(\d{4})`, `(\d\d?)`, `m(\d\d?)`, `(\d{4}|\d\d)`
+	// Each rule gives Dyear/month/day, which no later rule matches.
+	const (
+		long, short, year = `(\d{4})`, `(\d\d?)`, `(\d{4}|\d\d)`
+		mark, gap         = `[-/.] ?`, `[-/.,' ]`
+		named             = gap + `*M(\d\d?);` + gap + `*`
+	)
 	type rule struct{ pattern, rewrite string }
-	rules := []rule{{long + ` m?` + short + ` ` + short, `\1/\2/\3`}, {long + ` m?` + short, `\1/\2/1`}, {`m?` + short + ` ` + long, `\2/\1/1`}}
+	rules := []rule{
+		{long + mark + short + mark + short, `\1/\2/\3`}, {long + `[-/](\d\d)`, `\1/\2/1`}, {`(\d\d)[-/]` + long, `\2/\1/1`},
+		{long + named + short, `\1/\2/\3`}, {long + named, `\1/\2/1`}, {named + long, `\2/\1/1`},
+		{named + short + gap + `+` + year, `\3/\1/\2`}, {`M(\d\d?);-(\d\d)`, `\2/\1/1`},
+	}
 	rules = append(rules, map[string][]rule{
-		tensor.YearFirst:  {{`(\d\d) m?` + short + ` ` + short, `\1/\2/\3`}},
-		tensor.DayFirst:   {{short + ` ` + short + ` ` + year, `\3/\2/\1`}},
-		tensor.MonthFirst: {{short + ` ` + short + ` ` + year, `\3/\1/\2`}},
+		tensor.YearFirst:  {{`(\d\d)` + mark + short + mark + short, `\1/\2/\3`}, {short + named + `(\d\d)`, `\1/\2/\3`}},
+		tensor.DayFirst:   {{short + mark + short + mark + year, `\3/\2/\1`}},
+		tensor.MonthFirst: {{short + mark + short + mark + year, `\3/\1/\2`}},
 	}[order]...)
-	rules = append(rules, rule{short + ` ` + named + ` ` + year, `\3/\2/\1`}, rule{named + ` ` + short + ` ` + year, `\3/\1/\2`},
-		rule{named + ` (\d\d)`, `\2/\1/1`})
-	for _, r := range rules {
-		text = b.replace(text, "^"+r.pattern+"$", r.rewrite)
+	for _, r := range append(rules, rule{short + named + year, `\3/\2/\1`}) {
+		text = b.replace(text, `^[., ]*`+r.pattern+`[., ]*$`, "D"+r.rewrite)
 	}
 	field := func(i int) ir.Value {
-		return b.cast(b.digitsToNumber(b.capture(text, `^(\d{2,4})/(\d\d?)/(\d\d?)$`, i)), dtype.Int32)
+		return b.cast(b.digitsToNumber(b.capture(text, `^D(\d{2,4})/(\d\d?)/(\d\d?)$`, i)), dtype.Int32)
 	}
 	years, month, day := field(1), field(2), field(3)
 	full := b.apply("AddV2", b.apply("FloorMod", b.apply("Sub", years, spelling.FirstShortYear), 100), spelling.FirstShortYear)
-	years = b.apply("SelectV2", b.matches(text, `\d\d/.*`), full, years)
+	years = b.apply("SelectV2", b.matches(text, `D\d\d/.*`), full, years)
 	days = b.dayNumber(years, month, day)
 	actualMonth, actualDay := b.monthAndDay(days)
-	exists := b.apply("LogicalAnd", b.apply("Equal", month, actualMonth), b.apply("Equal", day, actualDay))
-	likely := b.apply("LogicalAnd", b.apply("GreaterEqual", years, spelling.FirstYear), b.apply("LessEqual", years, spelling.LastYear))
-	return days, b.apply("LogicalAnd", exists, likely)
+	exists := b.and(b.apply("Equal", month, actualMonth), b.apply("Equal", day, actualDay))
+	likely := b.and(b.apply("GreaterEqual", years, spelling.FirstYear), b.apply("LessEqual", years, spelling.LastYear))
+	return days, b.and(exists, likely)
 }

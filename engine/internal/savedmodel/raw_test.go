@@ -41,11 +41,13 @@ type rawCall func(output string, values ...string) (*tf.Tensor, error)
 
 // rawCaller exports a model that gives back its "pixels", and whose "logits" are its channels' means.
 func rawCaller(t *testing.T, schema tensor.Schema) rawCall {
-	return exportRaw(t, schema, func(x gb.Tensor) gb.Named { return gb.Named{"pixels": x, "logits": x.Mean(1, 2)} })
+	call := exportRaw(t, schema, func(x gb.Tensor) gb.Named { return gb.Named{"pixels": x, "logits": x.Mean(1, 2)} })
+	return func(output string, files ...string) (*tf.Tensor, error) { return call(output, files) }
 }
 
-// exportRaw returns a function that gives the same values to each input of the signature raw, and fetches one output.
-func exportRaw(t *testing.T, schema tensor.Schema, outputs func(x gb.Tensor) gb.Named) rawCall {
+// exportRaw returns a function that feeds the inputs of the signature raw, in the order of their names, and fetches one output.
+// The last values also go to any further inputs.
+func exportRaw(t *testing.T, schema tensor.Schema, outputs func(x gb.Tensor) gb.Named) func(string, ...[]string) (*tf.Tensor, error) {
 	tftest.Load(t)
 	built, err := gb.Model(func(g *gb.Graph) gb.Spec {
 		field := schema.Fields[0]
@@ -64,15 +66,16 @@ func exportRaw(t *testing.T, schema tensor.Schema, outputs func(x gb.Tensor) gb.
 	var meta pb.MetaGraphDef
 	require.NoError(t, proto.Unmarshal(serialized, &meta))
 	raw := meta.GetSignatureDef()["raw"]
-	return func(output string, values ...string) (*tf.Tensor, error) {
+	return func(output string, inputs ...[]string) (*tf.Tensor, error) {
 		fetch, err := graph.Output(raw.GetOutputs()[output].GetName())
 		require.NoError(t, err)
-		value, err := tf.StringTensor(values, len(values))
-		require.NoError(t, err)
-		defer value.Close()
 		call := tf.Call{Fetches: []tf.Output{fetch}}
-		for _, input := range raw.GetInputs() {
-			feed, err := graph.Output(input.GetName())
+		defer func() { tf.CloseAll(call.Values) }()
+		for i, name := range slices.Sorted(maps.Keys(raw.GetInputs())) {
+			values := inputs[min(i, len(inputs)-1)]
+			value, err := tf.StringTensor(values, len(values))
+			require.NoError(t, err)
+			feed, err := graph.Output(raw.GetInputs()[name].GetName())
 			require.NoError(t, err)
 			call.Feeds, call.Values = append(call.Feeds, feed), append(call.Values, value)
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
-// rawTable exports a model that gives back its features. It returns the schema, and a call of raw with the same cells in each column.
-func rawTable(t *testing.T, columns ...tensor.Column) (tensor.Schema, func(cells ...string) ([]float32, error)) {
+// rawTable exports a model that gives back its features. It returns the schema, and a call of raw as exportRaw has it.
+func rawTable(t *testing.T, columns ...tensor.Column) (tensor.Schema, func(cells ...[]string) ([]float32, error)) {
 	width := 0
 	for i := range columns {
 		width += tensor.Width(&columns[i])
@@ -25,7 +25,7 @@ func rawTable(t *testing.T, columns ...tensor.Column) (tensor.Schema, func(cells
 	schema := tensor.Schema{Columns: columns, Version: tensor.RichTables,
 		Fields: []tensor.Field{{Name: "features", DType: dtype.Float32, Shape: []int{width}}}}
 	call := exportRaw(t, schema, func(x gb.Tensor) gb.Named { return gb.Named{"same": x} })
-	return schema, func(cells ...string) ([]float32, error) {
+	return schema, func(cells ...[]string) ([]float32, error) {
 		features, err := call("same", cells...)
 		if err != nil {
 			return nil, err
@@ -45,7 +45,7 @@ func requireSameAsInGo(t *testing.T, columns []tensor.Column, good, bad []string
 		}
 		return data.EncodeRows(schema, row)
 	}
-	got, err := raw(good...)
+	got, err := raw(good)
 	require.NoError(t, err)
 	width := schema.Fields[0].Shape[0]
 	require.Len(t, got, len(good)*width)
@@ -57,7 +57,7 @@ func requireSameAsInGo(t *testing.T, columns []tensor.Column, good, bad []string
 	for _, cell := range bad {
 		_, err := inGo(cell)
 		require.Error(t, err, "%q", cell)
-		_, err = raw(good[0], cell)
+		_, err = raw([]string{good[0], cell})
 		assert.ErrorContains(t, err, fmt.Sprintf("column %s: %s", columns[0].Name, cell))
 	}
 }
@@ -68,7 +68,7 @@ func TestRawTakesColumnsByName(t *testing.T) {
 		tensor.Column{Name: "net price", Fill: 7, MarkEmpty: true},
 		tensor.Column{Name: "shop", Categories: []string{"1.5", "2"}, Indexed: true},
 		tensor.Column{Name: "größe", Offset: 1, Fill: -3})
-	got, err := raw("2.0", " ", "1.5")
+	got, err := raw([]string{"2.0", " ", "1.5"})
 	require.NoError(t, err)
 	assert.Equal(t, []float32{
 		0, 1, 0, 2, 0, 2, 1,
@@ -80,11 +80,22 @@ func TestRawTakesColumnsByName(t *testing.T) {
 func TestRawReadsNumbersAsFilesAreRead(t *testing.T) {
 	gaps := []string{"", "NA", "#N/A", "?", "-", `\N`, " \t"}
 	requireSameAsInGo(t, []tensor.Column{{Name: "x", Fill: 3, MarkEmpty: true}}, append(gaps,
-		"0", "-1.5", "+2", " 7 ", ".5", "5.", "1e-3", "-2.5E+4", "1,234", "1,234,567.25", "12,34,567", "1\u00a0234", "1’234.5", "−4",
+		"0", "-1.5", "+2", " 7 ", ".5", "5.", "1e-3", "-2.5E+4", "1.234", "$ -", "1,234,567.25", "12,34,567", "1\u00a0234", "1’234.5", "−4",
 		"$1,250", "-$5", "$-5", "12 €", "($3.50)", "8-", "12.5%", "-3 %", `="007"`, "'007", "0.12345678901234567890123456789012345678"),
 		[]string{"abc", "1.2.3", "NaN", "inf", "1e39", "0x10", "1_000", "12 kg", "$", "--1", "e5"})
-	requireSameAsInGo(t, []tensor.Column{{Name: "x", DecimalComma: true}}, []string{"1,5", "1,234", "1.234", "1.234,5 €", "-0,5%", "3"}, nil)
+	requireSameAsInGo(t, []tensor.Column{{Name: "x", DecimalComma: true}}, []string{"1,5", "1,2340", "1.234,5 €", "-0,5%", "3"}, nil)
 	requireSameAsInGo(t, []tensor.Column{{Name: "x", Offset: 1.7e9}}, []string{"1700000001", "1700000000.25"}, nil)
+}
+
+func TestRawRefusesANumberWhoseRowDoesNotShowItsDecimalMark(t *testing.T) {
+	_, raw := rawTable(t, tensor.Column{Name: "amount", DecimalComma: true}, tensor.Column{Name: "rate", DecimalComma: true})
+	for _, amount := range []string{"12.345", "12,345"} {
+		_, err := raw([]string{amount, "1,5"}, []string{"7", "2,5"})
+		assert.ErrorContains(t, err, "column amount: "+amount)
+	}
+	got, err := raw([]string{"12.345", "12,345", "12,345"}, []string{"2,5", "2,5", "2.5"})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{12345, 2.5, 12.345, 2.5, 12345, 2.5}, got)
 }
 
 func TestRawReadsCategoriesAsFilesAreRead(t *testing.T) {
