@@ -11,6 +11,8 @@ import (
 	"github.com/graphtrain/graphtrain/cli/internal/pointfmt"
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/job"
 )
 
@@ -60,6 +62,9 @@ with any adapters merged. With --format peft, the folder has only the adapters a
 				return err
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s\n", describeLoaded(model.Trained.Info()))
+			if format == "savedmodel" {
+				noteCarried(model.OnNote, tensor.CarriedBy(model.Trained.Info().Schema))
+			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), pointfmt.Printable(dir))
 			return err
 		},
@@ -69,6 +74,17 @@ with any adapters merged. With --format peft, the folder has only the adapters a
 		"savedmodel, huggingface for timm or transformers, or peft for the adapters of --tune lora")
 	load.registerCheckpoint(cmd.Flags())
 	return cmd
+}
+
+func noteCarried(note func(string), carried tensor.Carried) {
+	tell := func(what string, columns []string) {
+		if len(columns) > 0 {
+			note(what + words.List(columns))
+		}
+	}
+	tell("it lists every value of ", carried.Categories)
+	tell("it holds the least, the greatest and some other values of ", carried.Quantiles)
+	tell("unless its tokenizer is a pretrained one, that holds common words of ", carried.Words)
 }
 
 // refuseConvertedFormats keeps a name like model.onnx from becoming a directory.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,7 +51,10 @@ func TestReleasedRunsAndExportsOpenWhole(t *testing.T) {
 				}
 			}
 
+			unfinished := filepath.Join("run", "frozen", "weights.index.tempstate42") // as a kill leaves it
+			require.NoError(t, errors.Join(os.MkdirAll(filepath.Dir(unfinished), 0o777), os.WriteFile(unfinished, nil, 0o666)))
 			printedBy(t, "--logdir", "run", "--data", f.data)
+			assert.NoFileExists(t, unfinished)
 			after := curves()
 			assert.Contains(t, after, stored[0], "a run that started again would have other points")
 			lastEpoch := func(p point) bool { return p.Step == 4 }

@@ -46,8 +46,8 @@ func (c GenerateConfig) check() error {
 // Generate streams a language model's continuation of the prompt, in whole characters, until the model ends the text or has
 // made enough tokens. An error ends the stream. Once the text outgrows the model's context, its start is forgotten.
 //
-// The model takes "tokens", and its output "logits" scores the next one. A run's model computes each token's keys and values
-// once, if it declares them with graphbuild's Tensor.Cached. A SavedModel computes them all again for each token.
+// The model takes "tokens", and its output "logits" scores the next one. It computes each token's keys and values
+// once, if it declares them with graphbuild's Tensor.Cached.
 func (m *Trained) Generate(ctx context.Context, prompt string, config GenerateConfig) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		g := generator{tokenization: tokenizationOf(m.info.Schema), predict: m.predict}
@@ -92,7 +92,7 @@ func encodePrompt(t *data.Tokenization, prompt string) ([]int32, error) {
 type generator struct {
 	tokenization *data.Tokenization
 	predict      func(data.Batch, machine.Request) (data.Batch, error)
-	// forward is nil for a SavedModel.
+	// forward is nil for a SavedModel that was edited.
 	forward *machine.Forward
 }
 

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+
+	"github.com/gofrs/flock"
 )
 
 // TempName is the one file that a crash can leave in a directory. renameio would leave one more with each crash, named
@@ -39,8 +42,19 @@ func WriteFile(path string, contents []byte) error {
 
 // WriteDir lets fill write a hidden directory in parent. Once all of that is on the disk, rename gives it its name.
 func WriteDir(parent string, fill, rename func(temp string) error) error {
-	temp := filepath.Join(parent, ".export-"+rand.Text())
-	if err := os.MkdirAll(temp, 0o777); err != nil {
+	if err := os.MkdirAll(parent, 0o777); err != nil {
+		return err
+	}
+	// Writers share a lock on parent, so one that gets it alone knows that the others are dead. Not every file system has locks.
+	lock := flock.New(parent, flock.SetFlag(os.O_RDONLY))
+	if alone, _ := lock.TryLock(); alone {
+		removeAbandoned(parent)
+		_ = lock.Unlock()
+	}
+	_ = lock.RLock()
+	defer func() { _ = lock.Unlock() }()
+	temp := newHiddenDir(parent)
+	if err := os.Mkdir(temp, 0o777); err != nil {
 		return err
 	}
 	defer os.RemoveAll(temp)
@@ -61,6 +75,21 @@ func WriteDir(parent string, fill, rename func(temp string) error) error {
 		_ = Sync(parent)
 	}
 	return err
+}
+
+var hiddenDir = regexp.MustCompile(`^\.export-[A-Z2-7]{26}$`)
+
+func newHiddenDir(parent string) string { return filepath.Join(parent, ".export-"+rand.Text()) }
+
+// removeAbandoned renames each hidden directory first, so that a writer on another host fails rather than publish a part.
+func removeAbandoned(parent string) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		spare := newHiddenDir(parent)
+		if hiddenDir.MatchString(entry.Name()) && os.Rename(filepath.Join(parent, entry.Name()), spare) == nil {
+			_ = os.RemoveAll(spare)
+		}
+	}
 }
 
 // Sync returns once a file's contents, or the names in a directory, are on the disk.

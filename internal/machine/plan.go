@@ -162,6 +162,11 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 			return l, err
 		}
 	}
+	if p.devices.kind == cpu && !p.forGPU && !p.xla && !training {
+		if err := passes.PairSingleImages(l.Program); err != nil {
+			return l, err
+		}
+	}
 	if err := p.fixShapes(&l); err != nil {
 		return l, err
 	}

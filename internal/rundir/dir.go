@@ -107,6 +107,7 @@ func (d *Dir) Lock() error {
 		return errors.Join(err, lock.Unlock())
 	}
 	d.Manifest, d.lock = current.Manifest, lock
+	d.removeUnfinishedFrozen()
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/durable"
@@ -51,6 +52,17 @@ func (d *Dir) writeOnce(name string, tensors map[string]tensor.Tensor) error {
 	}
 	_, _ = durable.Sync(dir), durable.Sync(d.Path) // not every file system can
 	return nil
+}
+
+// removeUnfinishedFrozen deletes the files that TensorFlow was writing when an earlier process was killed.
+func (d *Dir) removeUnfinishedFrozen() {
+	dir := filepath.Join(d.Path, frozenDir)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), ".tempstate") {
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // it only takes up room
+		}
+	}
 }
 
 // IsApart reports whether a variable is stored once, and so is in no checkpoint.

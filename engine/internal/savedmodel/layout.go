@@ -31,6 +31,8 @@ type About struct {
 	Step  int    `json:"step"`
 	// Schema holds the class names, and how files become inputs.
 	Schema *tensor.Schema `json:"schema,omitempty"`
+	// Carries tells whoever shares the export which data it gives away. Write sets it.
+	Carries tensor.Carried `json:"carries"`
 	// Checksum is the CRC-32 of saved_model.pb, which has none of its own, as the variables do.
 	Checksum uint32 `json:"saved_model_crc32,omitempty"`
 }

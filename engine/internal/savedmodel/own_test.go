@@ -2,15 +2,20 @@ package savedmodel
 
 import (
 	"maps"
+	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/pb"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -70,4 +75,39 @@ func TestAReleasedExportOfALanguageModelGivesItsCaches(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, stored.Caches)
 	assert.ElementsMatch(t, stored.Caches, own.Program.Caches)
+}
+
+// oneDNN reads its settings once, so the test runs itself again, limited to the code that has the slow loop.
+func TestOneImageNeverReachesTheReferenceConvolution(t *testing.T) {
+	if os.Getenv("ONEDNN_VERBOSE") == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "ONEDNN_MAX_CPU_ISA=AVX2", "ONEDNN_VERBOSE=1")
+		output, err := child.CombinedOutput()
+		require.NoError(t, err, string(output))
+		if !strings.Contains(string(output), "isa:Intel AVX2") {
+			t.Skip("oneDNN is off, or has no AVX2 here")
+		}
+		assert.Equal(t, 2, strings.Count(string(output), "exec,cpu,convolution,"))
+		assert.NotContains(t, string(output), "convolution,ref")
+		return
+	}
+	tftest.Load(t)
+	built, err := gb.Model(func(g *gb.Graph) gb.Spec {
+		x := g.Input("x", gb.Float32, gb.Batch, 3, 3, 1)
+		y := nn.Conv{Filters: 2, Size: 3, Padding: nn.Valid, NoBias: true}.Apply("conv", x)
+		return gb.Spec{Loss: y.Mean(), Optimizer: opt.SGD{}, Outputs: gb.Named{"y": y}}
+	}).Compile(program.Setting{})
+	require.NoError(t, err)
+	weights := tensor.Batch{"conv/kernel": tensor.Of(slices.Repeat([]float32{1, -2}, 9), 3, 3, 1, 2)}
+	dir, err := Write(t.TempDir(), built.Predict, weights, About{})
+	require.NoError(t, err)
+	run, err := machine.New(built, machine.Setup{StockKernels: true, Device: "cpu"})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, run.Close()) }()
+	require.NoError(t, run.Weights.Set(weights))
+	for _, predict := range []func(tensor.Batch) (tensor.Batch, error){run.Predict.Predict, load(t, dir).Predict} {
+		out, err := predict(tensor.Batch{"x": tensor.Of([]float32{1, 2, 3, 4, 5, 6, 7, 8, 9}, 1, 3, 3, 1)})
+		require.NoError(t, err)
+		assert.Equal(t, []float32{45, -90}, tensor.Values[float32](out["y"]))
+	}
 }

@@ -40,7 +40,7 @@ func Write(parent string, p *program.Program, weights map[string]tensor.Tensor, 
 	if err != nil {
 		return "", err
 	}
-	about.Checksum = crc32.ChecksumIEEE(model)
+	about.Carries, about.Checksum = tensor.CarriedBy(about.Schema), crc32.ChecksumIEEE(model)
 	description, err := json.MarshalIndent(about, "", "  ")
 	if err != nil {
 		return "", err
