@@ -76,7 +76,7 @@ func TestWorkersOutOfStepFailAndDoNotHang(t *testing.T) {
 // timeResNetSteps prints how long each step and its all-reduce took, for 64 examples on one thread.
 func timeResNetSteps() error {
 	const rows, warmUp, steps = 64, 5, 40
-	model, err := models.ResNet().Build.Compile(program.Setting{Classes: 10, TotalSteps: 1000, Fields: []program.Field{
+	model, err := models.ResNet().Build.Compile(program.Setting{Task: "classification", Classes: 10, TotalSteps: 1000, Fields: []program.Field{
 		{Name: "image", DType: data.Uint8, Shape: []int{28, 28, 1}, Mean: []float32{128}, Std: []float32{74}},
 		{Name: "label", DType: data.Int32},
 	}})
