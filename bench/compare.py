@@ -1,8 +1,9 @@
 """Times `train bench` beside PyTorch, Keras and JAX, and then against its own stock kernels. `make bench` runs this.
 
-All train the same network on peer.py's batches, in float32, on all cores. The peers repeat one preloaded batch; ours
-includes its input pipeline and summaries. They take short turns, so that the machine's moods touch all alike, and
-each ratio is the median over the rounds. Tables go to standard output, and each round to standard error.
+All train the same network on peer.py's batches, on all cores: in float32, and for ours and PyTorch also in mixed
+precision. The peers repeat one preloaded batch; ours includes its input pipeline and summaries. They take short turns,
+so that the machine's moods touch all alike, and each ratio is the median over the rounds. Tables go to standard
+output, and each round to standard error.
 
 A peer stays alive between its turns, so its time to the first step is one measurement, with its files already cached.
 """
@@ -24,8 +25,9 @@ import peer
 
 Result = dict[str, Any]
 
-# Each peer's conda environment.
-ENVIRONMENTS = {"pytorch": "pytorch", "compiled": "pytorch", "keras": "tensorflow", "jax": "jax"}
+# Each peer's environment. The words after a dash are its script's arguments.
+ENVIRONMENTS = dict.fromkeys(["pytorch", "pytorch-compiled", "pytorch-bfloat16", "pytorch-compiled-bfloat16"], "pytorch")
+ENVIRONMENTS |= {"keras": "tensorflow", "jax": "jax"}
 MODELS = list(peer.SHAPES)
 CASES = {
     "32x32x3": "--model resnet --input-shape 32x32x3",
@@ -77,7 +79,7 @@ def python_of(name: str, tools: Path) -> Path:
 
 
 def peer_command(name: str, model: str, tools: Path) -> list[str | Path]:
-    script, mode = ("pytorch", [name]) if name == "compiled" else (name, [])
+    script, *mode = name.split("-")
     return [python_of(name, tools), "-B", Path(__file__).with_name(f"peer_{script}.py"), model, *mode]
 
 
@@ -86,7 +88,7 @@ def our_flags(model: str) -> str:
     if shape[0] == peer.SIDE:
         return f"--model {model}"  # on the embedded sample
     made_up = f"--model {model} --batch-size {batch} --input-shape {'x'.join(map(str, shape))}"
-    return made_up + (" --eval" if model == "dinov2" else "")
+    return made_up + (" --freeze=trunk" if model == "dinov2" else "")
 
 
 def ours(train: Path, flags: str) -> Callable[[float], Result]:
@@ -139,7 +141,7 @@ def print_row(cells: list[str], widths: list[int]) -> None:
 
 def compare_with_peers(model: str, args: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
-        turns = {"graphtrain": ours(args.networks, our_flags(model))}
+        turns = {f"graphtrain {p}": ours(args.networks, f"{our_flags(model)} --precision {p}") for p in args.precisions}
         if not args.no_stock:
             turns["graphtrain stock"] = ours(args.networks, our_flags(model) + " --kernels stock")
         turns |= {name: Peer(name, model, args.tools, stack).turn for name in args.peers}
@@ -147,20 +149,24 @@ def compare_with_peers(model: str, args: argparse.Namespace) -> None:
 
     fastest = max(args.peers, key=lambda name: median(results[name]))
     quickest, smallest = (min(median(results[name], key) for name in args.peers) for key in ("first_step_s", "peak_mb"))
-    versions = ", ".join(results[name][0]["version"] for name in args.peers)
-    first = results["graphtrain"][0]
+    in_float32 = [name for name in args.peers if "bfloat16" not in name]
+    fastest_float32 = max(in_float32, key=lambda name: median(results[name]), default=None)
+    versions = ", ".join(dict.fromkeys(results[name][0]["version"] for name in args.peers))
+    best = results[f"graphtrain {args.precisions[0]}"]
+    first = best[0]
     print(f"\n{model}: {first['parameters']:,} parameters; {first['machine']}; {versions}")
     print(f"The median of {args.rounds} rounds of {args.seconds:g} s. The fastest peer is {fastest}.")
+    print(f"In float32 it is {fastest_float32}.")
     flops = float(subprocess.check_output([*peer_command("pytorch", model, args.tools), "flops"]))
-    print(f"By direct arithmetic, ours is {flops * median(results['graphtrain']) / 1e9:.0f} GFLOP/s.")
-    widths = [16, 26, 9, 7, 10, 10, 7, 10]
-    header = ["", "examples/s (range)", "/ fastest", "/ keras", "first step", "/ quickest", "peak MB", "/ smallest"]
+    print(f"By direct arithmetic, ours is {flops * median(best) / 1e9:.0f} GFLOP/s.")
+    widths = [25, 26, 9, 9, 10, 10, 7, 10]
+    header = ["", "examples/s (range)", "/ fastest", "/ float32", "first step", "/ quickest", "peak MB", "/ smallest"]
     print_row(header, widths)
     for name, its in results.items():
         start, peak = median(its, "first_step_s"), median(its, "peak_mb")
-        keras = speedup(its, results["keras"]) if "keras" in results else "-"
+        float32 = speedup(its, results[fastest_float32]) if fastest_float32 else "-"
         costs = [f"{start:.2f} s", f"{start / quickest:.2f}", f"{peak:.0f}", f"{peak / smallest:.2f}"]
-        print_row([name, rate(its), speedup(its, results[fastest]), keras, *costs], widths)
+        print_row([name, rate(its), speedup(its, results[fastest]), float32, *costs], widths)
 
 
 def compare_with_stock(args: argparse.Namespace) -> None:
@@ -181,6 +187,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--networks", type=Path, required=True, help="the program of bench/networks")
     parser.add_argument("--no-stock", action="store_true", help="leave our stock kernels out of the first tables")
     parser.add_argument("--models", nargs="*", choices=MODELS, default=MODELS, help="give none to leave the peers out")
+    parser.add_argument("--precisions", nargs="+", default=["mixed", "float32"], help="ours (default mixed float32)")
     parser.add_argument("--peers", nargs="+", choices=list(ENVIRONMENTS), default=list(ENVIRONMENTS))
     parser.add_argument("--cases", nargs="*", choices=list(CASES), default=list(CASES), help="of the second table")
     parser.add_argument("--rounds", type=int, default=5, help="against the peers (default 5)")
@@ -198,7 +205,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     if args.models:
-        for name in set(args.peers) - {"compiled"}:  # so that no first step waits for the disk
+        for name in {name.split("-")[0] for name in args.peers}:  # so that no first step waits for the disk
             with contextlib.ExitStack() as stack:
                 Peer(name, "mlp", args.tools, stack)
     for model in args.models:

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 SIDE, CLASSES = 28, 10
-# Each model's batch. Rows of text are tokens; the small GPT's last is only a target. DINOv2 only predicts.
+# Each model's batch. Rows of text are tokens; the small GPT's last is only a target. DINOv2 is frozen.
 SHAPES = dict.fromkeys(["resnet", "cnn", "mlp"], (128, SIDE, SIDE, 1)) | {
     "small-gpt": (32, 129),
     "encoder": (16, 48),

@@ -1,6 +1,7 @@
 """The models in PyTorch, channels last, with its fused optimizer and attention. See peer.py.
 
-With a second argument "compiled" it uses torch.compile, and with "flops" it only prints the arithmetic of an example.
+With the further argument "compiled" it uses torch.compile, and with "bfloat16" autocast. With "flops" it only prints the
+arithmetic of an example.
 """
 
 import sys
@@ -84,7 +85,7 @@ def count_flops(name: str) -> float:
 
 
 def main() -> None:
-    name, compiled = sys.argv[1], len(sys.argv) > 2
+    name, compiled, bfloat16 = sys.argv[1], "compiled" in sys.argv, "bfloat16" in sys.argv
     (model, optimizer), (inputs, labels) = build(name), inputs_and_labels(name)
 
     def loss_of() -> torch.Tensor:
@@ -93,7 +94,7 @@ def main() -> None:
     forward = torch.compile(loss_of) if compiled else loss_of
 
     def step() -> float:
-        with torch.inference_mode(name == "dinov2"):
+        with torch.inference_mode(name == "dinov2"), torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             loss = forward()
         if loss.requires_grad:
             optimizer.zero_grad()

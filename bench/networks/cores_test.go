@@ -20,7 +20,7 @@ var shapes = map[string][]int{
 	"dinov2": {8, 224, 224, 3}, "resnet": {128, 28, 28, 1},
 }
 
-// forEachNetwork gives a function that takes a step, or for dinov2 predicts.
+// forEachNetwork gives a function that takes a step.
 func forEachNetwork(b *testing.B, threads int, measure func(b *testing.B, run *engine.Run, step func() engine.StepResult)) {
 	for _, network := range networks {
 		shape := shapes[network.Name]
@@ -36,16 +36,15 @@ func forEachNetwork(b *testing.B, threads int, measure func(b *testing.B, run *e
 			batch := data.Batch{name: input, "label": data.Zeros(data.Int32, shape[0])}
 			source, err := data.FromTensors(batch, "a", "b", "c", "d", "e", "f", "g", "h", "i", "j")
 			require.NoError(b, err)
-			run, err := engine.OpenWith(b.Context(), network.Build,
-				engine.Config{Dir: b.TempDir(), Schema: new(source.Schema()), TotalSteps: 1e6, Threads: threads})
+			config := engine.Config{Dir: b.TempDir(), Schema: new(source.Schema()), TotalSteps: 1e6, Threads: threads, Precision: "mixed"}
+			if network.Name == "dinov2" {
+				config.Freeze = []string{"trunk"}
+			}
+			run, err := engine.OpenWith(b.Context(), network.Build, config)
 			require.NoError(b, err)
 			defer run.Close()
 			step := func() (result engine.StepResult) {
-				if network.Name == "dinov2" {
-					_, err = run.Predict(b.Context(), batch)
-				} else {
-					result, err = run.Step(b.Context(), batch)
-				}
+				result, err = run.Step(b.Context(), batch)
 				require.NoError(b, err)
 				return result
 			}

@@ -82,11 +82,14 @@ func inverted(g *gb.Graph) gb.Spec {
 	return models.Head{Optimizer: models.Recipe(1e-3)}.Apply(nn.GlobalAvgPool{}.Apply("pool", x))
 }
 
-// dinov2 is DINOv2-small, for `bench --eval`.
+// dinov2 is DINOv2-small, whose frozen pass `bench --freeze trunk` times.
 func dinov2(g *gb.Graph) gb.Spec {
 	trunk, err := models.NewTrunk([]byte(`{"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6, "image_size": 224}`))
 	if err != nil {
 		g.Failf("%v", err)
 	}
-	return models.Head{Optimizer: opt.SGD{}}.Apply(trunk.Features(g.Data("image").Cast(gb.Float32)))
+	scope := g.Enter("trunk")
+	features := trunk.Features(g.Data("image").Cast(gb.Float32))
+	scope.Leave()
+	return models.Head{Optimizer: opt.SGD{Rate: opt.Constant(1e-5)}}.Apply(features)
 }
