@@ -5,7 +5,7 @@
 #include "dropout.h"
 #include "panel.h"
 
-enum { BLOCK = 2 * PANEL, PART_ROWS = 4 * BLOCK, ENOUGH_TASKS = 64 };
+enum { BLOCK = 2 * PANEL, PART_ROWS = 4 * BLOCK, ENOUGH_TASKS = 64, AHEAD_FLOATS = 1 << 16 };
 
 // As in package nn, this is added to the score of a hidden key. It matters only to a query that sees none.
 static const float hidden_score = -1e9f;
@@ -33,6 +33,7 @@ typedef struct {
   i64 at[BLOCK];
   int32_t last_seen[BLOCK];
   uint32_t draws[BLOCK];
+  gt_lookahead ahead;
 } workspace;
 
 static i64 lay_out(const attention *a, workspace *w, float *scratch) {
@@ -97,21 +98,22 @@ static SIMD void gather_block(const attention *a, workspace *w, i64 first, i64 e
 }
 
 // keys_by_rows sets out to the dot products of each of the keys, or values, with each of a block's rows.
-static void keys_by_rows(const attention *a, const workspace *w, const float *keys, const float *rows, float *out) {
+static void keys_by_rows(const attention *a, workspace *w, const float *keys, const float *rows, float *out) {
   gt_panel_pack(w->panels, (gt_matrix){rows, 1, a->room}, a->size, w->rows);
   gt_panel_multiply(w->seen, round_up(w->rows, PANEL), a->size, (gt_matrix){keys, a->room, 1}, packed_panels(w->panels, a->size),
-                    out, BLOCK, false, NULL);
+                    out, BLOCK, false, &w->ahead);
 }
 
 // mix_keys sets each row of the product to its weighted sum of the keys, or values.
-static void mix_keys(const attention *a, const workspace *w, const float *weights, const float *keys) {
+static void mix_keys(const attention *a, workspace *w, const float *weights, const float *keys) {
   gt_panel_multiply(w->rows, a->room, w->seen, (gt_matrix){weights, 1, BLOCK}, panels_of(keys, a->room), w->product, a->room, false,
-                    NULL);
+                    &w->ahead);
 }
 
 // mix_rows adds its weighted sum of a block's rows to each key's total.
-static void mix_rows(const attention *a, const workspace *w, const float *weights, const float *rows, float *totals) {
-  gt_panel_multiply(w->seen, a->room, w->rows, (gt_matrix){weights, BLOCK, 1}, panels_of(rows, a->room), totals, a->room, true, NULL);
+static void mix_rows(const attention *a, workspace *w, const float *weights, const float *rows, float *totals) {
+  gt_panel_multiply(w->seen, a->room, w->rows, (gt_matrix){weights, BLOCK, 1}, panels_of(rows, a->room), totals, a->room, true,
+                    &w->ahead);
 }
 
 #define EACH_VECTOR UNROLL for (int v = 0; v < LINE_VECTORS; v++)
@@ -193,12 +195,26 @@ INLINE void weigh_back(const attention *a, const workspace *w, i64 lane, bool dr
   }
 }
 
+// look_at_group fetches the inputs of a short sequence's group. A head's rows lie too far apart for the processor to guess.
+static void look_at_group(const attention *a, workspace *w, i64 index) {
+  const i64 example = index / a->groups, group = index % a->groups, width = a->shared * a->size;
+  if (a->parts > 1 || example == a->batch || (a->rows + a->keys) * a->size > AHEAD_FLOATS) return;
+  const i64 key = (example * a->keys * a->groups + group) * a->size, query = (example * a->queries * a->groups + group) * width;
+  const i64 blocks = max64(1, ceil_div(a->rows, BLOCK) * (a->keys / PANEL_ROWS) * (a->dy ? 3 : 1));
+  if (a->dy) look_at_rows(&w->ahead, a->dy + query, a->queries, width, a->groups * width, blocks);
+  look_at_rows(&w->ahead, a->q + query, a->queries, width, a->groups * width, blocks);
+  look_at_rows(&w->ahead, a->v + key, a->keys, a->size, a->groups * a->size, blocks);
+  look_at_rows(&w->ahead, a->k + key, a->keys, a->size, a->groups * a->size, blocks);
+}
+
 static range begin_task(const attention *a, workspace *w, i64 index, float *scratch) {
   const range rows = range_of(a->rows, BLOCK, a->parts, index % a->parts);
   lay_out(a, w, scratch);
   w->example = index / a->parts / a->groups;
   w->group = index / a->parts % a->groups;
   w->seen = 0;
+  w->ahead = (gt_lookahead){0};
+  look_at_group(a, w, index + 1);
   gather_keys(a, w, rows);
   return rows;
 }

@@ -50,7 +50,7 @@ bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_right b, float 
 // The two methods of convolution. dx or dw may be NULL.
 bool gt_winograd(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue);
 bool gt_winograd_gradient(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw);
-bool gt_patches(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue);
+bool gt_patches(const gt_window *s, const float *x, gt_right w, float *y, gt_epilogue epilogue);
 bool gt_patches_gradient(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw);
 
 #endif

@@ -1,5 +1,6 @@
 // Convolution and its gradients. The choice between the two methods depends on shapes alone, never on a timing,
 // so that a run can be repeated bit for bit.
+#include "packed.h"
 #include "window.h"
 #include "winograd.h"
 
@@ -23,10 +24,6 @@ static bool winograd_is_cheaper(const gt_window *s, bool backward) {
   return winograd < patches;
 }
 
-static bool forward(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue) {
-  return (winograd_is_cheaper(s, false) ? gt_winograd : gt_patches)(s, x, w, y, epilogue);
-}
-
 static bool backward(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw) {
   return (winograd_is_cheaper(s, true) ? gt_winograd_gradient : gt_patches_gradient)(s, x, w, dy, dx, dw);
 }
@@ -40,13 +37,27 @@ static gt_window conv_window(gt_call *c, gt_shape x, gt_shape filter) {
   return s;
 }
 
+// A packed filter is a matrix with a row for each term of a patch, and comes with its window.
 OP(Conv, .inputs = {"x: float", "filter: float", "bias: biases * float"}, .outputs = {"y: float"},
-   .attrs = {SLIDING, INTEGERS, "biases: int >= 0", "slope: float"}) {
-  gt_tensor x = gt_input(c, 0, "the input", 4), w = gt_input(c, 1, "the filter", 4);
+   .attrs = {SLIDING, INTEGERS, PACKED, "window: list(int) = []", "biases: int >= 0", "slope: float"}) {
+  gt_tensor x = gt_input(c, 0, "the input", 4), w;
+  gt_right filter;
+  if (gt_bool(c, "packed")) {
+    const gt_weights packed = gt_weights_input(c, 1, "the filter", false);
+    const i64 *window = gt_ints(c, "window", 2, 1), taps = window[0] * window[1];
+    gt_require(c, packed.depth % taps == 0, "the filter is not for this window");
+    w.shape = (gt_shape){4, {window[0], window[1], packed.depth / taps, packed.columns}};
+    filter = packed.right;
+  } else {
+    w = gt_input(c, 1, "the filter", 4);
+    filter = (gt_right){{w.data, last_dim(w), 1}, gt_format_of(c)};
+  }
   gt_window s = conv_window(c, x.shape, w.shape);
   gt_tensor bias = gt_last_input(c, 2, "bias", vector_of(s.out_channels)), y = gt_output(c, 0, out_shape(&s), NO_TENSOR);
   if (y.count == 0 || !gt_require(c, x.count > 0, "the input has no pixels")) return;
-  gt_computed(c, forward(&s, x.data, w.data, y.data, (gt_epilogue){bias.data, gt_float(c, "slope")}));
+  const gt_epilogue epilogue = {bias.data, gt_float(c, "slope")};
+  gt_computed(c, !filter.packed && winograd_is_cheaper(&s, false) ? gt_winograd(&s, x.data, filter.matrix.data, y.data, epilogue)
+                                                                  : gt_patches(&s, x.data, filter, y.data, epilogue));
 }
 
 // sizes stands for a tensor of which an input gives only the shape.

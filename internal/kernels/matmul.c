@@ -8,6 +8,7 @@ enum {
   ROW_STEP = 8,          // rows of b that such a product reads side by side
   RUN_PANELS = 128,      // and the most of each that one task takes
   TASK_READS = 1 << 15,  // floats of b that are worth another thread
+  STREAM_ROWS = 48,      // up to here, packed weights take longer to read than to multiply
   SHORT_ROWS = 288,      // up to here one task takes every row, and packs its own columns of b
   TALL_BLOCK_ROWS = 48,  // beyond, b is packed once for all tasks
   TALL_BLOCK_PANELS = 32,
@@ -31,7 +32,7 @@ typedef struct {
   gt_format format;
   i64 slice;          // the depth that is multiplied at a time
   gt_packed packed;   // b, unless each task packs its own
-  i64 parts;
+  i64 parts, further;  // further is how far past its depth a part looks ahead, into the next
 } product;
 
 // gather turns a block of a transposed a round. As it is, each step of the depth would need a cache line of its own.
@@ -68,19 +69,19 @@ static void look_at_matrix(gt_lookahead *ahead, gt_matrix m, i64 rows, i64 colum
 // look_after_slice names the part of a that this thread will probably multiply after slice k of a block.
 static void look_after_slice(gt_lookahead *ahead, const product *p, i64 index, i64 k, i64 blocks) {
   block now = block_at(p, index), next = now;
-  if ((k += p->slice) >= p->depth) {
+  if ((k += p->slice) >= p->depth + p->further) {
     k = 0;
     next = block_at(p, index + 1);
   }
   if (next.rows <= 0 || (k == 0 && next.row == now.row)) return;
-  look_at_matrix(ahead, submatrix(p->a, next.row, k), next.rows, min64(p->slice, p->depth - k), blocks);
+  look_at_matrix(ahead, submatrix(p->a, next.row, k), next.rows, min64(p->slice, p->depth + p->further - k), blocks);
 }
 
 // look_after_columns names the part of b that a block needs after the columns from j on, of slice k.
 static void look_after_columns(gt_lookahead *ahead, const product *p, block at, i64 k, i64 j, i64 blocks) {
   if ((j += PACK_COLUMNS) >= at.columns) j = 0, k += p->slice;
-  if (k >= p->depth) return;
-  const i64 depth = min64(p->slice, p->depth - k), columns = min64(PACK_COLUMNS, at.columns - j);
+  if (k >= p->depth + p->further) return;
+  const i64 depth = min64(p->slice, p->depth + p->further - k), columns = min64(PACK_COLUMNS, at.columns - j);
   if (p->packed.data) {
     look_at_rows(ahead, packed_at(&p->packed, k, at.column + j), ceil_div(columns, PANEL), panel_floats(p->format, depth),
                  p->packed.apart, blocks);
@@ -123,19 +124,18 @@ static void block_task(const void *job, i64 index, float *scratch) {
     } else if (a.column != 1) {
       a = gather(own_a, a, at.rows, depth);
     }
-    gt_lookahead next_a = {0};
-    look_after_slice(&next_a, p, index, k, blocks * ceil_div(at.columns, PANEL));
+    gt_lookahead ahead = {0};
+    look_after_slice(&ahead, p, index, k, blocks * ceil_div(at.columns, PANEL));
+    const i64 lines_of_a = ahead.lines_per_block, regions_of_a = ahead.count;
     for (i64 first = 0; first < at.columns; first += PACK_COLUMNS) {
       const i64 columns = min64(PACK_COLUMNS, at.columns - first);
       const gt_panels panels = panels_for(p, k, at.column + first, columns, scratch);
-      gt_lookahead ahead = {0};
-      if (at.rows < p->rows) {
-        ahead = next_a;
-      } else {
+      if (!p->packed.data || at.rows == p->rows) {  // or else other tasks have b in the cache
+        ahead.count = (int)min64(ahead.count, regions_of_a);
+        ahead.lines_per_block = lines_of_a;
         look_after_columns(&ahead, p, at, k, first, blocks * ceil_div(columns, PANEL));
       }
       (integers ? gt_pair_multiply : gt_panel_multiply)(at.rows, columns, depth, a, panels, c + first, p->c_row, p->add || k > 0, &ahead);
-      if (at.rows < p->rows) next_a = ahead;
       if (k + depth == p->depth) finish(p, (block){at.row, at.column + first, at.rows, columns});
     }
   }
@@ -153,7 +153,9 @@ static void part_task(const void *job, i64 index, float *scratch) {
   product p = *(const product *)job;
   const i64 blocks = ceil_div(p.rows, p.block_rows) * p.column_blocks, part = index / blocks;
   i64 k = share(p.depth, p.parts, part);
-  p.depth = share(p.depth, p.parts, part + 1) - k;
+  const i64 end = share(p.depth, p.parts, part + 1);
+  p.further = blocks == 1 ? min64(p.slice, p.depth - end) : 0;
+  p.depth = end - k;
   p.a = submatrix(p.a, 0, k);
   p.b = submatrix(p.b, k, 0);
   p.c += part * p.rows * p.columns;
@@ -167,7 +169,7 @@ static bool in_parts(const product *whole, i64 parts) {
   p.epilogue = NO_EPILOGUE;
   p.block_rows = round_up(ceil_div(p.rows, gt_pool_split(parts * across, p.rows / (2 * PANEL_ROWS))), PANEL_ROWS);
   p.block_columns = PANEL * ceil_div(panels, across);
-  p.slice = PANEL_DEPTH / 2;
+  p.slice = p.format == INT16 ? PANEL_DEPTH : PANEL_DEPTH / 2;
   if (!(p.c = gt_pool_shared(GT_SHARED_MATMUL, parts * p.rows * p.columns)) || !run_blocks(&p, part_task, parts) ||
       !gt_sum_parts(whole->c, p.c, parts, p.rows * p.columns)) {
     return false;
@@ -272,10 +274,10 @@ static SIMD void few_rows_task(const void *job, i64 index, float *scratch) {
   finish(p, at);
 }
 
-static void one_row_task(const void *job, i64 index, float *scratch) {
+static void stream_task(const void *job, i64 index, float *scratch) {
   const product *p = job;
   const block at = block_at(p, index);
-  gt_multiply_row(p->a.data, &p->packed, at.column, at.columns, p->c + at.column, scratch);
+  gt_multiply_stream(p->rows, p->a, &p->packed, at.column, at.columns, p->c + at.column, p->c_row, scratch);
   finish(p, at);
 }
 
@@ -291,11 +293,11 @@ bool gt_matmul(i64 rows, i64 columns, i64 depth, gt_matrix a, gt_right b, float 
   if (b.packed) {
     p.packed = packed_layout(p.format, depth, columns, p.slice);
     p.packed.data = (float *)b.packed;
-    if (rows == 1 && a.column == 1 && !add) {
+    if (rows <= STREAM_ROWS && a.column == 1 && !add) {
       p.block_rows = rows;
-      p.block_columns = columns_of_blocks(panels, readers * ceil_div(panels, readers * RUN_PANELS));
+      p.block_columns = round_up(ceil_div(columns, readers * ceil_div(panels, readers * RUN_PANELS)), PACK_COLUMNS);
       p.column_blocks = ceil_div(columns, p.block_columns);
-      return gt_pool_run(one_row_task, &p, p.column_blocks, row_floats(&p.packed));
+      return gt_pool_run(stream_task, &p, p.column_blocks, stream_floats(&p.packed, rows));
     }
   } else if (a.column != 1 && !add && parts > 1 && rows * columns <= SMALL_RESULT) {
     return in_parts(&p, parts);

@@ -143,13 +143,30 @@ INLINE void multiply_row(gt_format f, arithmetic kind, const float *a, i64 a_apa
   }
 }
 
-SIMD void gt_multiply_row(const float *a, const gt_packed *p, i64 column, i64 columns, float *c, float *scratch) {
-  if (p->format == FLOAT32) return multiply_row(FLOAT32, FLOATS, a, p->slice, p, column, columns, c);
-  if (p->format == BFLOAT16) return multiply_row(BFLOAT16, FLOATS, a, p->slice, p, column, columns, c);
-  const i64 apart = odd_lines(pairs_in(p->slice) + 1);
-  for (i64 k = 0; k < p->depth; k += p->slice) {
-    gt_quantize_left(scratch + k / p->slice * apart, (gt_matrix){a + k, 0, 1}, 1, min64(p->slice, p->depth - k));
+SIMD void gt_multiply_stream(i64 rows, gt_matrix a, const gt_packed *p, i64 column, i64 columns, float *c, i64 c_row, float *scratch) {
+  const gt_format f = p->format;
+  const bool integers = expanded(f) == INT16;
+  float *left = scratch + WIDE_PANELS * panel_floats(expanded(f), p->slice);
+  const i64 apart = rows * left_stride(p->slice);
+  for (i64 k = 0; integers && k < p->depth; k += p->slice) {
+    gt_quantize_left(left + k / p->slice * apart, submatrix(a, 0, k), rows, min64(p->slice, p->depth - k));
   }
-  if (p->format == INT16) return multiply_row(INT16, PAIRS, scratch, apart, p, column, columns, c);
-  gt_vnni ? multiply_row(INT8, VNNI_PAIRS, scratch, apart, p, column, columns, c) : multiply_row(INT8, PAIRS, scratch, apart, p, column, columns, c);
+  if (rows == 1) {
+    if (f == FLOAT32) return multiply_row(FLOAT32, FLOATS, a.data, p->slice, p, column, columns, c);
+    if (f == BFLOAT16) return multiply_row(BFLOAT16, FLOATS, a.data, p->slice, p, column, columns, c);
+    if (f == INT16) return multiply_row(INT16, PAIRS, left, apart, p, column, columns, c);
+    if (gt_vnni) return multiply_row(INT8, VNNI_PAIRS, left, apart, p, column, columns, c);
+    return multiply_row(INT8, PAIRS, left, apart, p, column, columns, c);
+  }
+  gt_lookahead ahead = {.pace = (float)(p->apart * sizeof(float)) / (float)(rows * (integers ? pairs_in(p->depth) : p->depth))};
+  for (i64 j = 0; j < columns; j += PACK_COLUMNS) {
+    const i64 count = min64(PACK_COLUMNS, columns - j);
+    ahead.stream = j + count < columns ? (uintptr_t)packed_at(p, 0, column + j + count) : 0;
+    for (i64 k = 0; k < p->depth; k += p->slice) {
+      const i64 depth = min64(p->slice, p->depth - k);
+      const gt_matrix slice = integers ? (gt_matrix){left + k / p->slice * apart, left_stride(depth), 1} : submatrix(a, 0, k);
+      (integers ? gt_pair_multiply : gt_panel_multiply)(rows, count, depth, slice, gt_expand(p, k, column + j, count, scratch), c + j, c_row,
+                                                        k > 0, &ahead);
+    }
+  }
 }

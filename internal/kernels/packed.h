@@ -61,9 +61,14 @@ bool gt_pack(const gt_packed *p, gt_matrix b);
 // gt_expand returns slice k of some columns in the format in which they are multiplied. If they are not in it, it uses scratch.
 gt_panels gt_expand(const gt_packed *p, i64 k, i64 column, i64 columns, float *scratch);
 
-// gt_multiply_row sets c to the row a times some columns of p, with the bits that more rows would give. It needs row_floats of scratch.
-void gt_multiply_row(const float *a, const gt_packed *p, i64 column, i64 columns, float *c, float *scratch);
-static inline i64 row_floats(const gt_packed *p) { return ceil_div(p->depth, p->slice) * odd_lines(pairs_in(p->slice) + 1); }
+// gt_multiply_stream sets c to a few rows of a times some columns of p, which it reads in the order of memory.
+// The bits are those that more rows would give.
+void gt_multiply_stream(i64 rows, gt_matrix a, const gt_packed *p, i64 column, i64 columns, float *c, i64 c_row, float *scratch);
+
+// stream_floats is the scratch that this needs: expanded panels, and then the integers of each slice of a.
+static inline i64 stream_floats(const gt_packed *p, i64 rows) {
+  return WIDE_PANELS * panel_floats(expanded(p->format), p->slice) + ceil_div(p->depth, p->slice) * rows * left_stride(p->slice);
+}
 
 // An op with this attribute also takes weights that gt_pack_weights made.
 #define PACKED "packed: bool = false"

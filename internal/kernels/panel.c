@@ -29,11 +29,15 @@ INLINE vec vector_at(gt_panels b, int j) { return load(b.data + j / LINE_VECTORS
 
 // multiply_block keeps its sums in registers, so all before s must be constants where it is inlined.
 // A short block repeats its last row, if s has too few.
-INLINE void multiply_block(arithmetic kind, int rows, int panels, bool is_short, strip s) {
+INLINE void multiply_block(arithmetic kind, int rows, int panels, bool is_short, bool streams, strip s) {
   vec sums[MOST_ROWS][MOST_PANELS * LINE_VECTORS], row[MOST_PANELS * LINE_VECTORS];
   const float *from[MOST_ROWS];
   const int sharing = is_short ? 1 : 3;  // rows that are reached from one register
-  for (int i = 0; i < rows * panels / PANEL_ROWS; i++) fetch_some(s.ahead);
+  const int lines = panels > 1 ? 2 : 1, line_bytes = LINE * sizeof(float);
+  uintptr_t stream = streams ? s.ahead->stream : 0;
+  const i64 pace = streams ? min64(lines * line_bytes, (i64)(s.ahead->pace * (float)(min64(rows, s.rows) * panels)) + 1) : 0;
+  if (streams) s.ahead->stream += pace * s.steps;
+  for (int i = 0; !streams && i < rows * panels / PANEL_ROWS; i++) fetch_some(s.ahead);
   EACH_ROW {
     EACH_VECTOR sums[i][j] = splat(0);
     UNROLL for (int j = 0; j < panels; j++) __builtin_prefetch(s.c + i * s.c_row + j * PANEL);
@@ -50,6 +54,8 @@ INLINE void multiply_block(arithmetic kind, int rows, int panels, bool is_short,
     }
     EACH_ROW if (i % sharing == 0) from[i] += s.a.column;
     s.b.data += s.b.row;
+    UNROLL for (int i = 0; streams && i < lines; i++) __builtin_prefetch((const void *)(stream + i * line_bytes), 0, 2);
+    stream += pace;
   } while (--s.steps > 0);
   EACH_ROW {
     if (is_short && i >= s.rows) break;
@@ -68,23 +74,26 @@ INLINE void skip_rows(strip *s, int rows) {
   s->c += rows * s->c_row;
 }
 
-INLINE void multiply_rows(arithmetic kind, int panels, strip s) {
+INLINE void multiply_rows(arithmetic kind, int panels, bool streams, strip s) {
   const int rows = block_rows(panels), few = short_rows(panels);
-  for (; s.rows == rows || (s.rows > rows && s.rows > 2 * few); skip_rows(&s, rows)) multiply_block(kind, rows, panels, false, s);
-  for (; s.rows > 0; skip_rows(&s, few)) multiply_block(kind, few, panels, true, s);
+  for (; s.rows == rows || (s.rows > rows && s.rows > 2 * few); skip_rows(&s, rows)) {
+    multiply_block(kind, rows, panels, false, streams, s);
+  }
+  for (; s.rows > 0; skip_rows(&s, few)) multiply_block(kind, few, panels, true, streams, s);
 }
 
-typedef void multiplier(const strip *s, i64 panels);
+INLINE void multiply_panels(arithmetic kind, const strip *s, i64 panels) {
+  if (panels == MOST_PANELS && s->ahead && s->ahead->stream) return multiply_rows(kind, MOST_PANELS, true, *s);
+  if (MOST_PANELS == 1 || panels == 1) return multiply_rows(kind, 1, false, *s);
+  if (panels == 2) return multiply_rows(kind, 2, false, *s);
+  panels == 3 ? multiply_rows(kind, 3, false, *s) : multiply_rows(kind, 4, false, *s);
+}
 
-#define MULTIPLIER(name, kind)                                                     \
-  static SIMD __attribute__((noinline)) void name(const strip *s, i64 panels) {    \
-    if (MOST_PANELS == 1 || panels == 1) return multiply_rows(kind, 1, *s);        \
-    if (panels == 2) return multiply_rows(kind, 2, *s);                            \
-    panels == 3 ? multiply_rows(kind, 3, *s) : multiply_rows(kind, 4, *s);         \
-  }
-MULTIPLIER(multiply_floats, FLOATS)
-MULTIPLIER(multiply_pairs, PAIRS)
-MULTIPLIER(multiply_with_vnni, VNNI_PAIRS)
+#define MULTIPLIER static SIMD __attribute__((noinline)) void
+typedef void multiplier(const strip *s, i64 panels);
+MULTIPLIER multiply_floats(const strip *s, i64 panels) { multiply_panels(FLOATS, s, panels); }
+MULTIPLIER multiply_pairs(const strip *s, i64 panels) { multiply_panels(PAIRS, s, panels); }
+MULTIPLIER multiply_with_vnni(const strip *s, i64 panels) { multiply_panels(VNNI_PAIRS, s, panels); }
 
 INLINE void multiply_columns(multiplier *multiply, strip s, i64 columns) {
   while (columns >= PANEL) {

@@ -26,9 +26,13 @@ typedef struct {
   struct gt_region {
     const float *row;
     i64 done, width, stride, rows;
-  } regions[3];
+  } regions[4];
   int count;  // the last region is fetched first
   i64 lines_per_block;
+  // Few rows finish a block too soon for that. They fetch a stream instead, in their inner loop: this many bytes
+  // for each step of a row of a panel.
+  uintptr_t stream;
+  float pace;
 } gt_lookahead;
 
 // look_at_rows adds rows of width floats, to be fetched over this many blocks.

@@ -15,7 +15,9 @@ typedef struct {
   const float *x, *dy;
   float *y, *dx;
   gt_epilogue epilogue;
-  float *panels, *part_sums;  // narrow: the packed filter, and each part's sum of its gradient
+  gt_format format;  // narrow: that of the products,
+  gt_panels panels;  // the packed filter,
+  float *part_sums;  // and each part's sum of its gradient
   i64 wave_first, wave_pixels;
   float *wave;
   // For many threads, each part of a backward pass is cut: the filter's gradient by panels, and dx by images.
@@ -27,7 +29,8 @@ static plan plan_for(const gt_window *s, const float *x) {
   i64 depth = s->rows * s->columns * s->channels, image_pixels = s->out_height * s->out_width;
   // Rows of a patch are copied in whole vectors, so the last may spill.
   i64 stride = round_up(depth + 2 * LINE, PANEL) | PANEL;
-  return (plan){*s, depth, stride, image_pixels, s->batch * image_pixels, .x = x};
+  return (plan){*s, depth, stride, image_pixels, s->batch * image_pixels, .x = x,
+                .format = format_for(s->format, depth, s->out_channels)};
 }
 
 // A run is consecutive output pixels of one row. Their patches start at row top of x, which is at index offset.
@@ -121,6 +124,26 @@ static void look_at_input(gt_lookahead *ahead, const plan *p, const float *image
                 (i64)(min64(end + lead, p->pixels) * floats_per_pixel), blocks);
 }
 
+// pack takes a narrow filter, or a block of dy, as one slice.
+static gt_panels pack(const plan *p, float *to, gt_matrix b, i64 depth, i64 columns) {
+  pack_panels(p->format, to, panel_floats(p->format, depth), b, depth, columns);
+  return (gt_panels){to, PANEL, panel_floats(p->format, depth)};
+}
+
+// A narrow task's scratch holds a block's patches, its panels of dy, and the integers of a product's left side.
+static i64 dy_offset(const plan *p) { return BLOCK_PIXELS * p->stride; }
+static i64 left_offset(const plan *p) { return dy_offset(p) + BLOCK_PIXELS * round_up(p->s.out_channels, PANEL); }
+static i64 scratch_floats(const plan *p) {
+  const i64 left = max64(left_floats(BLOCK_PIXELS, max64(p->depth, p->s.out_channels)), left_floats(p->depth, BLOCK_PIXELS));
+  return left_offset(p) + (p->format == INT16 ? left : 0);
+}
+
+static void multiply(const plan *p, float *scratch, i64 rows, i64 columns, i64 depth, gt_matrix a, gt_panels b, float *c, i64 c_row,
+                     bool add, gt_lookahead *ahead) {
+  if (p->format == FLOAT32) return gt_panel_multiply(rows, columns, depth, a, b, c, c_row, add, ahead);
+  gt_pair_multiply(rows, columns, depth, gt_quantize_left(scratch + left_offset(p), a, rows, depth), b, c, c_row, add, ahead);
+}
+
 static void forward_task(const void *job, i64 part, float *patches) {
   const plan *p = job;
   const i64 filters = p->s.out_channels, end = share(p->pixels, p->parts, part + 1);
@@ -133,8 +156,7 @@ static void forward_task(const void *job, i64 part, float *patches) {
     look_at_input(&ahead, p, p->x, next, after, blocks);
     look_at_range(&ahead, p->y, next * filters, after * filters, blocks);
     gather(p, first, count, patches);
-    gt_panel_multiply(count, filters, p->depth, (gt_matrix){patches, p->stride, 1}, packed_panels(p->panels, p->depth), y,
-                      filters, false, &ahead);
+    multiply(p, patches, count, filters, p->depth, (gt_matrix){patches, p->stride, 1}, p->panels, y, filters, false, &ahead);
     gt_finish_rows(y, filters, count, filters, p->epilogue, 0);
   }
 }
@@ -148,8 +170,7 @@ static void backward_task(const void *job, i64 index, float *patches) {
   const range own = range_of(images.end - images.begin, 1, of_dw ? 1 : max64(1, p->dx_cuts), of_dw ? 0 : cut - p->dw_cuts);
   const range columns = range_of(filters, PANEL, max64(1, p->dw_cuts), of_dw ? cut : 0);
   const i64 begin = (images.begin + own.begin) * p->image_pixels, end = (images.begin + own.end) * p->image_pixels;
-  const bool pack_dy = filters % PANEL != 0 || filters > 4 * PANEL;
-  float *dy_panels = patches + BLOCK_PIXELS * p->stride;
+  const bool pack_dy = filters % PANEL != 0 || filters > 4 * PANEL || p->format == INT16;
   for (i64 first = begin; first < end; first += BLOCK_PIXELS) {
     i64 count = min64(BLOCK_PIXELS, end - first);
     gt_matrix dy = {p->dy + first * filters, filters, 1};
@@ -161,14 +182,14 @@ static void backward_task(const void *job, i64 index, float *patches) {
     look_at_range(&ahead, p->dy, next * filters, after * filters, blocks);
     if (of_dw) {
       gather(p, first, count, patches);
-      if (pack_dy) gt_panel_pack(dy_panels, submatrix(dy, 0, columns.begin), count, columns.end - columns.begin);
-      gt_panel_multiply(p->depth, columns.end - columns.begin, count, (gt_matrix){patches, 1, p->stride},
-                        pack_dy ? packed_panels(dy_panels, count) : panels_of(dy.data + columns.begin, filters),
-                        p->part_sums + part * p->depth * filters + columns.begin, filters, first > begin, &ahead);
+      const i64 width = columns.end - columns.begin;
+      const gt_panels panels = pack_dy ? pack(p, patches + dy_offset(p), submatrix(dy, 0, columns.begin), count, width)
+                                       : panels_of(dy.data + columns.begin, filters);
+      multiply(p, patches, p->depth, width, count, (gt_matrix){patches, 1, p->stride}, panels,
+               p->part_sums + part * p->depth * filters + columns.begin, filters, first > begin, &ahead);
     }
     if (of_dx) {
-      gt_panel_multiply(count, round_up(p->depth, PANEL), filters, dy, packed_panels(p->panels, filters), patches, p->stride, false,
-                        &ahead);
+      multiply(p, patches, count, round_up(p->depth, PANEL), filters, dy, p->panels, patches, p->stride, false, &ahead);
       scatter(p, first, count, patches, p->stride, (range){0, p->s.height});
     }
   }
@@ -192,9 +213,9 @@ static void scatter_task(const void *job, i64 index, float *scratch) {
 }
 
 // in_waves serves wide filters and small batches: all threads gather a wave of patches, then share its products.
-static bool in_waves(plan *p, const float *w, float *dw) {
+// For the gradients, w is transposed.
+static bool in_waves(plan *p, gt_right w, float *dw) {
   const i64 filters = p->s.out_channels;
-  const gt_format format = p->s.format;
   const i64 most = ceil_div(p->pixels, ceil_div(p->pixels, max64(WAVE_FLOATS / p->stride, PANEL_DEPTH)));
   if (!(p->wave = gt_pool_shared(GT_SHARED_KERNEL, most * p->stride))) return false;
   bool ok = true;
@@ -204,63 +225,61 @@ static bool in_waves(plan *p, const float *w, float *dw) {
     p->wave_pixels = count;
     if (p->y || dw) ok = gt_pool_run(gather_task, p, ceil_div(count, GATHER_PIXELS), 0);
     if (p->y) {
-      ok = ok && gt_matmul(count, filters, p->depth, (gt_matrix){p->wave, p->stride, 1}, (gt_right){{w, filters, 1}, format},
-                           p->y + first * filters, false, p->epilogue);
+      ok = ok && gt_matmul(count, filters, p->depth, (gt_matrix){p->wave, p->stride, 1}, w, p->y + first * filters, false, p->epilogue);
       continue;
     }
     gt_matrix dy = {p->dy + first * filters, filters, 1};
-    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, (gt_right){dy, format}, dw, first > 0, NO_EPILOGUE);
+    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, (gt_right){dy, w.format}, dw, first > 0, NO_EPILOGUE);
     if (p->dx) {
       i64 images = ceil_div(first + count, p->image_pixels) - first / p->image_pixels;
       p->dx_cuts = gt_pool_split(images, p->s.height);
-      ok = ok && gt_matmul(count, p->depth, filters, dy, (gt_right){{w, 1, filters}, format}, p->wave, false, NO_EPILOGUE) &&
+      ok = ok && gt_matmul(count, p->depth, filters, dy, w, p->wave, false, NO_EPILOGUE) &&
            gt_pool_run(scatter_task, p, images * p->dx_cuts, 0);
     }
   }
   return ok;
 }
 
-bool gt_patches(const gt_window *s, const float *x, const float *w, float *y, gt_epilogue epilogue) {
+bool gt_patches(const gt_window *s, const float *x, gt_right w, float *y, gt_epilogue epilogue) {
   plan p = plan_for(s, x);
   const i64 filters = s->out_channels;
-  const gt_matrix filter = {w, filters, 1};
-  if (is_pointwise(s)) {
-    return gt_matmul(p.pixels, filters, p.depth, (gt_matrix){x, p.depth, 1}, (gt_right){filter, s->format}, y, false, epilogue);
-  }
+  if (is_pointwise(s)) return gt_matmul(p.pixels, filters, p.depth, (gt_matrix){x, p.depth, 1}, w, y, false, epilogue);
   p.y = y;
   p.epilogue = epilogue;
-  if (p.depth * filters > NARROW_FILTER_FLOATS) return in_waves(&p, w, NULL);
+  if (w.packed || p.depth * filters > NARROW_FILTER_FLOATS) return in_waves(&p, w, NULL);
 
   p.parts = part_count(p.pixels, BLOCK_PIXELS, 2 * MAX_PARTS);
   p.parts *= gt_pool_split(p.parts, p.pixels / p.parts / (4 * PANEL_ROWS));
-  if (!(p.panels = gt_pool_shared(GT_SHARED_KERNEL, p.depth * round_up(filters, PANEL)))) return false;
-  gt_panel_pack(p.panels, filter, p.depth, filters);
-  return gt_pool_run(forward_task, &p, p.parts, BLOCK_PIXELS * p.stride);
+  float *shared = gt_pool_shared(GT_SHARED_KERNEL, p.depth * round_up(filters, PANEL));
+  if (!shared) return false;
+  p.panels = pack(&p, shared, w.matrix, p.depth, filters);
+  return gt_pool_run(forward_task, &p, p.parts, scratch_floats(&p));
 }
 
 bool gt_patches_gradient(const gt_window *s, const float *x, const float *w, const float *dy, float *dx, float *dw) {
   plan p = plan_for(s, x);
   const i64 filters = s->out_channels, weights = p.depth * filters;
-  const gt_matrix transposed = {w, 1, filters};
+  const gt_right back = {{w, 1, filters}, s->format};
   if (is_pointwise(s)) {
     const gt_matrix arriving = {dy, filters, 1};
-    return (!dx || gt_matmul(p.pixels, p.depth, filters, arriving, (gt_right){transposed, s->format}, dx, false, NO_EPILOGUE)) &&
+    return (!dx || gt_matmul(p.pixels, p.depth, filters, arriving, back, dx, false, NO_EPILOGUE)) &&
            (!dw || gt_matmul(p.depth, filters, p.pixels, (gt_matrix){x, 1, p.depth}, (gt_right){arriving, s->format}, dw, false, NO_EPILOGUE));
   }
   p.dy = dy;
   p.dx = dx;
   p.parts = part_count(s->batch, ceil_div(2 * BLOCK_PIXELS, p.image_pixels), MAX_PARTS);
-  if (weights > NARROW_FILTER_FLOATS || p.parts == 1) return in_waves(&p, w, dw);
+  if (weights > NARROW_FILTER_FLOATS || p.parts == 1) return in_waves(&p, back, dw);
 
   const i64 packed = filters * round_up(p.depth, PANEL);
-  if (!(p.panels = gt_pool_shared(GT_SHARED_KERNEL, packed + (dw ? p.parts * weights : 0)))) return false;
-  if (dx) gt_panel_pack(p.panels, transposed, filters, p.depth);
-  if (dw) p.part_sums = p.panels + packed;
+  float *shared = gt_pool_shared(GT_SHARED_KERNEL, packed + (dw ? p.parts * weights : 0));
+  if (!shared) return false;
+  if (dx) p.panels = pack(&p, shared, back.matrix, filters, p.depth);
+  if (dw) p.part_sums = shared + packed;
   if (gt_pool_split(p.parts, 2) > 1) {
     p.dw_cuts = dw ? gt_pool_split(p.parts, ceil_div(filters, PANEL)) : 0;
     p.dx_cuts = dx ? gt_pool_split(p.parts, s->batch / p.parts) : 0;
   }
   const i64 tasks = p.parts * max64(1, p.dw_cuts + p.dx_cuts);
-  if (!gt_pool_run(backward_task, &p, tasks, BLOCK_PIXELS * (p.stride + round_up(filters, PANEL)))) return false;
+  if (!gt_pool_run(backward_task, &p, tasks, scratch_floats(&p))) return false;
   return !dw || gt_sum_parts(dw, p.part_sums, p.parts, weights);
 }

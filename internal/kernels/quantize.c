@@ -90,7 +90,7 @@ SIMD gt_matrix gt_quantize_left(float *to, gt_matrix a, i64 rows, i64 depth) {
     round_across(to, odd_lines(rows), PANEL, a.data, a.column, depth, rows);
     return (gt_matrix){to, 1, odd_lines(rows)};
   }
-  const i64 pairs = pairs_in(depth), stride = odd_lines(pairs + 1);
+  const i64 pairs = pairs_in(depth), stride = left_stride(depth);
   for (i64 first = 0; first < rows; first += LANES) {
     float factors[LANES], scales[LANES];
     store(scales, scales_of(a.data + first * a.row, a.row, rows - first, depth, factors));

@@ -13,7 +13,8 @@ static inline i64 pairs_in(i64 depth) { return (depth + 1) / 2; }
 // gt_quantize_left rounds a into to, which has room for left_floats.
 gt_matrix gt_quantize_left(float *to, gt_matrix a, i64 rows, i64 depth);
 static inline i64 odd_lines(i64 floats) { return round_up(floats, LINE) | LINE; }  // so that rows use different cache sets
-static inline i64 left_floats(i64 rows, i64 depth) { return odd_lines(rows) * odd_lines(pairs_in(depth) + 1); }
+static inline i64 left_stride(i64 depth) { return odd_lines(pairs_in(depth) + 1); }  // of its rows, unless a is transposed
+static inline i64 left_floats(i64 rows, i64 depth) { return odd_lines(rows) * left_stride(depth); }
 
 // gt_quantize_panels is gt_panel_pack_apart for integers.
 void gt_quantize_panels(float *panels, i64 apart, gt_matrix b, i64 depth, i64 columns);

@@ -95,6 +95,19 @@ func TestPackedWeightsOfSeveralSlabs(t *testing.T) {
 	assert.Less(t, relativeError(want, packedProduct(t, a, depth, packed, 2)), 8e-3)
 }
 
+func TestAPackedFilterConvolvesAsTheStockOpDoes(t *testing.T) {
+	const channels, filters = 21, 45
+	for i, window := range [][]int{{1, 1}, {3, 3}, {2, 3}} {
+		g := kerneltest.New(t)
+		x, weights := g.Input(2, 9, 8, channels), g.Normal(window[0], window[1], channels, filters)
+		want := valuesOf(g, g.Op("Conv2D", ir.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"},
+			x, g.Feed(data.Of(weights, window[0], window[1], channels, filters))))
+		packed := pack(t, kernels.Packing{Format: formats[i], Depth: len(weights) / filters, Columns: filters}, weights)
+		attrs := conv.withAttr("packed", true).withAttr("window", window).withAttr("biases", 0).attrs
+		assert.Less(t, relativeError(want, valuesOf(g, g.Op("GraphtrainConv", attrs, x, g.Feed(data.Of(packed))))), []float64{1e-6, 1e-3, 1e-2}[i])
+	}
+}
+
 func TestPackedWeightsTakeTheirFormatsRoom(t *testing.T) {
 	const side = 512
 	bytesEach := func(format kernels.Format, weights []float32) float64 {

@@ -16,7 +16,7 @@
 #define gt_lstm_gradient gt_lstm_gradient_wide
 #define gt_matmul gt_matmul_wide
 #define gt_moments gt_moments_wide
-#define gt_multiply_row gt_multiply_row_wide
+#define gt_multiply_stream gt_multiply_stream_wide
 #define gt_pack gt_pack_wide
 #define gt_pair_multiply gt_pair_multiply_wide
 #define gt_panel_multiply gt_panel_multiply_wide

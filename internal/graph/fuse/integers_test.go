@@ -52,7 +52,7 @@ func TestConvInIntegers(t *testing.T) {
 	checkSome(t, 3, func(t *rapid.T) {
 		check(t, drawSliding(t, drawPair(t, 3, "window"), drawPair(t, 2, "stride"), rapid.IntRange(1, 70)), rapid.IntRange(8, 90).Draw(t, "filters"))
 	})
-	for _, s := range []sliding{square(9, 11, 40, 1, 1), square(3, 20, 100, 3, 2)} {
+	for _, s := range []sliding{square(9, 11, 40, 1, 1), square(3, 20, 100, 3, 2), square(9, 21, 13, 3, 2)} {
 		o := check(t, s, 90)
 		for result := range 3 {
 			o.rounds(result)

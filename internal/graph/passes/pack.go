@@ -43,11 +43,15 @@ func PackWeights(p *program.Program, frozen map[string]bool, format kernels.Form
 	reads, tables := map[Packed]ir.Value{}, map[string]ir.Value{}
 	var all []Packed
 	for _, n := range slices.Clone(p.Graph.Nodes) {
-		if !takesPackedWeights(n) || !frozen[keyRead(n.Inputs[1])] || program.Size(n.Inputs[1].Type().Shape) <= 0 {
+		if !takesPackedWeights(n, format) || !frozen[keyRead(n.Inputs[1])] || program.Size(n.Inputs[1].Type().Shape) <= 0 {
 			continue
 		}
 		shape := n.Inputs[1].Type().Shape
-		packed := Packed{keyRead(n.Inputs[1]), kernels.Packing{Format: format, Depth: shape[0], Columns: shape[1]}}
+		last := len(shape) - 1
+		packed := Packed{keyRead(n.Inputs[1]), kernels.Packing{Format: format, Depth: program.Size(shape[:last]), Columns: shape[last]}}
+		if n.Op == "GraphtrainConv" {
+			n.Set("window", shape[:2])
+		}
 		if n.Attrs["transpose_b"].GetB() {
 			packed.Depth, packed.Columns, packed.Transposed = shape[1], shape[0], true
 		}
@@ -73,7 +77,24 @@ func PackWeights(p *program.Program, frozen map[string]bool, format kernels.Form
 	return all, b.err
 }
 
-func takesPackedWeights(n *ir.Node) bool {
-	return n.Op == "GraphtrainMatMul" ||
-		(n.Op == "GraphtrainDenseCrossEntropy" && !n.Attrs["of_input"].GetB() && !n.Attrs["of_weights"].GetB())
+func takesPackedWeights(n *ir.Node, format kernels.Format) bool {
+	switch n.Op {
+	case "GraphtrainDenseCrossEntropy":
+		return !n.Attrs["of_input"].GetB() && !n.Attrs["of_weights"].GetB()
+	case "GraphtrainConv":
+		return convGainsByPacking(n, format)
+	}
+	return n.Op == "GraphtrainMatMul"
+}
+
+// convGainsByPacking leaves out small filters, which cost nothing to pack, and those that Winograd's method serves better.
+// On a tiny image that method's work is mostly to transform the filter, and integers are then faster.
+func convGainsByPacking(n *ir.Node, format kernels.Format) bool {
+	const smallFilter, tinyImage = 1 << 16, 64
+	image, filter := n.Inputs[0].Type().Shape, n.Inputs[1].Type().Shape
+	if len(image) != 4 || len(filter) != 4 || program.Size(filter) <= smallFilter {
+		return false
+	}
+	isTiny := min(image[1], image[2]) > 0 && image[1]*image[2] <= tinyImage
+	return filter[0] == 1 || slices.Max(n.Attrs["strides"].GetList().GetI()) > 1 || (isTiny && format != kernels.Float32)
 }
