@@ -23,7 +23,7 @@ func loadOwnExport(dir string, own *savedmodel.Own, config LoadConfig) (*Trained
 	for _, b := range p.Variables {
 		model.Variables = append(model.Variables, program.Variable{Name: b.Key, DType: b.DType, Shape: b.Shape})
 	}
-	loaded, err := machine.New(model, machine.Setup{Device: config.Device, Threads: config.Threads, StockKernels: config.StockKernels})
+	loaded, err := machine.New(model, config.setup())
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,13 @@ type LoadConfig struct {
 	Device       string
 	Threads      int
 	StockKernels bool
+	// Precision is "float32" (or empty), "mixed" for the faster products of [Config], or "int8", which also keeps the
+	// weights in 8 bits. Export and Weights need float32, and so does a SavedModel from elsewhere.
+	Precision string
+}
+
+func (c LoadConfig) setup() machine.Setup {
+	return machine.Setup{Device: c.Device, Threads: c.Threads, StockKernels: c.StockKernels, Precision: c.Precision}
 }
 
 // Load reads a trained model, and needs none of its code. The caller closes it.
@@ -97,7 +104,7 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 		}
 	}
 	// This comes before the checkpoint, since a process's first session sizes TensorFlow's thread pool.
-	loaded, err := machine.New(model, machine.Setup{Device: config.Device, Threads: config.Threads, StockKernels: config.StockKernels})
+	loaded, err := machine.New(model, config.setup())
 	if err != nil {
 		return nil, err
 	}
@@ -136,6 +143,9 @@ func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
 		return nil, err
 	} else if own != nil {
 		return loadOwnExport(dir, own, config)
+	}
+	if config.Precision != "" && config.Precision != "float32" {
+		return nil, program.BadOption("precision", config.Precision, dir+" is a SavedModel from elsewhere, which runs as it was saved")
 	}
 	if err := machine.CheckThreads(config.Threads); err != nil {
 		return nil, err

@@ -75,13 +75,15 @@ func TestAModelWithoutAStepKeepsOnlyPackedWeights(t *testing.T) {
 	model, batch := tiedTokens(t)
 	model.Train = &program.Program{Graph: &ir.Graph{}}
 	stock := started(t, model, machine.Setup{StockKernels: true})
-	want, table := logitsOf(t, stock, batch), data.Values[float32](variablesOf(t, stock)["table"])
+	want, table := logitsOf(t, stock, batch), variablesOf(t, stock)["table"]
 	for precision, tolerance := range map[string]float64{"float32": 1e-5, "mixed": 2e-3, "int8": 4e-2} {
 		m := started(t, model, machine.Setup{Precision: precision})
 		assert.InDeltaSlice(t, want, logitsOf(t, m, batch), tolerance, precision)
-		kept := data.Values[float32](variablesOf(t, m)["table"])
-		assert.InDeltaSlice(t, table, kept, tolerance/4, precision)
-		assert.Equal(t, precision == "float32", assert.ObjectsAreEqual(table, kept), precision)
+		if kept, err := m.Weights.Get(); precision == "float32" {
+			assert.Equal(t, table, kept["table"])
+		} else {
+			assert.ErrorContains(t, err, "keeps only rounded weights")
+		}
 	}
 	_, err := machine.New(model, machine.Setup{Precision: "int8", StockKernels: true})
 	assert.ErrorContains(t, err, "needs graphtrain's own kernels")

@@ -116,7 +116,6 @@ func (w *Weights) serve(l loaded) error {
 }
 
 // Get returns copies of the variables with the given keys, or of all if there are none.
-// Those that are only kept in integers come back rounded.
 func (w *Weights) Get(keys ...string) (copies map[string]tensor.Tensor, err error) {
 	err = w.read(keys, fromNative, func(values map[string]tensor.Tensor) error {
 		copies = values
@@ -141,6 +140,9 @@ func (w *Weights) read(keys []string, convert func(*tf.Tensor) (tensor.Tensor, e
 			return fmt.Errorf("there is no variable %q", key)
 		}
 		if w.isOnlyPacked(a) {
+			if w.plan.precision != fullPrecision {
+				return fmt.Errorf("the model was loaded in %v, which keeps only rounded weights; load it in float32", w.plan.precision)
+			}
 			a = a.copies[0].access
 		}
 		call.Fetches = append(call.Fetches, a.read)
