@@ -7,6 +7,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
+	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
 // The training graph keeps its own names, so that a profile matches the graph in TensorBoard.
@@ -215,6 +216,7 @@ func (m *Machine) Init() error {
 
 // Close frees the session, and the kernels' work space.
 func (m *Machine) Close() error {
+	defer tf.TrimHeap()
 	defer kernels.Release()
 	return m.Session.Close()
 }

@@ -1,6 +1,12 @@
 package tf
 
 // #include "binding.h"
+// #ifdef __GLIBC__
+// #include <malloc.h>
+// static void trim_heap(void) { malloc_trim(0); }
+// #else
+// static void trim_heap(void) {}
+// #endif
 import "C"
 
 import (
@@ -8,6 +14,9 @@ import (
 	"strings"
 	"unsafe"
 )
+
+// TrimHeap gives freed memory back to the system. glibc would keep it, in an arena for each thread that has built a graph.
+func TrimHeap() { C.trim_heap() }
 
 func free(text *C.char) { C.free(unsafe.Pointer(text)) }
 
