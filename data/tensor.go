@@ -60,6 +60,11 @@ type Shard = tensor.Shard
 //	Shape []int     // of one example, without the batch dimension; a ragged one starts with Varying
 //	Mean  []float32 // with Std, standardises the field along its last axis; nil leaves it as it is
 //	Std   []float32
+//
+// A regression's label has two more:
+//
+//	NonNegative bool    // it was never below 0 in training, so no prediction is
+//	LogUpTo     float32 // if not 0, it is learned on a logarithmic scale, up to this value
 type Field = tensor.Field
 
 // Schema describes the examples of a source, with all that is needed to read more files in the same way.

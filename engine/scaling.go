@@ -20,6 +20,9 @@ func withScalingOf(schema, source data.Schema) *data.Schema {
 		if !ok || (f.Name == "label" && !sameQuantity(schema, source)) {
 			continue
 		}
+		if f.Name == "label" && f.NonNegative { // the weights stand for values on that scale
+			f.LogUpTo = theirs.LogUpTo
+		}
 		if from := matchFeatures(schema, source); f.Name == "features" && from != nil {
 			f.Mean, f.Std = gatherScaling(f.Mean, theirs.Mean, from, 0), gatherScaling(f.Std, theirs.Std, from, 1)
 			ourOffsets, theirOffsets := featureOffsets(schema), featureOffsets(source)

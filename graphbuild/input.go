@@ -80,6 +80,22 @@ func (g *Graph) Denormalize(field string, x Tensor) Tensor {
 	return x.Mul(g.alongLastAxis(f.Std)).Add(g.alongLastAxis(f.Mean))
 }
 
+// Scaling is what the data's schema says about the size of a field's values. See data.Field.
+type Scaling struct {
+	Mean, Std   []float32
+	NonNegative bool
+	LogUpTo     float32
+}
+
+// Scaling describes a field, for a regression's head. Inputs and [Graph.Denormalize] follow only its Mean and Std.
+func (g *Graph) Scaling(field string) Scaling {
+	if len(g.setting.Fields) == 0 {
+		return Scaling{}
+	}
+	f := g.field(field)
+	return Scaling{slices.Clone(f.Mean), slices.Clone(f.Std), f.NonNegative, f.LogUpTo}
+}
+
 // Precompute returns x, and declares that each of its rows depends on that example alone. If all the variables behind
 // it are frozen and the data is not augmented, training then computes it once for each example, and not in every epoch.
 func (g *Graph) Precompute(x Tensor) Tensor {

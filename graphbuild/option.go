@@ -106,6 +106,8 @@ type Definition struct {
 	Language bool
 	// BatchSize is the default batch size; 0 follows the size of the data, up to 128.
 	BatchSize int
+	// BatchSizeFor, if set, gives the default batch size for that many training examples instead.
+	BatchSizeFor func(examples int) int
 	// Flip and Shift are the default augmentation: mirror images at random, and move them by up to Shift pixels.
 	Flip  bool
 	Shift int

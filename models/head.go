@@ -14,6 +14,7 @@ import (
 //
 // For numbers the loss is the mean squared error of the standardised label, and the output is "values".
 // That and the recorded "mae" and "rmse" are in the label's own units. Gradients are clipped to a norm of 1.
+// Where the label's [gb.Scaling] says so, no value is below 0, or the layer gives a logarithm and the loss is a deviance.
 type Head struct {
 	Optimizer gb.Optimizer
 	// Smoothing is the label smoothing, for classes only.
@@ -25,6 +26,7 @@ type Head struct {
 // Features of shape [Batch, members, width] are those of an ensemble. Training minimises the mean of the members'
 // own losses, and all else is of the mean of their values, or of their probabilities with any smoothing taken out again.
 func (h Head) Apply(features gb.Tensor) gb.Spec {
-	of := cmp.Or(task.Named(features.Graph().Task()), task.Regression)
-	return of.Head(features, task.HeadOptions{Optimizer: h.Optimizer, Smoothing: h.Smoothing})
+	return taskOf(features.Graph()).Head(features, task.HeadOptions{Optimizer: h.Optimizer, Smoothing: h.Smoothing})
 }
+
+func taskOf(g *gb.Graph) task.Task { return cmp.Or(task.Named(g.Task()), task.Regression) }

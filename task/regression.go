@@ -97,6 +97,7 @@ func (regression) Fit(s *tensor.Schema, labels tensor.Tensor) {
 	for _, m := range momentsOf(floats(labels), tensor.LastAxis(*f)) {
 		f.Mean, f.Std = append(f.Mean, m.Mean()), append(f.Std, m.Std(m.Count))
 	}
+	f.NonNegative = !slices.ContainsFunc(floats(labels), func(label float64) bool { return label < 0 })
 }
 
 func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
@@ -112,6 +113,10 @@ func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 		g.Failf("label smoothing needs classes, but the data's label is a number")
 	}
 	predictions := nn.Dense{Units: targets.Dim(1), Init: nn.FanInUniform}.Apply("logits", features)
+	scale := scaleOfLabel(g)
+	if o.Adjust != nil {
+		predictions = o.Adjust(predictions, func(own gb.Tensor) gb.Tensor { return scale.loss(own, targets) })
+	}
 	judged, truth := predictions, targets
 	if members := predictions; features.Rank() == 3 {
 		scope := g.Enter("ensemble")
@@ -121,10 +126,10 @@ func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 		}
 		scope.Leave()
 	}
-	loss := nn.MeanSquaredError(judged, truth)
+	loss := scale.loss(judged, truth)
 
 	defer g.Enter("metrics").Leave()
-	values := g.Denormalize("label", predictions)
+	values := scale.values(predictions)
 	misses := values.Sub(g.Denormalize("label", targets))
 	g.Scalar("mae", misses.Abs().Mean())
 	count := g.Op("Size", nil, misses)[0].Cast(gb.Float32)

@@ -58,6 +58,9 @@ type HeadOptions struct {
 	Smoothing float64
 	// Vocabulary has a row for each token, which a language model compares its features with.
 	Vocabulary gb.Tensor
+	// Adjust, if set, changes what a regression's last layer gives. It may ask for the loss of predictions of its own,
+	// of shape [Batch, outputs].
+	Adjust func(predictions gb.Tensor, loss func(gb.Tensor) gb.Tensor) gb.Tensor
 }
 
 // Names lists the tasks.

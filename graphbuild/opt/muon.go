@@ -20,6 +20,8 @@ type Muon struct {
 	// Except lists patterns, as for [gb.Variable.Matches], of kernels that follow AdamW too. The last layer's should.
 	Except []string
 	Groups []Group
+	// Lazy is as for [Adam].
+	Lazy bool
 }
 
 // Apply implements [gb.Optimizer].
@@ -30,7 +32,7 @@ func (o Muon) Apply(g *gb.Graph, gradients []gb.Gradient) {
 		}
 	}
 	r := recipe{method: muon, rate: o.Rate, momentum: cmp.Or(o.Momentum, usualMomentum), decay: o.WeightDecay,
-		groups: o.Groups, notOrthogonal: o.Except}
+		groups: o.Groups, notOrthogonal: o.Except, lazy: o.Lazy}
 	r.overridden(g).apply(g, gradients)
 }
 

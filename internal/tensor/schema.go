@@ -40,6 +40,10 @@ type Field struct {
 	// Mean and Std standardise the field along its last axis. Nil leaves it as it is.
 	Mean []float32 `json:"mean,omitempty"`
 	Std  []float32 `json:"std,omitempty"`
+	// NonNegative marks a regression's label that was never below 0 in training. No prediction is then below 0.
+	NonNegative bool `json:"non_negative,omitempty"`
+	// LogUpTo, if not 0, has such a label learned on a logarithmic scale, up to that value. It needs one Mean, above 0.
+	LogUpTo float32 `json:"log_up_to,omitempty"`
 }
 
 // Schema describes the examples of a source, with all that is needed to read more files in the same way.
@@ -117,6 +121,9 @@ func checkField(f Field) error {
 	}
 	if err := checkDType(f.DType); err != nil {
 		return err
+	}
+	if f.LogUpTo != 0 && (len(f.Mean) != 1 || !(f.Mean[0] > 0 && f.LogUpTo > 0 && f.LogUpTo <= math.MaxFloat32)) {
+		return errors.New("a logarithmic scale needs one mean above 0, and a finite LogUpTo above 0")
 	}
 	if f.Mean == nil && f.Std == nil {
 		return nil

@@ -127,6 +127,9 @@ func (t Table) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Exa
 	if err != nil || schema.Columns == nil {
 		return err
 	}
+	if err := chooseLabelScale(r, schema, train); err != nil {
+		return err
+	}
 	noteRandomSplit(r, schema.Columns)
 	return noteLeaks(r, schema, train)
 }

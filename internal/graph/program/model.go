@@ -44,10 +44,12 @@ type Plan struct{ Examples, BatchSize, Epochs int }
 
 // Field describes one named tensor of an example. Mean and Std run along its last axis.
 type Field struct {
-	Name      string
-	DType     dtype.DType
-	Shape     []int
-	Mean, Std []float32
+	Name        string
+	DType       dtype.DType
+	Shape       []int
+	Mean, Std   []float32
+	NonNegative bool
+	LogUpTo     float32
 }
 
 // Feature is graphbuild.Feature, with Quantiles in the data's own units.
