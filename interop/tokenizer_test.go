@@ -52,9 +52,10 @@ for name in sys.argv[2:]:
     print(shutil.copy(hub.hf_hub_download(name, "tokenizer.json"), f"{sys.argv[1]}/{name.split('/')[1]}.json"))`
 	files := strings.Fields(string(runPyTorch(t, "-c", download, dir,
 		"sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased", "FacebookAI/roberta-base",
-		"distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")))
+		"distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "answerdotai/ModernBERT-base",
+		"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "FacebookAI/xlm-roberta-base")))
 	const tiny = "../internal/tokenizer/testdata/"
-	files = append(files, tiny+"llama3.json", tiny+"unknown.json")
+	files = append(files, tiny+"llama3.json", tiny+"unknown.json", tiny+"llama2.json", tiny+"qwen.json", tiny+"patterns.json")
 	var python struct {
 		Results map[string]struct {
 			IDs     [][]int32

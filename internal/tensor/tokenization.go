@@ -97,7 +97,10 @@ func TokenizerOf(t *Tokenization) (*tokenizer.Tokenizer, error) {
 			f.parsed, f.err = tokenizer.Parse(f.contents)
 		}
 	})
-	return f.parsed, f.err
+	if f.err != nil {
+		return nil, f.err
+	}
+	return f.parsed, f.parsed.Err()
 }
 
 // Encode returns the ids of a text, or of the texts of several columns, as a classifier takes them: with the special
@@ -126,7 +129,7 @@ func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error
 		}
 		ids = cutLongest(parts, room)
 	}
-	return parsed.Frame(ids[:min(len(ids), room)]), cut, nil
+	return parsed.Frame(ids[:min(len(ids), room)]), cut, parsed.Err()
 }
 
 // cutLongest joins parts, which take turns at the room until it is used up.

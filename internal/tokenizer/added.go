@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// maxAddedLength bounds the work at each byte of a text.
-const maxAddedLength = 1024
+// maxTokenLength bounds the work at each byte of a text.
+const maxTokenLength = 1024
 
 type addedToken struct {
 	Content    string `json:"content"`
@@ -44,8 +44,8 @@ func (t *Tokenizer) addTokens(added []addedToken, vocabulary map[string]int32) e
 		if token.Normalized {
 			trie, pattern = &t.normalized, t.normalize(pattern)
 		}
-		if len(pattern) > maxAddedLength || id >= maxTokens {
-			return fmt.Errorf("the added token %.40q is beyond the limits of %d bytes and %d ids", pattern, maxAddedLength, maxTokens)
+		if len(pattern) > maxTokenLength || id >= maxTokens {
+			return fmt.Errorf("the added token %.40q is beyond the limits of %d bytes and %d ids", pattern, maxTokenLength, maxTokens)
 		}
 		token.id, t.special[id] = id, token.Special
 		t.setToken(id, pattern)

@@ -16,6 +16,7 @@ type bpe struct {
 	characters   map[rune]int32
 	merges       map[[2]int32]merge
 	unknown      int32
+	bytes        byteFallback
 	fuseUnknown  bool
 	ignoreMerges bool // for a word that is a token
 }
@@ -24,8 +25,7 @@ type merge struct{ rank, id int32 }
 
 func newBPE(s modelSettings, vocabulary map[string]int32) (*bpe, error) {
 	for setting, used := range map[string]bool{
-		"byte_fallback": s.ByteFallback, "dropout": s.Dropout != 0,
-		"continuing_subword_prefix": s.Prefix != "", "end_of_word_suffix": s.Suffix != "",
+		"dropout": s.Dropout != 0, "continuing_subword_prefix": s.Prefix != "", "end_of_word_suffix": s.Suffix != "",
 	} {
 		if used {
 			return nil, unsupported("BPE setting", setting)
@@ -33,7 +33,7 @@ func newBPE(s modelSettings, vocabulary map[string]int32) (*bpe, error) {
 	}
 	m := &bpe{
 		vocabulary: vocabulary, characters: map[rune]int32{}, merges: make(map[[2]int32]merge, len(s.Merges)),
-		unknown: none, fuseUnknown: s.FuseUnknown, ignoreMerges: s.IgnoreMerges,
+		unknown: none, fuseUnknown: s.FuseUnknown, ignoreMerges: s.IgnoreMerges, bytes: newByteFallback(s, vocabulary),
 	}
 	if s.Unknown != nil {
 		var found bool
@@ -82,6 +82,8 @@ func (m *bpe) encode(ids []int32, word string) []int32 {
 		id, known := m.characters[r]
 		if known {
 			ids = append(ids, id)
+		} else if known = m.bytes.spells(string(r)); known {
+			ids = m.bytes.spell(ids, string(r))
 		} else if m.unknown != none && (!afterUnknown || !m.fuseUnknown) {
 			ids = append(ids, m.unknown)
 		}
@@ -95,7 +97,7 @@ func (m *bpe) encode(ids []int32, word string) []int32 {
 
 func (m *bpe) unread(word string) (count int) {
 	for _, r := range word {
-		if _, known := m.characters[r]; !known {
+		if _, known := m.characters[r]; !known && !m.bytes.spells(string(r)) {
 			count++
 		}
 	}

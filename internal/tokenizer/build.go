@@ -73,7 +73,7 @@ func Words(texts []string, leastCount, mostTokens int) []byte {
 	const longestWord = 64 // a longer one is rare, and would be scanned for each of its merges
 	counts := map[string]int{}
 	for _, text := range texts {
-		unmerged.split(unmerged.normalize(text), func(word string) { counts[word[:firstRunes(word, longestWord)]]++ })
+		unmerged.split(unmerged.normalize(text), atStart, func(word string) { counts[word[:firstRunes(word, longestWord)]]++ })
 	}
 	l := learner{tokens: byteTokens(), counts: map[pair]int{}, words: map[pair][]*countedWord{}}
 	for _, word := range slices.Sorted(maps.Keys(counts)) {

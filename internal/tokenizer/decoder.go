@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"encoding/hex"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +17,7 @@ var wordPieceCleanup = [][2]string{
 	{" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
 }
 
-func readDecoder(c *component) (decoder, error) {
+func (t *Tokenizer) readDecoder(c *component, depth int) (decoder, error) {
 	if c == nil {
 		return spaced, nil
 	}
@@ -25,6 +26,18 @@ func readDecoder(c *component) (decoder, error) {
 		return func(token string, _ bool) string { return token }, nil
 	case "ByteLevel":
 		return fromByteSymbols, nil
+	case "Metaspace":
+		m, err := readMetaspace(c)
+		return m.decode, err
+	case "Replace":
+		replace, err := t.readReplace(c)
+		return func(token string, _ bool) string { return replace(token) }, err
+	case "ByteFallback":
+		return fromByteToken, nil
+	case "Sequence":
+		if depth == 0 {
+			return t.readDecoders(c)
+		}
 	case "WordPiece":
 		var s struct {
 			Prefix  string
@@ -45,6 +58,60 @@ func readDecoder(c *component) (decoder, error) {
 		}, err
 	}
 	return nil, unsupported("decoder", c.kind)
+}
+
+// readDecoders takes a Strip only where the tokens have been fused, so that it acts on the start of the text.
+func (t *Tokenizer) readDecoders(c *component) (decoder, error) {
+	parts, err := c.steps("decoders")
+	if err != nil {
+		return nil, err
+	}
+	var steps []decoder
+	fused := false
+	for _, part := range parts {
+		step, err := t.readDecoder(part, 1)
+		if part != nil && part.kind == "Strip" && fused {
+			step, err = readLeadingStrip(part)
+		}
+		if err != nil {
+			return nil, err
+		}
+		steps, fused = append(steps, step), fused || part != nil && part.kind == "Fuse"
+	}
+	return func(token string, first bool) string {
+		for _, step := range steps {
+			token = step(token, first)
+		}
+		return token
+	}, nil
+}
+
+func readLeadingStrip(c *component) (decoder, error) {
+	var s struct {
+		Content     string
+		Start, Stop int
+	}
+	if err := c.read(&s); err != nil {
+		return nil, err
+	} else if s.Start != 1 || s.Stop != 0 {
+		return nil, unsupportedError{"a Strip of more than a text's first character"}
+	}
+	return func(token string, first bool) string {
+		if first {
+			return strings.TrimPrefix(token, s.Content)
+		}
+		return token
+	}, nil
+}
+
+// fromByteToken reads the tokens of a [byteFallback].
+func fromByteToken(token string, _ bool) string {
+	if len(token) == len("<0xFF>") && strings.HasPrefix(token, "<0x") && token[5] == '>' {
+		if b, err := hex.DecodeString(token[3:5]); err == nil {
+			return string(b)
+		}
+	}
+	return token
 }
 
 func spaced(token string, first bool) string {

@@ -15,7 +15,7 @@ type normalizer func(string) string
 
 var normalForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
-func readNormalizer(c *component, depth int) (normalizer, error) {
+func (t *Tokenizer) readNormalizer(c *component, depth int) (normalizer, error) {
 	if c == nil {
 		return inTurn(nil), nil
 	}
@@ -34,6 +34,12 @@ func readNormalizer(c *component, depth int) (normalizer, error) {
 			}
 			return s.Prepend + text
 		}, err
+	case c.kind == "Strip":
+		return readStrip(c)
+	case c.kind == "Replace":
+		return t.readReplace(c)
+	case c.kind == "Precompiled":
+		return readPrecompiled(c)
 	case c.kind == "BertNormalizer":
 		return readBertNormalizer(c)
 	case c.kind != "Sequence" || depth > 0:
@@ -45,7 +51,7 @@ func readNormalizer(c *component, depth int) (normalizer, error) {
 	}
 	steps := make([]normalizer, len(parts))
 	for i, part := range parts {
-		if steps[i], err = readNormalizer(part, depth+1); err != nil {
+		if steps[i], err = t.readNormalizer(part, depth+1); err != nil {
 			return nil, err
 		}
 	}
@@ -54,10 +60,10 @@ func readNormalizer(c *component, depth int) (normalizer, error) {
 
 // steps returns the components that a Sequence lists under a key.
 func (c *component) steps(key string) ([]*component, error) {
-	var lists struct{ Normalizers, Pretokenizers, Processors []*component }
+	var lists struct{ Normalizers, Pretokenizers, Processors, Decoders []*component }
 	err := c.read(&lists)
 	steps := map[string][]*component{
-		"normalizers": lists.Normalizers, "pretokenizers": lists.Pretokenizers, "processors": lists.Processors,
+		"normalizers": lists.Normalizers, "pretokenizers": lists.Pretokenizers, "processors": lists.Processors, "decoders": lists.Decoders,
 	}[key]
 	if len(steps) > maxSteps {
 		return nil, unsupportedError{fmt.Sprintf("a Sequence of more than %d %s", maxSteps, key)}
@@ -72,6 +78,23 @@ func inTurn(steps []normalizer) normalizer {
 		}
 		return text
 	}
+}
+
+func readStrip(c *component) (normalizer, error) {
+	var s struct {
+		Left  bool `json:"strip_left"`
+		Right bool `json:"strip_right"`
+	}
+	err := c.read(&s)
+	return func(text string) string {
+		if s.Left {
+			text = strings.TrimLeftFunc(text, unicode.IsSpace)
+		}
+		if s.Right {
+			text = strings.TrimRightFunc(text, unicode.IsSpace)
+		}
+		return text
+	}, err
 }
 
 func readBertNormalizer(c *component) (normalizer, error) {

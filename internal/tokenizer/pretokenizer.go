@@ -8,13 +8,26 @@ import (
 )
 
 // preTokenizer passes on the words of a text. None is empty.
-type preTokenizer func(text string, word func(string))
+type preTokenizer func(text string, at place, word func(string))
 
-// llama3Pattern is the only pattern that Split takes. Go's regexp has no look-ahead, so each is written out by hand.
-const llama3Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|` +
-	` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+// place is where a stretch of text lies, which decides whether it is given a leading space.
+type place int
 
-func readPreTokenizer(c *component) (preTokenizer, error) {
+const (
+	atStart place = iota
+	inside
+	glued // to the word before it, with no space between
+)
+
+// commonPatterns are Llama 3's and Qwen's, with the most digits in a word. [llama3Word] matches them far faster than a library.
+var commonPatterns = map[string]int{beforeDigits + `\p{N}{1,3}` + afterDigits: 3, beforeDigits + `\p{N}` + afterDigits: 1}
+
+const (
+	beforeDigits = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|`
+	afterDigits  = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+)
+
+func (t *Tokenizer) readPreTokenizer(c *component) (preTokenizer, error) {
 	parts := []*component{c}
 	if c != nil && c.kind == "Sequence" {
 		var err error
@@ -22,24 +35,32 @@ func readPreTokenizer(c *component) (preTokenizer, error) {
 			return nil, err
 		}
 	}
-	all := preTokenizer(func(text string, word func(string)) { word(text) })
+	all := whole
 	for _, part := range slices.DeleteFunc(parts, func(c *component) bool { return c == nil }) {
-		step, err := readSplittingStep(part)
+		step, err := t.readSplittingStep(part)
 		if err != nil {
 			return nil, err
 		}
 		earlier := all
-		all = func(text string, word func(string)) { earlier(text, func(text string) { step(text, word) }) }
+		all = func(text string, at place, word func(string)) {
+			earlier(text, at, func(part string) {
+				if at == atStart && unicode.IsSpace(rune(text[0])) && !strings.HasPrefix(text, part) {
+					at = inside
+				}
+				step(part, at, word)
+				at = inside
+			})
+		}
 	}
 	return all, nil
 }
 
-func readSplittingStep(c *component) (preTokenizer, error) {
+func (t *Tokenizer) readSplittingStep(c *component) (preTokenizer, error) {
 	s := struct {
 		PrefixSpace bool `json:"add_prefix_space"`
 		UseRegex    bool `json:"use_regex"`
 		Individual  bool `json:"individual_digits"`
-		Pattern     struct{ Regex, String string }
+		Pattern     pattern
 		Behavior    string
 		Invert      bool
 	}{UseRegex: true}
@@ -49,22 +70,24 @@ func readSplittingStep(c *component) (preTokenizer, error) {
 	switch c.kind {
 	case "BertPreTokenizer":
 		return splitForBert, nil
+	case "WhitespaceSplit":
+		return splitAtSpaces, nil
+	case "Metaspace":
+		m, err := readMetaspace(c)
+		return m.split, err
 	case "Digits":
 		return splitBy(func(text string) int { return digitsOrOthers(text, s.Individual) }), nil
 	case "ByteLevel":
 		return byteLevel(s.PrefixSpace, s.UseRegex), nil
 	case "Split":
-		if s.Pattern.Regex != llama3Pattern || s.Behavior != "Isolated" || s.Invert {
-			return nil, unsupported("pre-tokenizer Split with the pattern", s.Pattern.Regex+s.Pattern.String)
-		}
-		return splitBy(llama3Word), nil
+		return t.readSplit(s.Pattern, s.Behavior, s.Invert)
 	}
 	return nil, unsupported("pre-tokenizer", c.kind)
 }
 
 // splitBy takes a function that gives the length of a text's first word.
 func splitBy(first func(text string) int) preTokenizer {
-	return func(text string, word func(string)) {
+	return func(text string, _ place, word func(string)) {
 		for text != "" {
 			n := first(text)
 			word(text[:n])
@@ -72,6 +95,8 @@ func splitBy(first func(text string) int) preTokenizer {
 		}
 	}
 }
+
+var whole = splitBy(func(text string) int { return len(text) })
 
 // run returns the length of the start of text whose characters all pass the test.
 func run(text string, test func(rune) bool) int {
@@ -90,10 +115,14 @@ var splitAtPunctuation = splitBy(func(text string) int {
 	return run(text, func(r rune) bool { return !is(punctuation, r) })
 })
 
-func splitForBert(text string, word func(string)) {
+func splitAtSpaces(text string, _ place, word func(string)) {
 	for field := range strings.FieldsSeq(text) {
-		splitAtPunctuation(field, word)
+		word(field)
 	}
+}
+
+func splitForBert(text string, at place, word func(string)) {
+	splitAtSpaces(text, at, func(field string) { splitAtPunctuation(field, at, word) })
 }
 
 func digitsOrOthers(text string, individual bool) int {
@@ -129,8 +158,8 @@ func spaces(text string) int {
 	return n
 }
 
-// llama3Word matches llama3Pattern.
-func llama3Word(text string) int {
+// llama3Word matches one of the commonPatterns.
+func llama3Word(text string, digits int) int {
 	for _, c := range contractions {
 		if n := firstRunes(text, len(c)); text[0] == '\'' && strings.EqualFold(text[:n], c) {
 			return n
@@ -138,7 +167,7 @@ func llama3Word(text string) int {
 	}
 	first, size := utf8.DecodeRuneInString(text)
 	if isNumber(first) {
-		return run(text[:firstRunes(text, 3)], isNumber)
+		return run(text[:firstRunes(text, digits)], isNumber)
 	}
 	if n := run(text[size:], isLetter); isLetter(first) || n > 0 && !isLineEnd(first) {
 		return size + n
@@ -178,16 +207,16 @@ var byteSymbols, symbolBytes = func() (symbols [256]rune, bytes map[rune]byte) {
 }()
 
 func byteLevel(prefixSpace, usePattern bool) preTokenizer {
-	split := splitBy(func(text string) int { return len(text) })
+	split := whole
 	if usePattern {
 		split = splitBy(gpt2Word)
 	}
-	return func(text string, word func(string)) {
-		if prefixSpace && text[0] != ' ' {
+	return func(text string, at place, word func(string)) {
+		if prefixSpace && text[0] != ' ' && at != glued {
 			text = " " + text
 		}
 		var symbols []byte
-		split(text, func(text string) {
+		split(text, at, func(text string) {
 			symbols = symbols[:0]
 			for i := range len(text) {
 				symbols = utf8.AppendRune(symbols, byteSymbols[text[i]])

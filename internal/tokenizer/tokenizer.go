@@ -1,6 +1,6 @@
 // Package tokenizer turns text into token ids and back, as Hugging Face's library does for the same tokenizer.json.
 //
-// It has WordPiece and byte-level BPE. A file that needs any other component is refused, with that component's name.
+// It has WordPiece, BPE and Unigram. A file that needs any other component is refused, with that component's name.
 // The truncation and padding that a file may state are left to the caller.
 package tokenizer
 
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -31,6 +32,7 @@ type Tokenizer struct {
 	before, after   []int32
 	decode          decoder
 	ofCharacters    bool
+	failure         atomic.Pointer[error]
 }
 
 type model interface {
@@ -73,7 +75,7 @@ func unsupported(role, name string) error {
 func Parse(file []byte) (*Tokenizer, error) {
 	t, err := parse(file)
 	if _, lacking := errors.AsType[unsupportedError](err); lacking {
-		return nil, fmt.Errorf("%s: %w; choose a model whose tokenizer is WordPiece or byte-level BPE", File, err)
+		return nil, fmt.Errorf("%s: %w; choose another model", File, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w; download or save it again", File, err)
 	}
@@ -97,13 +99,13 @@ func parse(file []byte) (t *Tokenizer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.normalize, err = readNormalizer(parts.Normalizer, 0); err != nil {
+	if t.normalize, err = t.readNormalizer(parts.Normalizer, 0); err != nil {
 		return nil, err
 	}
-	if t.split, err = readPreTokenizer(parts.PreTokenizer); err != nil {
+	if t.split, err = t.readPreTokenizer(parts.PreTokenizer); err != nil {
 		return nil, err
 	}
-	if t.decode, err = readDecoder(parts.Decoder); err != nil {
+	if t.decode, err = t.readDecoder(parts.Decoder, 0); err != nil {
 		return nil, err
 	}
 	if err := t.addTokens(parts.Added, vocabulary); err != nil {
@@ -116,7 +118,7 @@ func (t *Tokenizer) readModel(c *component) (map[string]int32, error) {
 	if c == nil {
 		return nil, errors.New("it has no model")
 	}
-	if c.kind != "" && c.kind != "BPE" && c.kind != "WordPiece" {
+	if c.kind != "" && c.kind != "BPE" && c.kind != "WordPiece" && c.kind != "Unigram" {
 		return nil, unsupported("model", c.kind)
 	}
 	var s modelSettings
@@ -125,8 +127,8 @@ func (t *Tokenizer) readModel(c *component) (map[string]int32, error) {
 	}
 	// Old files do not name their model.
 	var vocabulary map[string]int32
-	if strings.HasPrefix(string(s.Vocabulary), "[") {
-		return nil, unsupported("model", "Unigram")
+	if strings.HasPrefix(string(s.Vocabulary), "[") || c.kind == "Unigram" {
+		return t.readUnigram(s)
 	}
 	if err := json.Unmarshal(s.Vocabulary, &vocabulary); err != nil || len(vocabulary) == 0 {
 		return nil, errors.New("its model has no vocabulary of tokens and their ids")
@@ -154,6 +156,7 @@ func (t *Tokenizer) readModel(c *component) (map[string]int32, error) {
 type modelSettings struct {
 	Vocabulary    json.RawMessage   `json:"vocab"`
 	Unknown       *string           `json:"unk_token"`
+	UnknownID     *int32            `json:"unk_id"`
 	Prefix        string            `json:"continuing_subword_prefix"`
 	MaxWordLength *int              `json:"max_input_chars_per_word"`
 	Merges        []json.RawMessage `json:"merges"`
@@ -176,13 +179,17 @@ func (t *Tokenizer) setToken(id int32, token string) {
 func (t *Tokenizer) Size() int { return len(t.tokens) }
 
 // Encode returns the ids of a text, without the special tokens that [Tokenizer.Frame] puts around them.
-func (t *Tokenizer) Encode(text string) []int32 {
-	var ids []int32
-	add := func(id int32) { ids = append(ids, id) }
+func (t *Tokenizer) Encode(text string) []int32 { return t.encode(text, atStart) }
+
+func (t *Tokenizer) encode(text string, at place) (ids []int32) {
+	add := func(id int32) { ids, at = append(ids, id), inside }
 	word := func(word string) { ids = t.model.encode(ids, word) }
 	t.raw.split(text, add, func(text string) {
-		t.normalized.split(t.normalize(text), add, func(text string) { t.split(text, word) })
+		t.normalized.split(t.normalize(text), add, func(text string) { t.split(text, at, word) })
 	})
+	if t.Err() != nil {
+		return nil
+	}
 	return ids
 }
 
@@ -194,7 +201,7 @@ func (t *Tokenizer) Frame(ids []int32) []int32 { return slices.Concat(t.before, 
 
 // Unread counts the characters of a text's words that become no token, or the unknown one, and all of them.
 func (t *Tokenizer) Unread(text string) (unread, all int) {
-	t.split(t.normalize(text), func(word string) {
+	t.split(t.normalize(text), atStart, func(word string) {
 		unread, all = unread+t.model.unread(word), all+utf8.RuneCountInString(word)
 	})
 	return unread, all

@@ -6,13 +6,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-var tinyNames = []string{"uncased", "cased", "roberta", "digits", "unknown", "llama3"}
+var tinyNames = []string{"uncased", "cased", "roberta", "digits", "unknown", "llama3", "unigram", "llama2", "qwen", "patterns"}
 
 func read(t testing.TB, name string) []byte {
 	file, err := os.ReadFile("testdata/" + name + ".json")
@@ -61,19 +62,19 @@ func TestAStreamHoldsBackHalfACharacter(t *testing.T) {
 func TestWhatIsLackingOrDamagedIsNamed(t *testing.T) {
 	const vocabulary = `"vocab": {"a": 0, "b": 1}`
 	for change, want := range map[string]string{
-		`"normalizer": {"type": "Precompiled"}`:                                           `needs the normalizer "Precompiled"`,
-		`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Replace"}]}`:        `needs the normalizer "Replace"`,
-		`"pre_tokenizer": {"type": "Metaspace"}`:                                          `needs the pre-tokenizer "Metaspace"`,
-		`"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "x+"}}`:                  `Split with the pattern "x+"`,
-		`"post_processor": {"type": "Other"}`:                                             `needs the post-processor "Other"`,
-		`"post_processor": {"type": "BertProcessing", "cls": ["", 0], "sep": ["", 9999]}`: "adds the id 9999",
-		`"decoder": {"type": "CTC"}`:                                                      `needs the decoder "CTC"`,
-		`"model": {"type": "Unigram", "vocab": [["a", 0]]}`:                               `needs the model "Unigram"`,
-		`"model": {"vocab": [["a", 0]]}`:                                                  `needs the model "Unigram"`,
-		`"model": {"type": "BPE", "byte_fallback": true, ` + vocabulary + `}`:             `needs the BPE setting "byte_fallback"`,
-		`"model": {"merges": ["a b"], ` + vocabulary + `}`:                                "merge 1",
-		`"model": {"max_input_chars_per_word": 9, ` + vocabulary + `}`:                    "unk_token is not in the vocabulary",
-		`"model": {"type": "BPE", "vocab": {"a": 2000000000}}`:                            "has the id 2000000000",
+		`"normalizer": {"type": "Precompiled"}`:                                                 "precompiled_charsmap is cut short",
+		`"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}`:                  `needs the normalizer "Nmt"`,
+		`"pre_tokenizer": {"type": "Metaspace"}`:                                                "replacement is not one character",
+		`"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(x"}, "behavior": "Removed"}`: `needs the pattern "(x"`,
+		`"post_processor": {"type": "Other"}`:                                                   `needs the post-processor "Other"`,
+		`"post_processor": {"type": "BertProcessing", "cls": ["", 0], "sep": ["", 9999]}`:       "adds the id 9999",
+		`"decoder": {"type": "CTC"}`:                                                            `needs the decoder "CTC"`,
+		`"model": {"type": "Unigram", "vocab": [["a", 0]], "unk_id": 1}`:                        "unk_id is not in the vocabulary",
+		`"model": {"vocab": [["a", "b"]], "unk_id": 0}`:                                         "entry 1 of its vocabulary",
+		`"model": {"type": "BPE", "dropout": 0.1, ` + vocabulary + `}`:                          `needs the BPE setting "dropout"`,
+		`"model": {"merges": ["a b"], ` + vocabulary + `}`:                                      "merge 1",
+		`"model": {"max_input_chars_per_word": 9, ` + vocabulary + `}`:                          "unk_token is not in the vocabulary",
+		`"model": {"type": "BPE", "vocab": {"a": 2000000000}}`:                                  "has the id 2000000000",
 		`"model": null`: "it has no model",
 		`"model": `:     "tokenizer.json is damaged",
 	} {
@@ -81,6 +82,38 @@ func TestWhatIsLackingOrDamagedIsNamed(t *testing.T) {
 		_, err := Parse([]byte(file))
 		assert.ErrorContains(t, err, want, change)
 	}
+}
+
+func TestAPatternThatNeverEndsIsStopped(t *testing.T) {
+	defer func(was time.Duration) { patternTime = was }(patternTime)
+	patternTime = time.Millisecond
+	tokenizer, err := Parse([]byte(`{"model": {"vocab": {"a": 0}, "merges": []},
+		"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a|aa)+\\1$"}, "behavior": "Isolated"}}`))
+	require.NoError(t, err)
+	assert.Empty(t, tokenizer.Encode(strings.Repeat("a", 200)+"!"))
+	assert.ErrorContains(t, tokenizer.Err(), "takes too long to match")
+}
+
+// FuzzComponents changes only the steps before the model, which FuzzParse seldom reaches in a large file.
+func FuzzComponents(f *testing.F) {
+	var unigram struct {
+		Normalizer struct {
+			Table []byte `json:"precompiled_charsmap"`
+		}
+	}
+	require.NoError(f, json.Unmarshal(read(f, "unigram"), &unigram))
+	f.Add(unigram.Normalizer.Table, `\s+(?!\S)|\p{Lu}*`, "\ufb01n e\u0301 \xff\x00")
+	f.Fuzz(func(t *testing.T, table []byte, expression, text string) {
+		file, err := json.Marshal(object{
+			"normalizer":    object{"type": "Precompiled", "precompiled_charsmap": table},
+			"pre_tokenizer": object{"type": "Split", "pattern": object{"Regex": expression}, "behavior": "MergedWithNext"},
+			"model":         object{"unk_id": 0, "vocab": [][]any{{"", 0}, {"e", -1}, {"fin", -2}}},
+		})
+		require.NoError(t, err)
+		if tokenizer, err := Parse(file); err == nil {
+			checkAnyText(t, tokenizer, text)
+		}
+	})
 }
 
 func checkAnyText(t *testing.T, tokenizer *Tokenizer, text string) {

@@ -1,12 +1,13 @@
 """Says what Hugging Face's tokenizers library does, for the tests of package tokenizer and for `make interop`.
 
 reference.py characters FILE          writes the library's classes of characters, as characters.json
-reference.py tiny DIR                 makes the tiny tokenizers of this folder, and cases.json
+reference.py tiny DIR [NAME...]       makes the tiny tokenizers of this folder, or the named ones, and cases.json
 reference.py encode TEXTS FILE...     prints each tokenizer's results for a JSON list of texts, like cases.json
 """
 
 import json
 import random
+import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -97,7 +98,30 @@ def texts() -> list[str]:
     return ["", " ", "a" * 41, "the" * 13, "a  <mask>  b", "sing ing ferry boat", *SENTENCES, *mixed, *wild]
 
 
-def tiny(root: Path) -> None:
+def character_map(rules: dict[str, str]) -> bytes:
+    """Lays rules out as SentencePiece does, as a double-array trie."""
+    texts, leaves = b"", {}
+    texts += b"\0"  # no leaf then looks like a free unit
+    for source, target in rules.items():
+        leaves[source.encode()] = len(texts)
+        texts += target.encode() + b"\0"
+    units, bases = [1 << 31] * 256, set()
+
+    def place(at: int, prefix: bytes) -> None:
+        labels = {(key + b"\0")[len(prefix)] for key in leaves if key.startswith(prefix)}
+        base = next(b for b in range(1, 256) if b not in bases and all(b != c and units[b ^ c] == 1 << 31 for c in labels))
+        bases.add(base)
+        units[at] = (at ^ base) << 10 | (prefix in leaves) << 8 | (prefix[-1] if prefix else 0)
+        for label in labels:
+            units[base ^ label] = label or 1 << 31 | leaves[prefix]
+        for label in sorted(labels - {0}):
+            place(base ^ label, prefix + bytes([label]))
+
+    place(0, b"")
+    return struct.pack("<257I", 1024, *units) + texts
+
+
+def tiny(root: Path, only: tuple[str, ...]) -> None:
     def train(model: Any, trainer: Any, normalizer: Any, split: Any, post: Any, decoder: Any) -> Tokenizer:
         t = Tokenizer(model)
         t.normalizer, t.pre_tokenizer, t.post_processor, t.decoder = normalizer, split, post, decoder
@@ -134,7 +158,43 @@ def tiny(root: Path) -> None:
             ignore_merges=True,
         ),
     }
+    rules = {"\ufb01": "fi", "e\u0301": "é", "\u00a0": " ", "\u200b": "", "½": "1⁄2", "\r": "\n", "\t": " "}
+    made["unigram"] = train(
+        models.Unigram(),
+        trainers.UnigramTrainer(vocab_size=150, special_tokens=["<s>", "<pad>", "</s>", "<unk>"], unk_token="<unk>"),
+        nz.Precompiled(character_map(rules)),
+        pt.Sequence([pt.WhitespaceSplit(), pt.Metaspace()]),
+        template("<s> $A </s>", None, [("<s>", 0), ("</s>", 2)]),
+        decoders.Metaspace(),
+    )
+    byte_tokens = [f"<0x{byte:02X}>" for byte in range(256)]
+    made["llama2"] = train(
+        models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True),
+        trainers.BpeTrainer(vocab_size=400, limit_alphabet=40, special_tokens=["<unk>", "<s>", *byte_tokens]),
+        None,
+        pt.Metaspace(prepend_scheme="first", split=False),
+        template("<s> $A", None, [("<s>", 1)]),
+        decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]),
+    )
+    plain_bytes = json.loads(made["llama2"].to_str())
+    made["llama2"] = Tokenizer.from_str(json.dumps(plain_bytes | {"added_tokens": plain_bytes["added_tokens"][:2]}))
+    whole = pt.ByteLevel(add_prefix_space=False, use_regex=False)
+    made["qwen"] = byte_level(pt.Sequence([pt.Split(Regex(LLAMA3.replace("{1,3}", "")), "isolated"), whole]), None, nz.NFC())
+    splits = [
+        pt.Split(Regex(r"\s+(?!\S)|\n"), "merged_with_previous"),
+        pt.Split(Regex(r"[A-Z]|^\w"), "merged_with_next"),
+        pt.Split(Regex(r"\p{Nd}|[aeiou]"), "contiguous"),
+        pt.Split(".", "removed"),
+        pt.Split(Regex(r"[^,]+"), "merged_with_next", invert=True),
+        pt.Metaspace(prepend_scheme="never"),
+    ]
+    pieces = [tuple(entry) for entry in json.loads(made["unigram"].to_str())["model"]["vocab"]]
+    made["patterns"] = Tokenizer(models.Unigram(pieces + [(token, 0.0) for token in byte_tokens[:0xF0]], 3, True))
+    made["patterns"].normalizer = nz.Sequence([nz.Strip(left=False), nz.Replace(Regex(" {2,}"), " "), nz.Replace("'", "’")])
+    made["patterns"].pre_tokenizer = pt.Sequence(splits)
     for name, t in made.items():
+        if name not in (only or made):
+            continue
         t.add_special_tokens([AddedToken("<mask>", lstrip=True), AddedToken("<pad>", rstrip=True), "<|end|>!"])
         t.add_tokens([AddedToken("ing", single_word=True), AddedToken("Ferry Boat", normalized=True)])
         (root / f"{name}.json").write_text(t.to_str() + "\n")
@@ -156,7 +216,7 @@ def main(command: str, path: str, *files: str) -> None:
     if command == "characters":
         characters(Path(path))
     elif command == "tiny":
-        tiny(Path(path))
+        tiny(Path(path), files)
     elif command == "encode":
         print(json.dumps(encode(json.loads(Path(path).read_text()), [Path(file) for file in files])))
     else:
