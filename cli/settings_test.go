@@ -134,7 +134,7 @@ func TestFlagsOverrideTheModelsRecipe(t *testing.T) {
 		return j.Config
 	}
 	assert.Equal(t, engine.Config{
-		Name: "tiny", Options: map[string]string{}, BatchSize: 2, MaxBatchSize: 128, Accumulate: 1, Devices: 1, Precision: "float32",
+		Name: "tiny", Options: map[string]string{}, BatchSize: 2, MaxBatchSize: 128, Accumulate: 1, Devices: 1, Precision: "auto",
 		Device: "auto", EvalEvery: 1, Keep: 3, PlateauFactor: 0.1,
 		Augment: data.Augment{Flip: true, Shift: 1},
 	}, resolve(""))

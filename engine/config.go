@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -104,10 +105,11 @@ type Config struct {
 	Device string
 	// Devices is the number of devices that share each batch. 0 means 1.
 	Devices int
-	// Precision is "float32", "mixed", "int16", "float16" or "bfloat16". Empty means "float32". Weights are always float32.
+	// Precision is "float32", "mixed", "int16", "float16" or "bfloat16". Weights are always float32.
+	// Empty or "auto" means "bfloat16" on a GPU from Ampere on, else "float32", and in a stored run what it was begun with.
 	Precision string
-	// XLA turns on TensorFlow's just-in-time compiler.
-	XLA bool
+	// XLA and NoXLA turn TensorFlow's compiler on and off. Without either, it is on for a GPU unless that is Deterministic.
+	XLA, NoXLA bool
 	// Deterministic makes a GPU give the same bits on every run, as a CPU does anyway, so that resuming is exact there too.
 	// It is slower, and holds for the rest of the process.
 	Deterministic bool
@@ -168,9 +170,10 @@ func (c *Config) Flags() setting.Groups {
 		"Hardware": {
 			flag("device", setting.Device(&c.Device), forgotten, "auto, cpu, gpu or gpu:N"),
 			flag("devices", atLeast(&c.Devices, 1), forgotten, "devices that share each batch"),
-			flag("precision", setting.Choice(&c.Precision, "float32", "mixed", "int16", "float16", "bfloat16"), fixed,
-				"float32, mixed, int16, float16 or bfloat16"),
-			flag("xla", setting.Switch(&c.XLA), forgotten, "turn on TensorFlow's just-in-time compiler"),
+			flag("precision", setting.Choice(&c.Precision, machine.AutoPrecision, "float32", "mixed", "int16", "float16", "bfloat16"), fixed,
+				"float32, mixed, int16, float16 or bfloat16; auto is bfloat16 on a GPU from Ampere on, else float32"),
+			flag("xla", setting.OnOrOff(&c.XLA, &c.NoXLA), forgotten,
+				"compile each step into one program; --xla=false runs it op by op (default: on for a GPU)"),
 			flag("deterministic", setting.Switch(&c.Deterministic), mayDiffer,
 				"make a GPU give the same bits on every run, so that resuming is exact; slower"),
 			flag("threads", whole(&c.Threads, 0, 1024), forgotten, "CPU threads (default: all that the process may use)"),

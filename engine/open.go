@@ -87,7 +87,7 @@ func (r *Run) load() (err error) {
 	c := r.config
 	r.machine, err = machine.New(r.splitFrozenParts(), machine.Setup{
 		Threads: c.Threads, StockKernels: c.StockKernels, Device: c.Device, Devices: c.Devices,
-		Precision: c.Precision, XLA: c.XLA, Deterministic: c.Deterministic,
+		Precision: c.Precision, XLA: c.XLA, NoXLA: c.NoXLA, Deterministic: c.Deterministic,
 		Accumulate: c.Accumulate, Group: r.group, StepExamples: c.meanStepExamples(),
 		BatchSize: c.BatchSize, Longest: c.longest, Note: func(note string) { r.notef("%s", note) },
 	})
@@ -96,6 +96,9 @@ func (r *Run) load() (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if r.config.Precision == machine.AutoPrecision {
+		r.config.Precision = r.machine.Precision
 	}
 	if ops := r.machine.OnHost; len(ops) > 0 {
 		r.notef("warning: these ops cannot run on the GPU, so each step waits for the CPU to run them: %s", words.List(ops))

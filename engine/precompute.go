@@ -126,9 +126,11 @@ func (r *Run) precomputed(ctx context.Context, part *frozenPart, source data.Sou
 func (r *Run) computeFeatures(ctx context.Context, part *frozenPart, source data.Source,
 	bindings []program.Binding) (data.Batch, error) {
 	const batchSize, noteEvery = 16, 15 * time.Second
-	loader, err := data.NewLoader(source, data.LoaderConfig{
-		BatchSize: min(batchSize, r.config.BatchSize), Workers: r.config.Threads, GroupByLength: true,
-	})
+	size := min(batchSize, r.config.BatchSize)
+	if r.machine.Compiles() { // a smaller batch would be filled up
+		size = r.config.BatchSize
+	}
+	loader, err := data.NewLoader(source, data.LoaderConfig{BatchSize: size, Workers: r.config.Threads, GroupByLength: true})
 	if err != nil {
 		return nil, err
 	}

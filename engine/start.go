@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 )
 
@@ -17,8 +18,9 @@ import (
 type startingPoint struct {
 	rundir.Recipe
 	StructureVersion int
-	// BatchSize is 0 in a new run.
+	// BatchSize and Precision are zero in a new run.
 	BatchSize int
+	Precision string
 	// Hyperparameters and ClipNorm are those of a run that an earlier release began, whose defaults were others.
 	Hyperparameters map[string]string
 	ClipNorm        float64
@@ -52,6 +54,7 @@ func (r *Run) findStart() (startingPoint, error) {
 	}
 	if stored != nil {
 		start.FirstEpochs, start.BatchSize = stored.Recipe.FirstEpochs, stored.Settings.BatchSize()
+		start.Precision = stored.Settings.Precision()
 		if stored.Structure.Version < rundir.StructureVersion {
 			start.StructureVersion, start.Hyperparameters, start.ClipNorm = stored.Structure.Version, stored.Hyperparameters, stored.Settings.ClipNorm()
 		}
@@ -95,6 +98,9 @@ func (c Config) startingFrom(start startingPoint) Config {
 		options := maps.Clone(start.Hyperparameters)
 		maps.Copy(options, c.Options)
 		c.Options, c.ClipNorm = options, cmp.Or(c.ClipNorm, start.ClipNorm, math.Inf(1))
+	}
+	if c.Precision == machine.AutoPrecision {
+		c.Precision = cmp.Or(start.Precision, c.Precision)
 	}
 	c.BatchSize = cmp.Or(c.BatchSize, usualBatchSize)
 	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())

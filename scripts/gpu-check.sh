@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: gpu-check.sh [FLAGS OF train bench]. Installs the CUDA build unless one is in use, tests the GPU against the CPU,
-# times it, and prints a report to paste. A part that fails does not stop those that could explain it.
+# times it with XLA and without, and prints a report to paste. A part that fails does not stop those that could explain it.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -36,6 +36,20 @@ resume_exactly() {
 	return "$status"
 }
 
+# Training, evaluation and samples must each compile, and none may fall back.
+# shellcheck disable=SC2329 # part calls it
+train_on_text() {
+	local runs status=0
+	runs=$(mktemp -d)
+	cp LICENSE "$runs/text.txt"
+	bin/train --model gpt --data "$runs/text.txt" --device gpu --xla --epochs 2 --logdir "$runs/gpt" >"$runs/log" 2>&1 || status=1
+	grep 'XLA\|^epoch' "$runs/log"
+	! grep -q 'op by op' "$runs/log" || status=1
+	((status == 0)) || tail "$runs/log"
+	rm -rf "$runs"
+	return "$status"
+}
+
 report() {
 	echo '```'
 	bin/train --version
@@ -44,10 +58,14 @@ report() {
 	part library bin/train doctor
 	if part "first steps" bin/train bench --model mlp --device gpu --steps 20; then
 		part tests "${GO:-go}" test -tags gpu -count=1 -timeout 60m -v ./internal/testkit/gpucheck
-		for precision in float32 mixed; do
-			part "$precision" bin/train bench --model resnet --device gpu --precision $precision "$@"
+		for xla in true false; do
+			for precision in float32 auto; do
+				part "$precision --xla=$xla" bin/train bench --model resnet --device gpu --precision $precision --xla=$xla "$@"
+			done
+			part "large images --xla=$xla" bin/train bench --model resnet50 --input-shape 224x224x3 --batch-size 64 --device gpu \
+				--xla=$xla --breakdown
 		done
-		part "large images" bin/train bench --model resnet18 --input-shape 224x224x3 --batch-size 64 --device gpu --breakdown
+		part "language with XLA" train_on_text
 		part "exact resume" resume_exactly
 	fi
 	local IFS=,

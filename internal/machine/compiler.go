@@ -8,12 +8,16 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tf"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
+
+// InspectCompiled sees each call to a graph for XLA, which the session has under that prefix. It is for bench/replay.
+var InspectCompiled = func(g *ir.Graph, prefix string, call Call) error { return nil }
 
 // compiler runs the calls to one program through XLA. The session holds the program's own graph too, to fall back on.
 type compiler struct {
@@ -32,7 +36,7 @@ type compiler struct {
 
 type compiledGraph struct {
 	prefix string
-	names  map[string]string
+	*passes.Compiled
 	shapes map[string]bool
 }
 
@@ -43,9 +47,13 @@ func (c *compiler) run(call Call) ([]tensor.Tensor, error) {
 		return nil, err
 	}
 	if g == nil {
-		return c.session.Run(call.under(c.prefix, nil))
+		return c.session.Run(call.Under(c.prefix, nil))
 	}
-	results, err := c.session.Run(call.under(g.prefix, g.names))
+	renamed := call.Under(g.prefix, g.Names)
+	if err := InspectCompiled(g.Graph, g.prefix, renamed); err != nil {
+		return nil, err
+	}
+	results, err := c.session.Run(renamed)
 	// A launch that fails has changed nothing. Workers must all round alike, and without XLA a step takes more memory.
 	failure, ok := errors.AsType[*tf.Error](err)
 	if !ok || !strings.Contains(failure.Message, g.prefix+passes.LaunchName) || failure.Code == tf.ResourceExhausted {
@@ -54,7 +62,7 @@ func (c *compiler) run(call Call) ([]tensor.Tensor, error) {
 	if c.plan.workers > 1 {
 		return nil, fmt.Errorf("XLA cannot compile %s; give every worker --xla=false: %w", c.what, err)
 	}
-	if results, err = c.session.Run(call.under(c.prefix, nil)); err == nil { // or else the batch is at fault
+	if results, err = c.session.Run(call.Under(c.prefix, nil)); err == nil { // or else the batch is at fault
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		reason, _, _ := strings.Cut(failure.Message, "\n")
@@ -85,7 +93,7 @@ func (c *compiler) graphFor(call Call) (*compiledGraph, error) {
 		if err != nil {
 			return nil, err
 		}
-		g = &compiledGraph{fmt.Sprintf(".compiled%d%s/", len(c.graphs), strings.TrimSuffix(c.prefix, "/")), made.Names, map[string]bool{}}
+		g = &compiledGraph{fmt.Sprintf(".compiled%d%s/", len(c.graphs), strings.TrimSuffix(c.prefix, "/")), made, map[string]bool{}}
 		if err := c.session.Import(made.Graph.Def(g.prefix)); err != nil {
 			return nil, err
 		}
@@ -109,8 +117,8 @@ func describeBatch(inputs []program.Port, feeds []Feed) string {
 	return ""
 }
 
-// under returns the call for a graph that was imported under a prefix. names may rename what is fetched and run.
-func (c Call) under(prefix string, names map[string]string) Call {
+// Under returns the call for a graph that was imported under a prefix. names may rename what is fetched and run.
+func (c Call) Under(prefix string, names map[string]string) Call {
 	renamed := func(all []string) (results []string) {
 		for _, name := range all {
 			if other, ok := names[name]; ok {
@@ -159,7 +167,7 @@ func (m *Machine) run(call Call) ([]tensor.Tensor, error) {
 // run makes a call in the program's own names.
 func (f *Forward) run(call Call) ([]tensor.Tensor, error) {
 	if f.compiler == nil {
-		return f.Session.Run(call.under(f.Prefix, nil))
+		return f.Session.Run(call.Under(f.Prefix, nil))
 	}
 	return f.compiler.run(call)
 }

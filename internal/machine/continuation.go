@@ -55,7 +55,7 @@ func (c *Continuation) Next(batch tensor.Batch) (tensor.Tensor, error) {
 	for _, cache := range p.Caches {
 		fed = append(fed, f.Prefix+cache.Past)
 	}
-	native, err := f.Session.prepare(c.callFor(batch).under(f.Prefix, nil))
+	native, err := f.Session.prepare(c.callFor(batch).Under(f.Prefix, nil))
 	defer tf.CloseAll(native.Values)
 	if err != nil {
 		return tensor.Tensor{}, err

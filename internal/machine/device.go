@@ -94,6 +94,7 @@ func surveyGPUs(config *pb.ConfigProto) (gpuSurvey, error) {
 	if err := tf.CheckCards(); err != nil {
 		return gpuSurvey{}, err
 	}
+	tf.KeepCompiledPrograms()
 	config.GpuOptions, config.UsePerSessionThreads = &pb.GPUOptions{AllowGrowth: true}, true
 	delete(config.DeviceCount, gpu)
 	s, err := NewSession("", config)

@@ -20,7 +20,7 @@ func PlanForGPUs(model *program.Model, setup Setup) (graphs []*program.Program, 
 	if err != nil {
 		return nil, nil, err
 	}
-	plan.tables = passes.Tables(model.Train)
+	plan.learnVariables(model)
 	predict, err := passes.SeedDraws(model.Predict)
 	if err != nil {
 		return nil, nil, err
@@ -38,8 +38,26 @@ func PlanForGPUs(model *program.Model, setup Setup) (graphs []*program.Program, 
 			return nil, nil, err
 		}
 		graphs, onHost = append(graphs, l.Program), append(onHost, l.onHost...)
+		if l.Step != nil && plan.xla {
+			step, err := compiledStep(l, plan.devices.names())
+			if err != nil {
+				return nil, nil, err
+			}
+			graphs = append(graphs, &program.Program{Graph: step.Graph})
+		}
 	}
 	return graphs, distinct(onHost), nil
+}
+
+// compiledStep returns the graph for a call that feeds every placeholder, and makes the updates.
+func compiledStep(train loaded, devices []string) (*passes.Compiled, error) {
+	call := passes.Signature{Fetches: []string{train.Step.Summary}, Targets: []string{train.Step.Target}}
+	for _, n := range train.Graph.Nodes {
+		if n.Op == "Placeholder" {
+			call.Feeds = append(call.Feeds, n.Name)
+		}
+	}
+	return passes.Compile(train.Program, call, devices)
 }
 
 // requireDeterminism leaves TensorFlow alone on a CPU, which is deterministic anyway.

@@ -7,6 +7,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
+	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
@@ -30,7 +31,7 @@ type Setup struct {
 	Device string
 	// Devices is the number of devices that share each batch; 0 means 1.
 	Devices int
-	// Precision is "float32" (or empty), "mixed", "int16", "float16" or "bfloat16". It is that of the training step,
+	// Precision is "float32" (or empty), "auto", "mixed", "int16", "float16" or "bfloat16". It is that of the training step,
 	// or in a model without one that of evaluation and prediction, where it may also be "int8".
 	Precision string
 	// XLA and NoXLA turn the compiler on and off. Without either, a GPU trains with it, unless that is to be deterministic.
@@ -64,6 +65,8 @@ type Machine struct {
 	Statistics *Forward
 	// Description says in a few words where the model runs.
 	Description string
+	// Precision names that of the training step.
+	Precision string
 	// OnHost lists the ops of the training step that its GPU cannot run.
 	OnHost []string
 
@@ -93,25 +96,27 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	if model.Train.Step == nil && !setup.XLA { // a trained model would keep its caller waiting for each new shape
 		setup.NoXLA = true
 	}
+	if setup.XLA {
+		tf.KeepCompiledPrograms()
+	}
 	plan, err := newPlan(setup)
 	if err != nil {
 		return nil, err
 	}
+	if setup.Precision == AutoPrecision && plan.devices.kind == gpu && suitsBFloat16(tf.Cards(), model.Train, gpu) {
+		plan.precision.stock = dtype.BFloat16
+	}
 	if err := plan.checkWorkersAlike(setup.Group); err != nil {
 		return nil, err
 	}
-	plan.tables = passes.Tables(model.Train)
-	plan.inference, plan.frozen = model.Train.Step == nil, map[string]bool{}
-	for _, v := range model.Variables {
-		plan.frozen[v.Name] = v.Frozen || plan.inference
-	}
+	plan.learnVariables(model)
 	train, err := plan.rewrite(model.Train)
 	if err != nil {
 		return nil, err
 	}
 	m := &Machine{
 		Variables: slices.Concat(model.Variables, train.variables), Description: plan.String(), OnHost: distinct(train.onHost),
-		plan: plan, train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group, staging: train.staging,
+		Precision: plan.precision.String(), plan: plan, train: train.Program, parts: train.parts, accumulate: plan.accumulate, group: setup.Group, staging: train.staging,
 	}
 	if err := plan.checkMemory(setup, m.Variables, m.train); err != nil {
 		return nil, err
@@ -219,4 +224,13 @@ func (m *Machine) Close() error {
 	defer tf.TrimHeap()
 	defer kernels.Release()
 	return m.Session.Close()
+}
+
+// learnVariables notes which of a model's variables are tables, and which never change.
+func (p *plan) learnVariables(model *program.Model) {
+	p.tables = passes.Tables(model.Train)
+	p.inference, p.frozen = model.Train.Step == nil, map[string]bool{}
+	for _, v := range model.Variables {
+		p.frozen[v.Name] = v.Frozen || p.inference
+	}
 }

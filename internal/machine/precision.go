@@ -2,8 +2,10 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/graph/ir"
 	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/kernels"
@@ -19,12 +21,28 @@ type precision struct {
 
 var fullPrecision = precision{dtype.Float32, kernels.Float32}
 
+// AutoPrecision is bfloat16 for training on GPUs that multiply in it, and otherwise float32.
+const AutoPrecision = "auto"
+
+// suitsBFloat16 reports whether every card is Ampere or later, and the step has a product that they would take in bfloat16.
+func suitsBFloat16(cards []tf.Card, train *program.Program, kind string) bool {
+	const ampere = 8.0
+	return len(cards) > 0 && !slices.ContainsFunc(cards, func(c tf.Card) bool { return c.Capability < ampere }) &&
+		train.Step != nil && slices.ContainsFunc(train.Graph.Nodes, func(n *ir.Node) bool {
+		if n.Stage != ir.Compute || !passes.IsProduct(n.Op) || n.Outputs[0].DType != dtype.Float32 {
+			return false
+		}
+		has, _ := passes.HasKernel(n.Op, kind, dtype.BFloat16) // without a library there would be no graph
+		return has
+	})
+}
+
 // choosePrecision resolves a name for a kind of device. ownKernels says whether our kernels could run there.
 func choosePrecision(name, kind string, ownKernels bool) (precision, error) {
 	switch name = strings.ToLower(name); {
 	case (name == "mixed" || name == "int16") && ownKernels:
 		return precision{dtype.Float32, kernels.Int16}, nil
-	case name == "" || name == "float32" || name == "int16":
+	case name == "" || name == AutoPrecision || name == "float32" || name == "int16":
 		return fullPrecision, nil
 	case name == "float16" || (name == "mixed" && kind == gpu): // every GPU with tensor cores has it
 		return precision{stock: dtype.Float16}, nil

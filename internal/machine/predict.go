@@ -76,7 +76,7 @@ func (f *Forward) PredictWith(batch tensor.Batch, request Request) (tensor.Batch
 // Outputs runs a call that fetches the ports, and returns their values by name.
 func (s *Session) Outputs(call Call, prefix string, ports []program.Port) (tensor.Batch, error) {
 	return outputsOf(func(call Call) ([]tensor.Tensor, error) {
-		call.Fetches = call.under(prefix, nil).Fetches
+		call.Fetches = call.Under(prefix, nil).Fetches
 		return s.Run(call)
 	}, call, ports)
 }

@@ -34,6 +34,9 @@ func (p *plan) chooseXLA(setup Setup) error {
 	return err
 }
 
+// Compiles reports whether XLA is on.
+func (m *Machine) Compiles() bool { return m.plan.xla }
+
 // learnShapes takes from a setup what padding and attention need to know of the data.
 func (p *plan) learnShapes(setup Setup) (err error) {
 	p.batchSize, p.pads, p.onNote = setup.BatchSize, p.xla, setup.Note

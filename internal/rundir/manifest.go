@@ -53,6 +53,9 @@ type Settings map[string]json.RawMessage
 // BatchSize is the number of examples that are computed at once.
 func (s Settings) BatchSize() int { return decoded[int](s["batch_size"]) }
 
+// Precision is that of the training step.
+func (s Settings) Precision() string { return decoded[string](s["precision"]) }
+
 // ClipNorm is the limit on the gradients' norm, or 0 for none.
 func (s Settings) ClipNorm() float64 { return decoded[float64](s["clip_norm"]) }
 

@@ -119,6 +119,19 @@ func (v *Value) ZeroAs(off float64) *Value {
 // Switch is true if its flag is given without a value.
 func Switch(target *bool) *Value { return &Value{target: target} }
 
+// OnOrOff is a Switch that sets one field when it is turned on, and another when it is turned off.
+func OnOrOff(on, off *bool) *Value {
+	var given *bool
+	v := Optional(&given)
+	parse := v.Parse
+	v.Parse = func(text string) error {
+		err := parse(text)
+		*on, *off = *given, !*given
+		return err
+	}
+	return v
+}
+
 // Optional is a Switch that stays nil unless it is given.
 func Optional(target **bool) *Value {
 	return &Value{Kind: "bool", target: target, Parse: func(text string) error {

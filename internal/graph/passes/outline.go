@@ -28,6 +28,7 @@ type outliner struct {
 func (o *outliner) outline(wanted func(*ir.Node) bool) {
 	taken := o.openGate()
 	o.choose(wanted)
+	o.sumNarrowGradients()
 	effects := o.guardWrites(taken)
 	if len(o.inside) == 0 {
 		return
@@ -96,6 +97,31 @@ func (o *outliner) choose(wanted func(*ir.Node) bool) {
 		default:
 			o.inside[n] = true
 			n.Control = slices.DeleteFunc(n.Control, func(c *ir.Node) bool { return isCheck[c] })
+		}
+	}
+}
+
+// sumNarrowGradients takes each bias's gradient from the 16-bit copy that its layer's products read, so that a float32 one
+// need not be stored too. Without the barrier, XLA would cancel the two casts.
+func (o *outliner) sumNarrowGradients() {
+	defer o.addInside(len(o.graph.Nodes))
+	consumers := o.graph.Consumers()
+	for _, n := range slices.Clone(o.graph.Nodes) {
+		if n.Op != "BiasAddGrad" || !o.inside[n] || n.Outputs[0].DType != dtype.Float32 {
+			continue
+		}
+		readers := consumers[n.Inputs[0]]
+		i := slices.IndexFunc(readers, func(r *ir.Node) bool { return o.inside[r] && r.Op == "Cast" && r.Outputs[0].DType.Size() == 2 })
+		if i < 0 {
+			continue
+		}
+		narrow := readers[i].Out(0)
+		stored := o.op("XlaOptimizationBarrier", narrow)
+		n.Inputs[0] = o.cast(stored, dtype.Float32)
+		for _, reader := range consumers[narrow] {
+			if at := slices.Index(reader.Inputs, narrow); at >= 0 {
+				reader.Inputs[at] = stored
+			}
 		}
 	}
 }

@@ -56,6 +56,7 @@ func train(t *testing.T, model *program.Model, setup machine.Setup) *gpucheck.Tr
 // checkAccelerators is the whole check, for real devices and for simulated ones.
 func checkAccelerators(t *testing.T, base machine.Setup, devices []string, tolerance float64) {
 	model := smallResNet(t)
+	base.NoXLA = true
 	alone := train(t, model, base)
 	onCPU := func(shares int) *gpucheck.Trial {
 		return train(t, model, machine.Setup{Device: "cpu", StockKernels: true, Accumulate: shares})
@@ -75,7 +76,8 @@ func checkAccelerators(t *testing.T, base machine.Setup, devices []string, toler
 	})
 	t.Run("xla, mixed", func(t *testing.T) {
 		setup := base
-		setup.XLA = true
+		setup.XLA, setup.NoXLA, setup.BatchSize = true, false, rows+3 // with filler
+		setup.Note = func(note string) { assert.Regexp(t, "^compiling ", note) }
 		setup.Precision = "mixed"
 		model := build(t, models.MLP(), map[string]string{"hidden": "16", "dropout": "0.5"}) // quick to compile
 		trial := train(t, model, setup)

@@ -15,7 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tf"
 )
 
-// Setups lists every way of running on GPUs that changes a graph: each precision, deterministic or not, whole or in shares.
+// Setups lists every way of running on GPUs that changes a graph: each precision, with XLA or deterministic without, whole or in shares.
 func Setups() (setups []machine.Setup) {
 	for _, precision := range []string{"float32", "float16", "bfloat16"} {
 		for _, deterministic := range []bool{false, true} {
