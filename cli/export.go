@@ -121,6 +121,8 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	f.registerCheckpoint(flags)
 	flags.Var(setting.Device(&f.config.Device), "device", "auto, cpu, gpu or gpu:N")
 	flags.Var(setting.Whole(&f.config.Threads, 0, 1024), "threads", "CPU threads (default: all that the process may use)")
+	flags.Var(setting.Choice(&f.config.Precision, "float32", "mixed", "int8"), "precision",
+		"float32; mixed for faster products; or int8, which also keeps the weights in 8 bits")
 	flags.Var(setting.Either(&f.config.StockKernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
 }
 

@@ -27,7 +27,8 @@ func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		variable := variableFor(flag.Name)
 		text := strings.TrimSpace(os.Getenv(variable))
-		if text == "" || !isSetting(flag.Name) {
+		// Kubernetes sets GRAPHTRAIN_PORT to such an address for a service named graphtrain.
+		if text == "" || !isSetting(flag.Name) || flag.Name == "port" && strings.HasPrefix(text, "tcp://") {
 			return
 		}
 		values := []string{text}
@@ -116,7 +117,7 @@ var switchWords = map[string]string{"yes": "true", "on": "true", "no": "false", 
 
 // warnOfMisspeltVariables leaves other unknown names alone: Kubernetes makes some for any service named graphtrain.
 func (a *app) warnOfMisspeltVariables(root *cobra.Command) {
-	known := []string{"LIBTENSORFLOW", "CACHE", "DATA_MIRROR", "PYTHON", "WORKER_TIMEOUT", "JOIN_TIMEOUT", "SECRET", "PORT"}
+	known := []string{"LIBTENSORFLOW", "CACHE", "DATA_MIRROR", "PYTHON", "WORKER_TIMEOUT", "JOIN_TIMEOUT", "SECRET"}
 	for _, cmd := range append(root.Commands(), root) {
 		for _, name := range flagNames(cmd) {
 			known = append(known, strings.TrimPrefix(variableFor(name), variablePrefix))

@@ -5,14 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/internal/rowvalues"
-	"github.com/graphtrain/graphtrain/internal/tensor"
-	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/task"
 )
 
@@ -22,28 +18,25 @@ import (
 //   - a table: a struct or a map, whose columns are matched by name as in Spec.Rows
 //   - images: the path of a file, or its contents as []byte
 //
+// Any model also takes one example's numbers as a [data.Tensor], or as a [data.Batch] if it has several inputs.
 // A slice of these stands for its elements. They are prepared by the same code as the training data.
 func (m *Model) Predict(ctx context.Context, inputs ...any) (all []task.Prediction, err error) {
-	schema, err := m.predictingSchema()
-	if err != nil {
+	if err := m.checkPredicts(); err != nil {
 		return nil, err
 	}
-	for some := range slices.Chunk(flatten(inputs), m.batchSize(usualBatchSize)) {
-		batch, err := m.encode(schema, some)
-		if err != nil && len(all) > 0 {
-			return nil, fmt.Errorf("after %s: %w", words.Count(len(all), "input"), err)
-		} else if err != nil {
-			return nil, err
+	for some := range slices.Chunk(flatten(inputs), usualBatchSize) {
+		examples := make([]Example, len(some))
+		for i, input := range some {
+			if examples[i], err = m.Prepare(input); err != nil {
+				return nil, fmt.Errorf("input %d: %w", len(all)+i+1, err)
+			}
 		}
-		predictions, err := m.predictBatch(ctx, &schema, batch, len(some))
+		predictions, err := m.PredictPrepared(ctx, examples)
 		if err != nil {
 			return nil, err
 		}
-		for i, p := range predictions {
-			p.Input = fmt.Sprint("input ", len(all)+1)
-			if path, ok := some[i].(string); ok && schema.Tokenization == nil {
-				p.Input = path
-			}
+		for _, p := range predictions {
+			p.Input = cmp.Or(p.Input, fmt.Sprint("input ", len(all)+1))
 			all = append(all, p)
 		}
 	}
@@ -61,54 +54,6 @@ func flatten(inputs []any) (flat []any) {
 		}
 	}
 	return flat
-}
-
-func (m *Model) encode(schema data.Schema, inputs []any) (data.Batch, error) {
-	if _, ok := schema.Field(tensor.ImageField); ok {
-		return encodeImages(schema, inputs)
-	}
-	names := tensor.ColumnNames(schema.Columns)
-	if t := schema.Tokenization; t != nil {
-		if len(t.Columns) == 0 { // it was trained on files
-			schema.Tokenization = new(*t)
-			schema.Tokenization.Columns = []string{"text"}
-		}
-		names = append(names, schema.Tokenization.Columns...)
-	}
-	rows := make([]map[string]any, len(inputs))
-	for i, input := range inputs {
-		if text, ok := input.(string); ok && schema.Tokenization != nil && schema.Columns == nil {
-			rows[i] = map[string]any{names[0]: text}
-			for _, name := range names[1:] {
-				rows[i][name] = nil
-			}
-		} else if _, rows[i] = rowvalues.Of(input, names...); rows[i] == nil {
-			return nil, fmt.Errorf("row %d is a %T; this model takes a struct or a map with %s", i+1, input, words.List(names))
-		}
-	}
-	batch, err := data.EncodeRows(schema, rows...)
-	if t := schema.Tokenization; err == nil && t != nil && slices.Contains(batch[tensor.TokensField].Lengths(), t.MaxLength) {
-		m.note(fmt.Sprintf("the model reads at most %s tokens of a text", words.Thousands(t.MaxLength)))
-	}
-	return batch, err
-}
-
-func encodeImages(schema data.Schema, inputs []any) (_ data.Batch, err error) {
-	files := make([][]byte, len(inputs))
-	for i, input := range inputs {
-		switch input := input.(type) {
-		case []byte:
-			files[i] = input
-		case string:
-			files[i], err = os.ReadFile(input)
-		default:
-			err = fmt.Errorf("image %d is a %T; give the path of its file, or the contents as []byte", i+1, input)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return data.DecodeImages(schema, files...)
 }
 
 // OpenInputs reads files and folders, in any format that training reads, for [Model.PredictAll]. The caller closes them.
@@ -130,7 +75,7 @@ func (m *Model) PredictAll(ctx context.Context, inputs *data.Inputs, batchSize i
 	if err != nil {
 		return err
 	}
-	loader, err := data.NewLoader(inputs, data.LoaderConfig{BatchSize: min(m.batchSize(cmp.Or(batchSize, usualBatchSize)), inputs.Len())})
+	loader, err := data.NewLoader(inputs, data.LoaderConfig{BatchSize: min(cmp.Or(batchSize, usualBatchSize), inputs.Len())})
 	if err != nil {
 		return err
 	}
@@ -138,12 +83,14 @@ func (m *Model) PredictAll(ctx context.Context, inputs *data.Inputs, batchSize i
 		if err != nil {
 			return err
 		}
-		predictions, err := m.predictBatch(ctx, &schema, shard.Batch, shard.Count)
+		examples := make([]Example, shard.Count)
+		for row, index := range shard.Indices {
+			examples[row] = m.exampleAt(&schema, shard.Batch, row)
+			examples[row].name = inputs.Name(index)
+		}
+		predictions, err := m.PredictPrepared(ctx, examples)
 		if err != nil {
 			return err
-		}
-		for row, index := range shard.Indices {
-			predictions[row].Input = inputs.Name(index)
 		}
 		if err := each(predictions); err != nil {
 			return err
@@ -152,34 +99,33 @@ func (m *Model) PredictAll(ctx context.Context, inputs *data.Inputs, batchSize i
 	return nil
 }
 
+func (m *Model) checkPredicts() error {
+	if info := m.Trained.Info(); task.Of(info.Schema) == task.Language {
+		return fmt.Errorf("%s is a language model; use generate to continue a text, or eval --data to score one", info.Dir)
+	}
+	return nil
+}
+
 func (m *Model) predictingSchema() (data.Schema, error) {
 	schema, err := m.Schema()
-	if task.Of(&schema) == task.Language {
-		err = fmt.Errorf("%s is a language model; use generate to continue a text, or eval --data to score one", m.Trained.Info().Dir)
-	}
-	return schema, err
+	return schema, cmp.Or(m.checkPredicts(), err)
 }
 
-// batchSize is 1 for a SavedModel that takes no more.
-func (m *Model) batchSize(wanted int) int {
-	if in := m.Trained.Info().Inputs; len(in) == 1 && len(in[0].Shape) > 0 && in[0].Shape[0] == 1 {
-		return 1
-	}
-	return wanted
+// takesOneAtATime is true of a SavedModel whose batch is fixed at one example.
+func (m *Model) takesOneAtATime() bool {
+	in := m.Trained.Info().Inputs
+	return len(in) > 0 && len(in[0].Shape) > 0 && in[0].Shape[0] == 1
 }
 
-func (m *Model) predictBatch(ctx context.Context, schema *data.Schema, batch data.Batch, rows int) ([]task.Prediction, error) {
+func (m *Model) predictBatch(ctx context.Context, batch data.Batch, rows int) ([]task.Prediction, error) {
 	info := m.Trained.Info()
-	if info.Schema == nil {
-		batch = data.Batch{info.Inputs[0].Name: batch[schema.Fields[0].Name]}
-	}
 	outputs, err := m.Trained.Predict(ctx, batch)
 	if err != nil {
 		return nil, err
 	}
 	for _, port := range info.Outputs {
 		shape := outputs[port.Name].Shape()
-		if len(shape) == 0 || shape[0] != rows || len(port.Shape) > 0 && port.Shape[0] != -1 && m.batchSize(0) != 1 {
+		if len(shape) == 0 || shape[0] != rows || len(port.Shape) > 0 && port.Shape[0] != -1 && !m.takesOneAtATime() {
 			delete(outputs, port.Name)
 			m.note(fmt.Sprintf("warning: the output %q is not one for each example, so it is left out", port.Name))
 		}
@@ -187,5 +133,6 @@ func (m *Model) predictBatch(ctx context.Context, schema *data.Schema, batch dat
 	if len(outputs) == 0 {
 		return nil, errors.New("the model has no output for each example; name one in its Spec's Outputs")
 	}
+	schema := cmp.Or(info.Schema, &data.Schema{})
 	return task.Of(schema).Decode(schema, outputs, rows), nil
 }

@@ -23,10 +23,11 @@ const module = "github.com/graphtrain/graphtrain/"
 // and the longest key that matches a package applies. Tests may import anything.
 var mayImport = map[string][]string{
 	"cmd/...":         {"cli", "models"},
-	"cli/...":         {"cli/internal/...", "job", "task", "engine", "models", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
+	"cli/...":         {"cli/internal/...", "serve", "job", "task", "engine", "models", "pretrained", "graphbuild/...", "summaries", "data", "internal/..."},
 	"models":          {"task", "graphbuild/..."},
 	"task":            {"graphbuild/...", "internal/..."},
 	"job":             {"engine", "models", "pretrained", "task", "graphbuild/...", "summaries", "data", "internal/..."},
+	"serve":           {"job", "engine", "task", "data", "internal/..."},
 	"pretrained/...":  {"pretrained/internal/...", "task", "models", "graphbuild/...", "data", "internal/..."},
 	"engine/...":      {"engine/internal/...", "task", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"internal/..."},
@@ -35,7 +36,7 @@ var mayImport = map[string][]string{
 	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/tensor/dtype", "internal/words"},
 	"internal/...":    {"internal/...", "third_party/..."},
 	"third_party/...": {},
-	"examples/...":    {"cli", "job", "task", "models", "pretrained", "engine", "graphbuild/...", "summaries", "data"},
+	"examples/...":    {"cli", "serve", "job", "task", "models", "pretrained", "engine", "graphbuild/...", "summaries", "data"},
 	"bench/...":       {"..."},
 	"interop/...":     {"..."},
 
