@@ -30,8 +30,8 @@ var mayImport = map[string][]string{
 	"serve":           {"job", "engine", "task", "data", "internal/..."},
 	"pretrained/...":  {"pretrained/internal/...", "task", "models", "graphbuild/...", "data", "internal/..."},
 	"engine/...":      {"engine/internal/...", "task", "graphbuild/...", "summaries", "data", "internal/..."},
-	"graphbuild":      {"internal/..."},
-	"graphbuild/...":  {"graphbuild", "internal/..."},
+	"graphbuild":      {"graphbuild/internal/...", "internal/..."},
+	"graphbuild/...":  {"graphbuild", "graphbuild/internal/...", "internal/..."},
 	"data/...":        {"data/internal/...", "task", "internal/...", "third_party/..."},
 	"summaries":       {"internal/events", "internal/pb", "internal/record", "internal/tensor/dtype", "internal/words"},
 	"internal/...":    {"internal/...", "third_party/..."},
@@ -47,7 +47,7 @@ var mayImport = map[string][]string{
 
 // internalOrder lists the packages of internal/ from the bottom up. Each may import only those of earlier rows.
 var internalOrder = [][]string{
-	{"words", "charset", "durable", "pb", "record", "spelling", "tensor/dtype", "tensor/rawmem", "tokenizer"},
+	{"words", "charset", "durable", "pb", "record", "spelling", "tensor/dtype", "tensor/rawmem", "tokenizer", "cluster/divert", "rowvalues"},
 	{"tensor", "setting", "download", "events", "machine/tuning"},
 	{"rawlabel", "safetensors", "store", "tf/libtf"},
 	{"array", "tf"},
