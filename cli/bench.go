@@ -119,7 +119,7 @@ func (a *app) bench(cmd *cobra.Command, flags *benchFlags) (result benchResult, 
 		return result, fmt.Errorf("%w; set TMPDIR to a directory that can be written to", err)
 	}
 	defer os.RemoveAll(config.Dir)
-	config.Eval, config.Epochs, config.OnNote = nil, 1<<24, a.console.note
+	config.Eval, config.Folds, config.Epochs, config.OnNote = nil, nil, 1<<24, a.console.note
 	if flags.eval { // it takes no steps, so its batch need not fit in one
 		config.Epochs, config.TotalSteps = 0, config.Epochs
 	}

@@ -161,7 +161,7 @@ func TestAPoorResultIsCalledPoor(t *testing.T) {
 	for args, want := range map[string]string{
 		"rare.csv --epochs 3":                                `no better than the baseline.*of one class.*\n.*never predicts 1 class: true\.`,
 		"noise.csv --epochs 3":                               `^the model is no better than the baseline[^\n]*$`,
-		"noisy.csv --eval-split 0.5 --epochs 40 --model mlp": `^the model is much worse on the test set than in training.*more --dropout`,
+		"noisy.csv --eval-split 0.5 --epochs 40 --model mlp": `^the model is much worse on held-out examples than in training.*more --dropout`,
 	} {
 		result, _ := trainPlainly(t, "--data %s", args)
 		assert.Regexp(t, want, strings.Join(result.Warnings, "\n"), args)
@@ -236,7 +236,7 @@ func TestAForecastHoldsForTheNextMonth(t *testing.T) {
 func TestARunRefusesToResumeWithItsColumnsSwapped(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, header := range []string{"a,b", "b,a"} {
-		writeRows(t, header[:1]+"\xe9.csv", header+",label", 100, func(i int, _ *rand.Rand) string { return fmt.Sprintf("%d,%d,%c", i%2, i/2%2, "xy"[i%2]) })
+		writeRows(t, header[:1]+"\xe9.csv", header+",label", 100, func(i int, _ *rand.Rand) string { return fmt.Sprintf("%d,%d,%c", i%2, i/2%2, "xy"[i%4/3]) })
 	}
 	trainPlainly(t, "--data a\xe9.csv --max-steps 3 --logdir run")
 	evalAsJSON(t, "run") // it finds a file whose name is not UTF-8

@@ -81,7 +81,7 @@ if it has none, read with the run's classes and preprocessing. The run may still
 			if err := out.Flush(); err != nil || sheet == "" {
 				return err
 			}
-			return drawMistakes(sheet, report, set.Eval, notesTo(cmd))
+			return drawMistakes(sheet, report, e.Source, notesTo(cmd))
 		},
 	}
 	flags := cmd.Flags()

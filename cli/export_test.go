@@ -28,7 +28,7 @@ func exportedForTimm(t *testing.T, args ...string) (dir string, weights map[stri
 func TestHuggingFaceExportHasWhatEvaluationUses(t *testing.T) {
 	folder := photos.RedAndBlue(t, 12)
 	inFolderWithModel(t, "timm-resnet-basic")
-	trainPlainly(t, "--data %s --pretrained model --epochs 2 --batch-size 4 --ema 0.9 --image-size 24 --logdir run", folder)
+	trainPlainly(t, "--data %s --pretrained model --epochs 2 --batch-size 4 --ema 0.9 --eval-split 0 --image-size 24 --logdir run", folder)
 	require.NoError(t, os.RemoveAll("model"))
 	run, saved := lastWeights(t, "run")
 	dir, weights := exportedForTimm(t, "run")

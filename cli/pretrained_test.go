@@ -46,7 +46,7 @@ func TestFineTuningResumesExactlyWithoutThePretrainedFiles(t *testing.T) {
 			require.NoError(t, err)
 			original, err := trunk.Weights(t.Context())
 			require.NoError(t, err)
-			const command = "--data %s --pretrained model --epochs 4 --batch-size 8 --lr 0.01 %s --logdir %s"
+			const command = "--data %s --pretrained model --epochs 4 --batch-size 8 --lr 0.01 --folds 1 %s --logdir %s"
 			result, _ := trainPlainly(t, command, folder, flags, "whole")
 			assert.InDelta(t, 1, result.Eval["accuracy"], 0)
 			trainPlainly(t, command, folder, flags, "pieces --max-steps 7")
@@ -129,4 +129,17 @@ func TestAProgramPutsItsOwnHeadOnAPretrainedModel(t *testing.T) {
 	status, _, stderr := executeApp(t, own, "--data", folder)
 	assert.Equal(t, exitUsage, status)
 	assert.Contains(t, stderr, "name one with --pretrained")
+}
+
+func TestFoldsShareAFrozenTrunkAndItsExportIsCalibrated(t *testing.T) {
+	folder := photos.RedAndBlue(t, 30)
+	inFolderWithModel(t, "dinov2")
+	result, _ := trainPlainly(t, "--data %s --pretrained model --image-size 20 --epochs 2 --lr 0.01 --logdir run", folder)
+	assert.Regexp(t, `^Test: accuracy .* on 30 examples in 5 folds\n`, result.Message)
+	run, saved := lastWeights(t, "run")
+	_, exported := exportedForTimm(t, "run")
+	temperature := run.Manifest.Calibration.Temperature
+	require.Less(t, temperature, 1.0, "the model is right, and not yet sure")
+	assert.InEpsilon(t, float64(data.Values[float32](saved.Tensors["logits/bias"])[0])/temperature,
+		data.Values[float32](exported["classifier.bias"])[0], 1e-5)
 }

@@ -58,7 +58,7 @@ func TestTextIsClassifiedFromTablesJSONLinesAndFolders(t *testing.T) {
 		assert.Contains(t, notes, "the model is text")
 	}
 	_, notes := trainPlainly(t, "--data tickets.csv --label topic --max-length 8 --max-steps 1")
-	assert.Regexp(t, `cut \d\d of the 180 training texts to 8 tokens`, notes)
+	assert.Regexp(t, `cut \d\d of the 200 training texts to 8 tokens`, notes)
 
 	run := resumesExactly(t, 30, "--data tickets.csv --label topic --epochs 5")
 	require.NoError(t, os.WriteFile("one.txt", []byte("why is my LOAN not here"), 0o666))

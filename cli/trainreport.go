@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	barInterval  = 100 * time.Millisecond
-	lineInterval = 15 * time.Second
-	costliestOps = 12
+	barInterval         = 100 * time.Millisecond
+	lineInterval        = 15 * time.Second
+	costliestOps        = 12
+	mostQuickEpochLines = 10
 	// A terminal narrower than epochLineWidth gets shorter words in the line that ends an epoch.
 	epochLineWidth = 100
 )
@@ -26,7 +27,7 @@ type trainingReport struct {
 	config  engine.Config
 	first   engine.Status
 
-	began, epochBegan, shown time.Time
+	began, epochBegan, shown, listed time.Time
 	// whole spans this process's steps, with the evaluations between them; current spans the current epoch's.
 	whole, current pace
 	loss           runningMean
@@ -46,7 +47,7 @@ func (r *trainingReport) lastStep() int {
 
 func (r *trainingReport) begin(s engine.Status) {
 	now, c := time.Now(), r.config
-	r.first, r.began, r.epochBegan, r.shown = s, now, now, now
+	r.first, r.began, r.epochBegan, r.shown, r.listed = s, now, now, now, now
 	dir := pointfmt.Printable(s.Dir)
 	text := fmt.Sprintf("Training %s (%s parameters) on %s", c.Name, words.Thousands(s.Parameters), s.Machine)
 	if s.Workers > 1 {
@@ -126,7 +127,7 @@ func (r *trainingReport) position(s engine.StepResult) position {
 		epoch: s.Epoch, epochs: c.Epochs, step: (s.Step-1)%perEpoch + 1, steps: perEpoch,
 		loss: r.loss.value, rate: r.current.rate(), secondsLeft: r.whole.secondsPerStep() * float64(r.lastStep()-s.Step),
 	}
-	p.evaluating = c.Eval != nil && (s.Step == r.lastStep() || (p.step == perEpoch && s.Epoch%c.EvalEvery == 0))
+	p.evaluating = (c.Eval != nil || c.Folds != nil) && (s.Step == r.lastStep() || (p.step == perEpoch && s.Epoch%c.EvalEvery == 0))
 	return p
 }
 
@@ -147,10 +148,14 @@ func (r *trainingReport) epoch(_ *engine.Run, e engine.EpochResult) error {
 	if r.console.hasBar() && r.console.columns() < epochLineWidth {
 		line = strings.NewReplacer("  train ", "  ", " accuracy ", " acc ").Replace(line)
 	}
-	r.console.result("epoch", line, fields{
-		"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds,
-		"examples_per_sec": rate,
-	})
+	// A terminal has the bar, so a run of seconds need not fill it with lines.
+	if every := 1 + (r.config.Epochs-1)/mostQuickEpochLines; !r.console.hasBar() || (r.config.Epochs-e.Epoch)%every == 0 || now.Sub(r.listed) > time.Minute {
+		r.listed = now
+		r.console.result("epoch", line, fields{
+			"epoch": e.Epoch, "step": e.Step, "train": e.Train, "eval": e.Eval, "best": e.Best, "seconds": seconds,
+			"examples_per_sec": rate,
+		})
+	}
 	r.current, r.epochBegan, r.shown = pace{}, now, now
 	return nil
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,25 +28,39 @@ func (r *trainingReport) end(outcome *job.Result) {
 		"logdir": s.Dir, "step": s.Step, "epoch": s.Epoch, "finished": s.Finished, "stopped_early": s.StoppedEarly,
 		"train": s.Train, "eval": s.Eval, "seconds": seconds,
 	}
-	lines := []string{r.howItEnded(s, seconds)}
-	if name := map[bool]string{true: "Training", false: "Test"}[s.Eval == nil]; outcome.Scores != nil {
-		lines = append(lines, name+": "+describeValues(outcome.Scores, scoreOrder(outcome.Scores), ", "))
-	}
-	if base := outcome.Baseline; base != nil {
-		result["baseline"] = map[string]float64{base.Tag: base.Value}
-		lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", base.Tag, words.Score(base.Value), base.Answer))
-	}
+	lines := append(describeScores(outcome, result), r.howItEnded(s, seconds))
 	if s.BestEpoch > 0 {
 		result["monitor"], result["best_epoch"], result["best_value"] = s.Monitor, s.BestEpoch, s.BestValue
-		lines = append(lines, fmt.Sprintf("Best: %s %s, in epoch %d", words.Printable(s.Monitor),
-			words.Score(s.BestValue), s.BestEpoch),
-			r.whoPickedTheBest(s))
 	}
 	for _, warning := range outcome.Warnings {
 		lines = append(lines, "warning: "+warning)
 	}
 	result["warnings"] = append([]string{}, outcome.Warnings...)
 	r.console.result("result", strings.Join(append(lines, r.nextSteps(s)...), "\n"), result)
+}
+
+// describeScores gives the headline with its interval, the baseline, and then the other scores. It adds them to result too.
+func describeScores(outcome *job.Result, result fields) (lines []string) {
+	tag, value := outcome.Headline, outcome.Scores[outcome.Headline]
+	if tag == "" {
+		return nil
+	}
+	result["headline"], result["score"], result["interval"] = tag, value, outcome.Interval
+	headline := fmt.Sprintf("Test: %s %s", tag, words.Score(value))
+	if outcome.Interval != nil {
+		headline += fmt.Sprintf(" (95%% interval %s to %s)", words.Score(outcome.Interval[0]), words.Score(outcome.Interval[1]))
+	}
+	if headline += ", on " + outcome.ScoredOn; outcome.Eval == nil {
+		headline = fmt.Sprintf("Training: %s %s, which does not say how the model does on new examples", tag, words.Score(value))
+	}
+	if lines = append(lines, headline); outcome.Baseline != nil {
+		result["baseline"] = map[string]float64{tag: outcome.Baseline.Value}
+		lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", tag, words.Score(outcome.Baseline.Value), outcome.Baseline.Answer))
+	}
+	if others := slices.DeleteFunc(scoreOrder(outcome.Scores), func(t string) bool { return t == tag || t == "error" }); len(others) > 0 {
+		lines = append(lines, "Also: "+describeValues(outcome.Scores, others, ", "))
+	}
+	return lines
 }
 
 func (r *trainingReport) howItEnded(s engine.Status, seconds float64) string {
@@ -62,29 +77,19 @@ func (r *trainingReport) howItEnded(s engine.Status, seconds float64) string {
 	return text
 }
 
-func (r *trainingReport) whoPickedTheBest(s engine.Status) string {
-	switch {
-	case r.config.Eval == nil:
-		return "There is no test set, so these figures do not say how the model does on new data."
-	case s.StoppedEarly || r.config.Plateau > 0:
-		return "The test set also picked the best epoch and steered the run, so its figures are a little optimistic."
-	}
-	return "The test set also picked the best epoch, so that figure is a little optimistic."
-}
-
 func (r *trainingReport) nextSteps(s engine.Status) []string {
 	dir := plainPath(s.Dir)
 	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir, "--out", "curves.png"),
 		"  " + tensorBoardCommand(s.Dir)}
 	eval := shellCommand(r.program, "eval", dir)
-	if r.config.Eval == nil {
+	if r.config.Eval == nil && r.config.Folds == nil {
 		eval += " --data TEST"
 	}
 	if _, language := s.Train["perplexity"]; language {
 		lines = append(lines, "To generate text:", "  "+shellCommand(r.program, "generate", dir, "--prompt", "TEXT"))
 	}
 	lines = append(lines, "To see the scores in detail:", "  "+eval)
-	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step && hasBestCheckpoint(s.Dir) {
+	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step && r.config.Folds == nil && hasBestCheckpoint(s.Dir) {
 		lines = append(lines, fmt.Sprintf("  %s --checkpoint best   # epoch %d; predict and export take it too", eval, s.BestEpoch))
 	}
 	return lines

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -128,8 +129,10 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 
 func TestTheManualNamesEveryTrainingFlag(t *testing.T) {
 	var manual []byte
-	for _, page := range []string{"cli", "data", "tables"} {
-		text, err := os.ReadFile("../docs/" + page + ".md")
+	pages, err := filepath.Glob("../docs/*.md")
+	require.NoError(t, err)
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		manual = append(manual, text...)
 	}

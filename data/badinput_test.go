@@ -228,7 +228,9 @@ func FuzzOpen(f *testing.F) {
 		}
 		defer set.Close()
 		assert.Len(t, all(t, set.Train, "label"), set.Train.Len())
-		assert.Len(t, all(t, set.Eval, "label"), set.Eval.Len())
+		if set.Eval != nil { // it may hold only copies of training examples
+			assert.Len(t, all(t, set.Eval, "label"), set.Eval.Len())
+		}
 	})
 }
 

@@ -62,3 +62,14 @@ func Fingerprint(source Source) (string, error) {
 	}
 	return hex.EncodeToString(sum.Sum(nil)[:16]), nil
 }
+
+// Identity is like Fingerprint, but for data from files it does not depend on how the examples are prepared for a model.
+func Identity(source Source) (string, error) {
+	b := asBuiltin(source)
+	if b == nil {
+		return Fingerprint(source)
+	}
+	contents, err := b.Digest()
+	sum := sha256.Sum256(contents)
+	return hex.EncodeToString(sum[:16]), err
+}

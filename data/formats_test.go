@@ -65,7 +65,8 @@ func TestFilesWrittenByNumPyAndTensorFlow(t *testing.T) {
 func TestKerasLayout(t *testing.T) {
 	set := open(t, fixtures+"arrays/keras.npz", Options{})
 	assert.Equal(t, counting(12*30), all(t, set.Train, "image"))
-	assert.Equal(t, counting(4*30), all(t, set.Eval, "image"))
+	assert.Contains(t, notes(set), "4 of the 4 test examples are in the training set too")
+	assert.Equal(t, counting(4*30), all(t, openEval(t, fixtures+"arrays/keras.npz", set.Train.Schema()).Eval, "image"))
 	flipped := LoaderConfig{BatchSize: 12, Augment: Augment{Flip: true}}
 	assert.Equal(t, counting(12*30), collect(t, set.Train, "image", flipped, 1, 0), "they may be digits")
 
@@ -266,7 +267,7 @@ func TestANegativeEvalSplitHoldsOutNothing(t *testing.T) {
 	assert.Equal(t, 40, set.Train.Len())
 	assert.InDelta(t, 19.5, set.Train.Schema().Fields[0].Mean[0], 0)
 
-	set = open(t, files{"train.csv": rows, "val.csv": rows}.write(t), Options{EvalSplit: -1})
+	set = open(t, files{"train.csv": rows, "val.csv": strings.ReplaceAll(rows, "\n", "\n1")[:len(rows)+40]}.write(t), Options{EvalSplit: -1})
 	assert.Equal(t, 40, set.Eval.Len())
 	assert.Equal(t, 1, strings.Count(notes(set), "validation"))
 	assert.Contains(t, notes(set), "the validation split serves as the test set")

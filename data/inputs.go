@@ -59,6 +59,9 @@ func (in *Inputs) Name(index int) string { return Name(in, index) }
 
 // Name says where an example of a [Set] came from, as [Inputs.Name] does. For other sources it is "example N".
 func Name(source Source, index int) string {
+	if v, ok := source.(viewBuiltin); ok {
+		return Name(v.source, v.at(index))
+	}
 	if files, ok := asBuiltin(source).(*fileSource); ok {
 		p, i := files.Locate(index)
 		return p.Place(i)

@@ -3,6 +3,7 @@ package data
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -133,9 +134,9 @@ func TestSplitByHoldsOutTheLatestRowsOrWholeGroups(t *testing.T) {
 		}
 		return rows
 	}
-	assert.Contains(t, notes(open(t, path, Options{})), "--split-by date holds out the latest rows")
+	assert.Less(t, slices.Min(rowsOf(open(t, path, Options{SplitBy: "none"}).Eval)), 90)
 
-	latest := open(t, path, Options{SplitBy: "date"})
+	latest := open(t, path, Options{})
 	assert.ElementsMatch(t, []int{90, 91, 92, 93, 94, 95, 96, 97, 98, 99}, rowsOf(latest.Eval))
 	assert.NotContains(t, notes(latest), "warning")
 
@@ -146,12 +147,12 @@ func TestSplitByHoldsOutTheLatestRowsOrWholeGroups(t *testing.T) {
 	}
 }
 
-func TestAColumnThatGivesTheLabelAwayGetsAWarning(t *testing.T) {
+func TestAColumnThatRestatesANumberIsLeftOut(t *testing.T) {
 	path := writeFile(t, "t.csv", "noise,with_tax,label\n"+lines(300, func(i int) string {
 		price := 100 + 50*math.Sin(float64(i))
 		return fmt.Sprintf("%d,%.2f,%.2f", i*i%23, 1.19*price, price)
 	}))
-	assert.Contains(t, notes(open(t, path, Options{})), "gives the label away: with_tax;")
+	assert.Contains(t, notes(open(t, path, Options{})), "only restate the label: with_tax;")
 	assert.NotContains(t, notes(open(t, path, Options{Ignore: []string{"with_tax"}})), "warning")
 }
 

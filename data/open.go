@@ -17,6 +17,11 @@ import (
 // Set is a data set opened from files.
 type Set struct {
 	Train, Eval Source
+	// Folds take the place of Eval, if Options asks for them. They go into engine.Config.
+	Folds []Fold
+	// Groups has the same number for examples that are not independent, such as copies or the rows of one period.
+	// It runs over Eval, or with Folds over Train, and is nil if there are none.
+	Groups []int
 	// Notes are lines for the user: what was found, guessed, held out and skipped.
 	Notes []string
 
@@ -61,10 +66,10 @@ func openForTraining(ctx context.Context, options Options, read func(*dataset.Re
 			}
 			return err
 		}
-		train, test, err := dataset.ForTraining(r, found)
-		set.Train = &fileSource{train}
-		if test != nil {
-			set.Eval = &fileSource{test}
+		train, split, err := dataset.ForTraining(r, found)
+		set.Train, set.Folds, set.Groups = &fileSource{train}, split.Folds, split.Groups
+		if err == nil && split.Test.Len() > 0 {
+			set.Eval = &fileSource{split.Test}
 		}
 		return err
 	})

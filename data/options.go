@@ -17,6 +17,7 @@ import (
 const (
 	maxCacheMB   = 1 << 22
 	maxImageSide = 4096
+	maxFolds     = 100
 	// The fewest tokens leave room for a text beside its special tokens.
 	fewestTokens, maxTokens = 4, 1 << 16
 )
@@ -28,8 +29,13 @@ type Options struct {
 	// EvalSplit is the share held out for testing when there is no test set. 0 means 0.1, and a negative number none.
 	EvalSplit float64 `json:"eval_split,omitempty"`
 	// SplitBy names a column of a table by which that share is held out: the latest rows if it holds dates or counts
-	// time, and otherwise whole groups.
+	// time, and otherwise whole groups. By default it is the table's column of dates, if any; "none" takes a random share.
 	SplitBy string `json:"split_by,omitempty"`
+	// Folds, from 2 up, gives the set that many Folds in place of a test set. 1 always holds out a test set.
+	Folds int `json:"folds,omitempty"`
+	// FoldsUpTo, if Folds is 0 and this is not, has a model learn from every example where that costs little: a split by time
+	// becomes a fold, and a table, texts or a pretrained model's images get five if there are at most this many examples.
+	FoldsUpTo int `json:"folds_up_to,omitempty"`
 	// Seed picks the examples that are held out.
 	Seed uint64 `json:"seed,omitempty"`
 
@@ -62,6 +68,8 @@ type Options struct {
 
 	// Ignore lists columns of a table to leave out.
 	Ignore []string `json:"ignore,omitempty"`
+	// Include lists columns of a table to keep, although they restate the label.
+	Include []string `json:"include,omitempty"`
 	// Categorical lists columns of a table that hold categories even where they look like numbers.
 	Categorical []string `json:"categorical,omitempty"`
 	// Decimal is a table's decimal mark, "." or ",", for files whose numbers could be read both ways.
@@ -99,7 +107,11 @@ func (o *Options) Flags() setting.Groups {
 			flag("eval-data", setting.Path(&o.EvalData), "`path` of the test examples (default: the data's own split)"),
 			flag("eval-split", setting.NotNegative(&o.EvalSplit).ZeroAs(-1),
 				"`share` to hold out as the test set if the data has none; 0 trains on everything (default 0.1)"),
-			flag("split-by", text(&o.SplitBy), "hold out the latest rows by this `column` of dates, or its whole groups"),
+			flag("split-by", text(&o.SplitBy),
+				"hold out the latest rows by this `column` of dates, or its whole groups; none for a random share (default: the table's dates)"),
+			flag("folds", setting.Whole(&o.Folds, 1, maxFolds),
+				"cross-validate in this many folds, then learn from every example; 1 holds out a test set (default: 5 for small data)"),
+			flag("include", names(&o.Include), "`columns` to keep, although they restate the label"),
 			flag("task", text(&o.Task).Offering(task.Names()...),
 				words.Or(task.Names())+" (default: guessed from the labels)"),
 			flag("class-names", names(&o.Classes), "`names` for the labels 0, 1, 2 and so on"),
@@ -148,6 +160,10 @@ func (o Options) Check() error {
 		return fmt.Errorf("--decimal is %q; it must be a point or a comma", o.Decimal)
 	case o.DateOrder != "" && !slices.Contains(tensor.DateOrders[:], o.DateOrder):
 		return fmt.Errorf("--date-order is %q; it must be dmy, mdy or ymd", o.DateOrder)
+	case o.Folds < 0 || o.Folds > maxFolds:
+		return fmt.Errorf("--folds is %d; it must be from 1 to %d", o.Folds, maxFolds)
+	case o.Folds > 1 && (o.EvalSplit != 0 || o.EvalData != ""):
+		return errors.New("--folds takes the place of --eval-split and --eval-data; give only one of them")
 	case o.SplitBy != "" && o.EvalSplit < 0:
 		return errors.New("--split-by does not go with --eval-split 0, which holds nothing out")
 	}

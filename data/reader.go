@@ -34,7 +34,7 @@ func asViewer(source builtin) viewer {
 		if s.Schema().Preprocessing != nil {
 			return s
 		}
-	case repeatedBuiltin:
+	case viewBuiltin:
 		if asViewer(s.inner) != nil {
 			return s
 		}
@@ -72,7 +72,7 @@ func asBuiltin(source Source) builtin {
 		return s.examples
 	case *fileSource:
 		return s
-	case repeatedBuiltin:
+	case viewBuiltin:
 		return s
 	}
 	return nil

@@ -51,6 +51,11 @@ type Batch = tensor.Batch
 //	Indices []int // each row's index in the source
 type Shard = tensor.Shard
 
+// Fold holds the indices of the examples that a model trains on, and of those that then score it.
+//
+//	Train, Test []int
+type Fold = tensor.Fold
+
 // Field describes one tensor of an example. The built-in readers give "image" (uint8 or float32, height ×
 // width × channels) or "features" (float32, one dimension), and "label" (an int32 class index, or one
 // float32 for regression).
@@ -80,6 +85,7 @@ type Field = tensor.Field
 //
 //	Preprocessing *Preprocessing // how pictures become "image"; nil stretches them to fit
 //	Tokenization  *Tokenization  // how text becomes "tokens"
+//	HeldOutBy     string         // the column of times whose latest rows give the score
 //	Version       int            // of the rules by which files are read, which a stored run keeps
 //
 //	Field(name string) (Field, bool) // finds a field by name

@@ -43,6 +43,8 @@ type Config struct {
 
 	// Train is the training set, and Eval the optional test set.
 	Train, Eval data.Source
+	// Folds take the place of Eval. A model is trained on each, for its scores alone, and the run's own model learns from all of Train.
+	Folds []data.Fold
 	// Origin, if set, is recorded so that `train eval` can open the test set again.
 	Origin *Origin
 	// Schema describes the batches of a hand-written loop that has no Train, for models that ask about their data.
@@ -259,6 +261,16 @@ func (c Config) stepsPerEpoch() int {
 		return 0
 	}
 	return 1 + (c.Train.Len()-1)/(c.BatchSize*c.Accumulate)
+}
+
+func (c Config) heldOutExamples() (count int) {
+	if c.Eval != nil {
+		return c.Eval.Len()
+	}
+	for _, fold := range c.Folds {
+		count += len(fold.Test)
+	}
+	return count
 }
 
 // checkAlike refuses a test set whose examples would mean something else to the model.

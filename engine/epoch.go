@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // EpochResult is what one epoch measured.
@@ -40,6 +42,11 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	due := result.Epoch%c.EvalEvery == 0 || result.Epoch == c.Epochs || loop.CooledDown()
 	if due && c.Eval != nil && loop.EvalStep != loop.Step {
 		if _, err := r.recordEvaluation(ctx, c.Eval); err != nil {
+			return EpochResult{}, err
+		}
+	}
+	if due && c.Folds != nil && result.Epoch <= c.Epochs {
+		if err := r.recordValidation(ctx, result.Epoch); err != nil {
 			return EpochResult{}, err
 		}
 	}
@@ -95,7 +102,7 @@ func (r *Run) Evaluate(ctx context.Context, source data.Source) (map[string]floa
 // isTestSet goes by contents, since sources need not be comparable. A run without a test set takes any.
 func (r *Run) isTestSet(source data.Source) bool {
 	if r.config.Eval == nil {
-		return true
+		return r.config.Folds == nil
 	}
 	if source == nil || source.Len() != r.config.Eval.Len() {
 		return false
@@ -106,27 +113,29 @@ func (r *Run) isTestSet(source data.Source) bool {
 
 func (r *Run) recordEvaluation(ctx context.Context, source data.Source) (map[string]float64, error) {
 	e, err := r.evaluate(ctx, source, forTheCurves)
-	if err == nil {
-		err = r.begin()
-	}
 	if err != nil {
 		return nil, err
 	}
-	classes := source.Schema().Classes
-	if r.config.Schema != nil {
-		classes = r.config.Schema.Classes
+	return e.Values, r.record(e, cmp.Or(r.config.Schema, new(source.Schema())).Classes)
+}
+
+// record makes an evaluation the current step's point in the test curves.
+func (r *Run) record(e *evaluation, classes []string) error {
+	if err := r.begin(); err != nil {
+		return err
 	}
 	if err := r.cannotWrite(r.recorder.evaluation(r.loop.Step, r.model.Eval, e.Evaluation, classes, r.notef)); err != nil {
-		return nil, err
+		return err
 	}
 	r.loop.EvalStep, r.loop.Eval, r.loop.NeverPredicted = r.loop.Step, convert[rundir.Number](e.Values), e.neverPredicted
 	r.unsaved = true
-	return e.Values, nil
+	return nil
 }
 
 type evaluation struct {
 	*machine.Evaluation
 	neverPredicted []int
+	outcomes       []task.Outcome
 }
 
 // An evaluation's purpose says whether its source is the run's test set, and whether it is recorded.
@@ -170,5 +179,12 @@ func (r *Run) evaluate(ctx context.Context, source data.Source, p purpose) (*eva
 		return nil, err
 	}
 	scored, err := scores.finish(r.group, e.Values)
-	return &evaluation{e, scored.ByClass.NeverPredicted()}, err
+	result := &evaluation{e, scored.ByClass.NeverPredicted(), scores.outcomes}
+	if r.group.Size() == 1 {
+		result.outcomes = scores.byExample()
+	}
+	if p != otherData {
+		r.lastEvaluation = result
+	}
+	return result, err
 }

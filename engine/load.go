@@ -12,6 +12,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine/internal/savedmodel"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/machine/tuning"
@@ -95,6 +96,12 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 	model.Predict, err = readStored(dir, program.Predict)
 	if reading.Wait(); err != nil || evalErr != nil {
 		return nil, cmp.Or(err, evalErr)
+	}
+	temperature := dir.Temperature(config.Checkpoint)
+	if temperature != 1 {
+		if err := cmp.Or(passes.Temper(model.Predict, temperature), passes.Temper(model.Eval, temperature)); err != nil {
+			return nil, err
+		}
 	}
 	needed := map[string]bool{}
 	for _, b := range slices.Concat(model.Predict.Variables, model.Eval.Variables) {

@@ -29,7 +29,7 @@ func newMonitor(c Config, model *program.Model) (monitor, error) {
 			"the optimizer must take its rate from Graph.Rate")
 	}
 	p := model.Train
-	if c.Eval != nil || c.Train == nil {
+	if c.Eval != nil || c.Folds != nil || c.Train == nil {
 		p = model.Eval
 	}
 	tags, fallback := p.ScalarTags(), "loss"

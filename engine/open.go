@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,26 +48,9 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 	if err := r.agreeOnStart(); err != nil {
 		return nil, err
 	}
-	if r.classWeights, err = r.config.classWeights(ctx); err != nil {
+	if err := cmp.Or(r.checkFolds(), r.build(ctx)); err != nil {
 		return nil, err
 	}
-	if r.model, err = model.Compile(r.modelSetting()); err != nil {
-		return nil, err
-	}
-	for _, warning := range r.model.Warnings {
-		r.notef("warning: %s", warning)
-	}
-	r.noteUnreadText()
-	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
-		return nil, err
-	}
-	if err := r.checkLoaders(); err != nil {
-		return nil, err
-	}
-	if err := r.load(); err != nil {
-		return nil, err
-	}
-	r.statistics.measurable = r.canMeasureStatistics()
 	if err := r.checkWorkersAgree(); err != nil {
 		return nil, err
 	}
@@ -81,6 +65,31 @@ func OpenWith(ctx context.Context, model gb.Model, config Config) (_ *Run, err e
 		return nil, err
 	}
 	return r, nil
+}
+
+// build compiles the model, checks it against the data, and loads it onto the machine, without weights.
+func (r *Run) build(ctx context.Context) (err error) {
+	if r.classWeights, err = r.config.classWeights(ctx); err != nil {
+		return err
+	}
+	if r.model, err = r.definition.Compile(r.modelSetting()); err != nil {
+		return err
+	}
+	for _, warning := range r.model.Warnings {
+		r.notef("warning: %s", warning)
+	}
+	r.noteUnreadText()
+	if r.monitor, err = newMonitor(r.config, r.model); err != nil {
+		return err
+	}
+	if err := r.checkLoaders(); err != nil {
+		return err
+	}
+	if err := r.load(); err != nil {
+		return err
+	}
+	r.statistics.measurable = r.canMeasureStatistics()
+	return nil
 }
 
 func (r *Run) load() (err error) {
@@ -154,6 +163,12 @@ func (r *Run) describe() (m *rundir.Manifest, err error) {
 		m.Data.TrainExamples = c.Train.Len()
 		m.Data.TrainFingerprint, err = data.Fingerprint(c.Train)
 	}
+	if scored := cmp.Or(c.Eval, c.Train); scored != nil && err == nil {
+		m.Data.ScoredOn, err = data.Identity(scored)
+	}
+	if c.Folds != nil {
+		m.Data.Folds, m.Data.ScoredOn = len(c.Folds), fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, m.Data.ScoredOn, c.Folds)))[:32]
+	}
 	if c.Eval != nil && err == nil {
 		m.Data.EvalExamples = c.Eval.Len()
 		m.Data.EvalFingerprint, err = data.Fingerprint(c.Eval)
@@ -171,7 +186,7 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 		}
 	}
 	if dir.Manifest == nil { // a bad InitFrom must leave no directory behind
-		weights, err = r.firstWeights(ctx)
+		weights, err = r.firstWeights(ctx, nil)
 	} else {
 		err = r.checkSameRun(dir)
 	}
@@ -198,7 +213,7 @@ func (r *Run) takeDirectory(ctx context.Context) (weights map[string]data.Tensor
 		err = r.cannotWrite(cmp.Or(dir.WriteGraph(program.Eval, r.model.Eval), dir.WriteGraph(program.Predict, r.model.Predict)))
 	}
 	if err == nil && weights == nil { // the run was deleted between the look and the lock
-		weights, err = r.firstWeights(ctx)
+		weights, err = r.firstWeights(ctx, nil)
 	}
 	if err == nil && !r.resumed {
 		err = r.cannotWrite(dir.WriteFrozen(weights))
@@ -241,7 +256,7 @@ func (r *Run) resume(ctx context.Context) (map[string]data.Tensor, error) {
 		if _, err := os.Stat(filepath.Join(r.dir.Path, string(trainSteps))); err == nil {
 			r.notef("the run has curves but no checkpoint, so it starts again from step 1, and new curves replace them")
 		}
-		return r.firstWeights(ctx)
+		return r.firstWeights(ctx, nil)
 	}
 	if err != nil {
 		return nil, err
@@ -284,12 +299,15 @@ func describeExecution(e rundir.Execution) string {
 	return fmt.Sprintf("%s (workers: %d, TensorFlow %s)", e.Machine, e.Workers, e.TensorFlow)
 }
 
-func (r *Run) firstWeights(ctx context.Context) (map[string]data.Tensor, error) {
+func (r *Run) firstWeights(ctx context.Context, known map[string]data.Tensor) (map[string]data.Tensor, error) {
 	loaded := map[string]data.Tensor{}
 	var err error
 	if r.config.InitFrom != "" {
-		loaded, err = r.initialWeights(ctx)
+		if loaded, err = r.initialWeights(ctx); err != nil {
+			return nil, err
+		}
 	}
+	maps.Copy(loaded, known)
 	if r.config.Pretrained != nil && err == nil {
 		err = r.addTrunkWeights(ctx, loaded)
 	}

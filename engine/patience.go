@@ -18,7 +18,7 @@ var countsExamples = regexp.MustCompile(`(?i)(^|[^a-z])(acc|accuracy|error|preci
 func (r *Run) judge(epoch EpochResult) (best bool) {
 	c, loop := r.config, &r.loop
 	values := epoch.Eval
-	if c.Eval == nil && !loop.JudgedByEval {
+	if c.Eval == nil && c.Folds == nil && !loop.JudgedByEval {
 		if epoch.Eval == nil {
 			values = epoch.Train
 		} else { // what training scored is no measure for a test value
@@ -45,12 +45,16 @@ func (r *Run) judge(epoch EpochResult) (best bool) {
 	return best
 }
 
-// markBest lets the loss decide between equal values.
+// markBest lets the loss decide between values that count examples, and differ by less than their standard error.
 func (r *Run) markBest(epoch int, value, loss float64) bool {
 	if best := r.loop.Best; math.IsNaN(value) {
 		return false
 	} else if best != nil {
-		if gain := r.monitor.gain(value, best.Value); !(gain > 0 || (gain == 0 && loss < float64(best.Loss))) {
+		noise := 0.0
+		if examples := r.config.heldOutExamples(); !math.IsNaN(loss) && examples > 0 && value >= 0 && value <= 1 {
+			noise = math.Sqrt(value * (1 - value) / float64(examples))
+		}
+		if gain := r.monitor.gain(value, best.Value); !(gain > noise || (gain >= -noise && loss < float64(best.Loss))) {
 			return false
 		}
 	}

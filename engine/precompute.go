@@ -101,7 +101,7 @@ func (r *Run) precomputed(ctx context.Context, part *frozenPart, source data.Sou
 		bindings[i] = program.Binding{Key: port.Name, DType: port.DType, Shape: append([]int{source.Len()}, port.Shape[1:]...)}
 	}
 	// Only a pretrained trunk is sure to stay as it is. Workers must all compute, to agree on when to stop.
-	stored := own && r.manifest.FrozenApart && r.group.Size() == 1
+	stored := own && r.dir != nil && r.manifest.FrozenApart && r.group.Size() == 1
 	var all data.Batch
 	if stored && r.loop.Step > 0 {
 		all = r.dir.ReadFeatures(part.name, bindings)

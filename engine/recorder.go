@@ -135,7 +135,7 @@ func (rec *recorder) evaluation(
 		return nil
 	}
 	var values []*pb.Summary_Value
-	for i, m := range p.Metrics {
+	for i, m := range p.Metrics[:min(len(p.Metrics), len(e.Sums))] { // folds have sums only for the last epoch
 		switch sums, n := e.Sums[i], len(e.Sums[i])/4; m.Kind {
 		case program.ConfusionMetric:
 			shown, err := events.ConfusionMatrix(m.Tag, classNames(classes, m.Shape[0]), sums)

@@ -52,6 +52,9 @@ type Run struct {
 	profileNext bool
 	inCallback  bool
 	savedAt     time.Time
+	// validation is nil until the folds are needed. lastEvaluation is of the test set, and nil after a step.
+	validation     *rundir.Validation
+	lastEvaluation *evaluation
 	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
 	stoppedEval *evaluation
 	// broken is why the state in memory can no longer be trusted, or saved.

@@ -10,26 +10,17 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
-// subset is some examples of a source.
-type subset struct {
-	data.Source
-	indices []int
-}
-
-func (s subset) Len() int                              { return len(s.indices) }
-func (s subset) Read(index int, into data.Batch) error { return s.Source.Read(s.indices[index], into) }
-
 // typicalSample picks batches that stand for the whole source. A few random examples would not: their labels are off
 // centre, and statistics measured on them shift every prediction. So of a small source, each batch spans the labels evenly.
 func typicalSample(source data.Source, batches, size int, seed uint64) (data.Source, error) {
 	const small = 10_000
 	random, count := rand.New(rand.NewPCG(seed, 0)), batches*size
-	sample := subset{source, make([]int, count)}
+	sample := make([]int, count)
 	if source.Len() > small {
-		for i := range sample.indices {
-			sample.indices[i] = random.IntN(source.Len())
+		for i := range sample {
+			sample[i] = random.IntN(source.Len())
 		}
-		return sample, nil
+		return data.Subset(source, sample), nil
 	}
 	order := random.Perm(source.Len())
 	if f, labelled := source.Schema().Field("label"); labelled && !tensor.IsRagged(f) {
@@ -42,7 +33,7 @@ func typicalSample(source data.Source, batches, size int, seed uint64) (data.Sou
 		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(values[a*width], values[b*width]) })
 	}
 	for i := range count {
-		sample.indices[i%batches*size+i/batches] = order[(2*i+1)*len(order)/(2*count)]
+		sample[i%batches*size+i/batches] = order[(2*i+1)*len(order)/(2*count)]
 	}
-	return sample, nil
+	return data.Subset(source, sample), nil
 }

@@ -180,7 +180,7 @@ func (r *Run) countStep(result StepResult, statistics []data.Tensor) {
 			loop.Sums[tag] += rundir.Number(value * float64(result.Examples))
 		}
 	}
-	r.unsaved, r.stoppedEval = true, nil
+	r.unsaved, r.stoppedEval, r.lastEvaluation = true, nil, nil
 	r.statistics.invalidate()
 }
 

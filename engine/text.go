@@ -77,7 +77,7 @@ func (r *Run) recordSample(ctx context.Context, epoch int) error {
 
 // samplePrompt returns the first example's prompt, or the start of its text.
 func samplePrompt(ctx context.Context, source data.Source) ([]int32, error) {
-	loader, err := data.NewLoader(subset{source, []int{0}}, data.LoaderConfig{BatchSize: 1})
+	loader, err := data.NewLoader(data.Subset(source, []int{0}), data.LoaderConfig{BatchSize: 1})
 	if err != nil {
 		return nil, err
 	}

@@ -123,6 +123,13 @@ func (r *Run) trainBatches(ctx context.Context, loader *data.Loader) error {
 // evaluateWhereStopped gives a run that MaxSteps cut short a result. It is not recorded: TensorBoard's Rust
 // loader could not be made to forget it, and a resumed run must have the curves of an uninterrupted one.
 func (r *Run) evaluateWhereStopped(ctx context.Context) error {
+	if r.config.Folds != nil && r.loop.Eval == nil {
+		err := r.validate(ctx, r.loop.Step)
+		if err == nil {
+			r.stoppedEval = &evaluation{Evaluation: &machine.Evaluation{Values: r.validation.Mean(1)}}
+		}
+		return err
+	}
 	if r.config.Eval == nil || r.loop.EvalStep == r.loop.Step {
 		return nil
 	}

@@ -34,17 +34,20 @@ func Compare(ctx context.Context, dirs []string, format task.Format, onNote func
 	return records, unreadable
 }
 
-// betterRun ranks the runs that share a monitor and a split, and puts those without a score last.
+// betterRun ranks the runs that share a monitor and a split by their last epoch, since the same examples picked the best one.
+// Those without a score come last.
 func betterRun(a, b runSummary) int {
+	ours, scored := a.last(a.tag())
+	theirs, alsoScored := b.last(b.tag())
 	switch {
-	case a.loop.Best == nil && b.loop.Best == nil:
+	case !scored && !alsoScored:
 		return 0
-	case a.loop.Best == nil:
+	case !scored:
 		return 1
-	case b.loop.Best == nil:
+	case !alsoScored:
 		return -1
 	}
-	byScore := cmp.Compare(b.loop.Best.Value, a.loop.Best.Value)
+	byScore := cmp.Compare(theirs, ours)
 	if a.minimises() {
 		byScore = -byScore
 	}
@@ -173,6 +176,7 @@ func runSettings(m *rundir.Manifest) map[string]any {
 	if strings.HasPrefix(fmt.Sprint(settings["eval-split"]), "-") { // as data.Options spells none
 		settings["eval-split"] = json.Number("0")
 	}
+	delete(settings, "folds-up-to")
 	delete(settings, "monitor") // it has a column of its own
 	if m.Length.Epochs > 0 {
 		delete(settings, "total-steps") // it follows from the others

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,9 +13,12 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/internal/cluster"
 	"github.com/graphtrain/graphtrain/internal/machine/tuning"
+	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tf"
+	"github.com/graphtrain/graphtrain/pretrained"
 )
 
 func (j *Job) openData(ctx context.Context) (err error) {
@@ -30,6 +34,9 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	if s.Rows != nil && s.Data != "" {
 		return errors.New("a Spec takes either Data or Rows")
 	}
+	if !j.resumes || s.Rows != nil {
+		s.Reading.FoldsUpTo = cmp.Or(s.Reading.FoldsUpTo, j.mostToFold())
+	}
 	if j.set, err = j.readWhileLoading(ctx); errors.Is(err, os.ErrNotExist) && j.resumes && !slices.Contains(s.Given, "data") {
 		return fmt.Errorf("cannot open the run's own data; if it has moved, give --data with its new place: %w", err)
 	} else if err != nil {
@@ -37,12 +44,37 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	}
 	for _, note := range j.set.Notes {
 		j.note(note)
+		if warning, ok := strings.CutPrefix(note, "warning: "); ok {
+			j.dataWarnings = append(j.dataWarnings, warning)
+		}
 	}
-	if c.Train, c.Eval = j.set.Train, j.set.Eval; s.Rows == nil {
+	if first, err := rundir.Open(c.InitFrom); c.InitFrom != "" && err == nil && first.Manifest.Data.Folds > 0 &&
+		first.Manifest.Data.Origin != nil && first.Manifest.Data.Origin.Source == absoluteSource(s.Data) {
+		j.dataWarnings = append(j.dataWarnings, c.InitFrom+" has learned from every example of this data, so the score flatters; "+
+			"measure it on new data, with `eval --data`")
+	}
+	if c.Train, c.Eval, c.Folds = j.set.Train, j.set.Eval, j.set.Folds; s.Rows == nil {
 		c.Origin = &engine.Origin{Source: absoluteSource(s.Data), Options: s.Reading}
 		c.Origin.Options.EvalData = absoluteSource(s.Reading.EvalData)
 	}
 	return nil
+}
+
+// mostToFold is the number of examples up to which five more models take only seconds. 1 still allows one, after a split by time.
+func (j *Job) mostToFold() int {
+	const small, fewEpochs = 3000, 100
+	s, c := &j.spec, &j.Config
+	quick := s.mayChoose(tableModel) || slices.Contains([]string{tableModel, textModel, denseModel}, s.Model)
+	if c.Pretrained != nil {
+		quick = c.Options["tune"] == pretrained.TuneHead && c.Augment == data.Augment{}
+	}
+	switch {
+	case c.EarlyStop > 0 || c.Plateau > 0 || c.InitFrom != "" || cluster.IsConfigured():
+		return 0
+	case quick && c.Epochs <= fewEpochs:
+		return small
+	}
+	return 1
 }
 
 // readWhileLoading loads libtensorflow meanwhile. If that fails, it does not wait for the data.

@@ -32,14 +32,14 @@ func (m *Model) OpenTestSet(ctx context.Context, source string, options data.Opt
 	if err != nil {
 		return nil, err
 	}
-	holdsBothSplits := stored.EvalExamples > 0 && set.Eval.Len() == stored.TrainExamples+stored.EvalExamples
+	holdsBothSplits := (stored.EvalExamples > 0 || stored.Folds > 0) && set.Eval.Len() == stored.TrainExamples+stored.EvalExamples
 	if holdsBothSplits && stored.Origin != nil && absoluteSource(source) == absoluteSource(stored.Origin.Source) {
 		_ = set.Close() // the test split of the run's own data is the share that the run held out
 		return m.openOwnTestSet(ctx, run, options)
 	}
 	if m.note(set.Notes...); holdsBothSplits {
-		m.note("warning: this data is as large as the run's training and test sets together; " +
-			"if it holds the training examples, the figures flatter the model, and without --data only the test set counts")
+		m.note("warning: this data is as large as the run's own; if it holds the training examples, " +
+			"the figures flatter the model, and without --data only held-out examples count")
 	}
 	return set, nil
 }
@@ -47,12 +47,16 @@ func (m *Model) OpenTestSet(ctx context.Context, source string, options data.Opt
 // Evaluation is what a model scored on some examples.
 type Evaluation struct {
 	*engine.Evaluation
-	source data.Source
+	// Source holds the examples, in the order of the Outcomes.
+	Source data.Source
 	schema *data.Schema
 }
 
 // Evaluate runs the model over every example once.
 func (m *Model) Evaluate(ctx context.Context, source data.Source) (*Evaluation, error) {
+	if folded, ok := source.(foldedSource); ok {
+		return m.evaluateFolds(folded)
+	}
 	e, err := m.Trained.Evaluate(ctx, source)
 	if err != nil {
 		return nil, err
@@ -64,11 +68,53 @@ func (m *Model) Evaluate(ctx context.Context, source data.Source) (*Evaluation, 
 	return &Evaluation{e, source, schema}, nil
 }
 
+// foldedSource stands for the held-out examples of a run whose own model has learned from all of them.
+type foldedSource struct {
+	data.Source
+	run *rundir.Dir
+}
+
+// evaluateFolds gives what the folds' models scored, which the run has stored.
+func (m *Model) evaluateFolds(source foldedSource) (*Evaluation, error) {
+	info, stored := m.Trained.Info(), source.run.Manifest
+	saved, err := source.run.ReadCheckpoint(info.Checkpoint, nil)
+	v, other := source.run.ReadValidation()
+	fingerprint, third := data.Fingerprint(source.Source)
+	switch err = cmp.Or(err, other, third); {
+	case err != nil:
+		return nil, err
+	case v == nil || len(v.Folds) < stored.Data.Folds || saved.Loop.Eval == nil && v.StoppedAt != saved.Loop.Step:
+		return nil, fmt.Errorf("%s has no scores from its folds yet; finish the run, or name a test set with --data", info.Dir)
+	case fingerprint != stored.Data.TrainFingerprint:
+		return nil, fmt.Errorf("the data of %s has changed since it was trained; name a test set with --data", info.Dir)
+	}
+	m.note("The model has learned from every example, so these are the scores of its folds, on the examples that they held out.")
+	e, examples := &engine.Evaluation{Values: map[string]float64{}}, []int(nil)
+	for tag, value := range saved.Loop.Eval {
+		e.Values[tag] = float64(value)
+	}
+	if saved.Loop.Eval == nil {
+		e.Values = v.Mean(1)
+	}
+	for _, fold := range v.Folds {
+		examples = append(examples, fold.Examples...)
+		for i := 0; i < len(fold.Outcomes) && saved.Loop.Step == cmp.Or(v.StoppedAt, v.Length.TotalSteps); i++ {
+			e.Outcomes = append(e.Outcomes, task.Outcome(fold.Outcomes[i]))
+		}
+	}
+	if e.Examples = len(examples); e.Outcomes != nil {
+		task.Temper(info.Schema, e.Outcomes, source.run.Temperature(info.Checkpoint))
+		scores := task.Of(info.Schema).Score(info.Schema, e.Outcomes)
+		e.Classes, e.ByClass, e.Confusion = info.Schema.Classes, scores.ByClass, scores.Confusion
+	}
+	return &Evaluation{e, data.Subset(source.Source, examples), info.Schema}, nil
+}
+
 // Mistakes returns the indices of the examples that the model got wrong, the worst first.
 func (e *Evaluation) Mistakes() ([]int, error) {
 	if e.Outcomes == nil {
-		return nil, errors.New(`--mistakes needs a label and the model's answer for each example: ` +
-			`an output "classes", "probabilities" or "logits", or "values" in the label's units`)
+		return nil, errors.New(`--mistakes needs a label and the model's answer for each example: an output "classes", ` +
+			`"probabilities" or "logits", or "values" in the label's units. Folds keep those of their last epoch alone`)
 	}
 	wrong := []int{}
 	for example, o := range e.Outcomes {
@@ -82,7 +128,7 @@ func (e *Evaluation) Mistakes() ([]int, error) {
 
 // Describe gives an example's name, and then its truth and the model's guess.
 func (e *Evaluation) Describe(example int, format task.Format) task.Record {
-	input := task.NewRecord("input", data.Name(e.source, example))
+	input := task.NewRecord("input", data.Name(e.Source, example))
 	return append(input, task.Of(e.schema).Mistake(e.schema, e.Outcomes[example], format)...)
 }
 
@@ -112,7 +158,11 @@ func (m *Model) openOwnTestSet(ctx context.Context, run *rundir.Dir, given data.
 	} else if err != nil {
 		return nil, err
 	}
-	if set.Eval == nil {
+	if set.Folds != nil {
+		m.note(set.Notes...)
+		set.Eval = foldedSource{set.Train, run}
+		return set, nil
+	} else if set.Eval == nil {
 		_ = set.Close()
 		return nil, fmt.Errorf("the test set of %s is no longer with its data; name the examples with --data", run.Path)
 	}

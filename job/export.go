@@ -33,19 +33,22 @@ func (m *Model) ExportPretrained(out string, asAdapter bool) error {
 	if label, _ := schema.Field("label"); len(schema.Classes) == 0 && label.Mean != nil {
 		foldScaling(weights, label)
 	}
+	if temperature := run.Temperature(m.Trained.Info().Checkpoint); temperature != 1 {
+		foldScaling(weights, data.Field{Mean: []float32{0}, Std: []float32{float32(1 / temperature)}})
+	}
 	if asAdapter {
 		return trunk.ExportAdapter(out, weights, schema.Classes)
 	}
 	return trunk.Export(out, weights, schema.Classes)
 }
 
-// foldScaling makes a regression's head give values in the label's units. Export refuses a head of another shape.
+// foldScaling scales and shifts the head's outputs, as a regression's into the label's units. Export refuses a head of another shape.
 func foldScaling(weights map[string]data.Tensor, label data.Field) {
 	kernel, bias := data.Values[float32](weights["logits/kernel"]), data.Values[float32](weights["logits/bias"])
 	for i := range kernel {
 		kernel[i] *= label.Std[i%len(label.Std)]
 	}
-	for i := range min(len(bias), len(label.Std)) {
-		bias[i] = bias[i]*label.Std[i] + label.Mean[i]
+	for i := range bias {
+		bias[i] = bias[i]*label.Std[i%len(label.Std)] + label.Mean[i%len(label.Std)]
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
+	"github.com/graphtrain/graphtrain/task"
+
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/models"
 )
@@ -55,10 +57,10 @@ type Job struct {
 	// OnStart, if set, is called before the first step.
 	OnStart func(engine.Status)
 
-	spec    Spec
-	set     *data.Set
-	resumes bool
-	notes   []string
+	spec                Spec
+	set                 *data.Set
+	resumes             bool
+	notes, dataWarnings []string
 }
 
 // Train trains a model, or resumes its run. When ctx ends, it writes a checkpoint and returns ctx's error.
@@ -108,7 +110,10 @@ func (j *Job) Train(ctx context.Context) (*Result, error) {
 	if j.OnStart != nil {
 		j.OnStart(first)
 	}
-	err = run.Train(ctx)
+	var held *engine.HeldOut
+	if err = run.Train(ctx); err == nil {
+		held, err = j.calibrate(ctx, run)
+	}
 	if closing := run.Close(); closing != nil && errors.Is(err, context.Canceled) {
 		err = closing // a stop that was not saved is a failure
 	} else if closing != nil {
@@ -116,10 +121,22 @@ func (j *Job) Train(ctx context.Context) (*Result, error) {
 	}
 	result := &Result{Status: run.Status()}
 	if err == nil && result.Worker == 0 && (result.Finished || result.Step > first.Step) { // else the scores are an earlier step's
-		j.judge(ctx, result)
+		err = j.judge(context.WithoutCancel(ctx), result, held)
 	}
-	result.Notes = j.notes
+	result.Notes, result.Warnings = j.notes, append(j.dataWarnings, result.Warnings...)
 	return result, err
+}
+
+// calibrate fits a finished classifier's probabilities to the held-out examples.
+func (j *Job) calibrate(ctx context.Context, run *engine.Run) (*engine.HeldOut, error) {
+	held, err := run.HeldOut(ctx)
+	if held == nil || !run.Status().Finished {
+		return held, err
+	}
+	if temperature := task.FitTemperature(new(j.Config.Train.Schema()), held.Outcomes); temperature != 1 {
+		err = run.Calibrate(temperature)
+	}
+	return held, err
 }
 
 func (j *Job) note(text string) {

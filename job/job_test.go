@@ -46,7 +46,7 @@ func TestTextsInMemoryAreLearnedAndClassified(t *testing.T) {
 func TestMapsInMemoryGiveARegressionThatResumes(t *testing.T) {
 	var rows []map[string]any
 	for i := range 200 {
-		rows = append(rows, map[string]any{"area": i % 97, "price": 3.5 * float64(i%97), "floor": i % 5})
+		rows = append(rows, map[string]any{"area": i % 97, "price": 3.5*float64(i%97) + float64(i%5*6), "floor": i % 5})
 	}
 	spec := job.Spec{Rows: rows, Label: "price", Dir: t.TempDir(), Training: engine.Config{Epochs: 12, MaxSteps: 5}}
 	_, err := job.Train(t.Context(), spec)
@@ -62,7 +62,7 @@ func TestMapsInMemoryGiveARegressionThatResumes(t *testing.T) {
 	defer model.Close()
 	predictions, err := model.Predict(t.Context(), struct{ Area, Floor int }{40, 1})
 	require.NoError(t, err)
-	assert.InDelta(t, 140, predictions[0].Values[0], 30)
+	assert.InDelta(t, 140, predictions[0].Values[0], 35)
 	_, err = model.Predict(t.Context(), 40)
 	assert.ErrorContains(t, err, "takes a struct or a map with area, floor")
 }

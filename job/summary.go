@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,7 +140,9 @@ func (r runSummary) tag() string {
 	return tag
 }
 
-func (r runSummary) hasTestSet() bool { return r.manifest.Data.EvalExamples > 0 || r.loop.JudgedByEval }
+func (r runSummary) hasTestSet() bool {
+	return r.manifest.Data.EvalExamples > 0 || r.manifest.Data.Folds > 0 || r.loop.JudgedByEval
+}
 
 // split names the examples that the scores are for.
 func (r runSummary) split() string {
@@ -153,10 +156,7 @@ func (r runSummary) split() string {
 }
 
 func (r runSummary) scoredOn() string {
-	if r.hasTestSet() {
-		return r.manifest.Data.EvalFingerprint
-	}
-	return r.manifest.Data.TrainFingerprint
+	return cmp.Or(r.manifest.Data.ScoredOn, r.manifest.Data.EvalFingerprint, r.manifest.Data.TrainFingerprint)
 }
 
 func (r runSummary) lastValues() map[string]rundir.Number {

@@ -181,7 +181,7 @@ func logProbabilities(outputs tensor.Batch, classes int) []float64 {
 	return nil
 }
 
-// The places in an outcome. The last three are NaN for a model that gives no probabilities.
+// The places in an outcome. The probabilities and the margin are NaN for a model that gives no probabilities.
 const (
 	trueClass = 1 + iota
 	chosenClass
@@ -189,6 +189,8 @@ const (
 	chosenProbability
 	// margin is how far the last class leads the first.
 	margin
+	// From allLogs on follow the logarithms of all probabilities, or of very many classes those that are not tiny.
+	allLogs
 )
 
 func (classification) Judge(s *tensor.Schema, batch, outputs tensor.Batch) (outcomes []Outcome) {
@@ -197,7 +199,11 @@ func (classification) Judge(s *tensor.Schema, batch, outputs tensor.Batch) (outc
 		return nil
 	}
 	truths, logs := floats(label), logProbabilities(outputs, classes)
-	chosen := chosenClasses(outputs, logs, classes)
+	scores := logs
+	if given := outputs["probabilities"]; given.Err() == nil && program.Size(given.Shape()) == len(logs) {
+		scores = floats(given)
+	}
+	chosen := chosenClasses(outputs, scores, classes)
 	isNoClass := func(class float64) bool { return class < 0 || class >= float64(classes) }
 	if len(chosen) != len(truths) || slices.ContainsFunc(truths, isNoClass) || slices.ContainsFunc(chosen, isNoClass) {
 		return nil
@@ -208,6 +214,11 @@ func (classification) Judge(s *tensor.Schema, batch, outputs tensor.Batch) (outc
 			row := logs[i*classes:][:classes]
 			o[0], o[margin] = max(-row[int(truth)], math.SmallestNonzeroFloat64), row[classes-1]-row[0]
 			o[trueProbability], o[chosenProbability] = math.Exp(row[int(truth)]), math.Exp(row[int(chosen[i])])
+			for class, log := range row {
+				if classes <= 128 || log > -7 || class == int(truth) {
+					o = append(o, log)
+				}
+			}
 		}
 		if truth == chosen[i] {
 			o[0] = 0

@@ -61,6 +61,12 @@ func Prepare() error {
 	return err
 }
 
+// IsConfigured reports whether the environment describes several workers.
+func IsConfigured() bool {
+	j, err := parseJob(os.Getenv(configVar))
+	return err == nil && len(j.members) > 1
+}
+
 // job is the workers by rank, and which of them this process is.
 type job struct {
 	members []member

@@ -59,6 +59,8 @@ type Evaluation struct {
 	Examples int
 	// Values holds the scalars and the scalar metrics, by tag.
 	Values map[string]float64
+	// BatchLosses holds the scalar "loss" of each of this worker's batches.
+	BatchLosses []float64
 	// Sums holds the summed statistics of each of the program's metrics.
 	Sums [][]float64
 	// Embedded holds, for each of the program's embeddings, this worker's first examples.
@@ -175,7 +177,9 @@ func (f *Forward) addBatch(e *Evaluation, totals []float64, shard tensor.Shard, 
 		return err
 	}
 	for i, s := range p.Scalars {
-		addTo(totals[i:i+1], fetched[s.Tensor], float64(shard.Count))
+		if addTo(totals[i:i+1], fetched[s.Tensor], float64(shard.Count)); s.Tag == "loss" {
+			e.BatchLosses = append(e.BatchLosses, scalarValue(fetched[s.Tensor]))
+		}
 	}
 	for i, m := range p.Metrics {
 		addTo(e.Sums[i], fetched[m.Statistics], 1)

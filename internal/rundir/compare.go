@@ -87,7 +87,7 @@ func (m *Manifest) fixed() map[string]string {
 
 func (d Data) fixed() map[string]string {
 	schema := d.Schema
-	d.Origin, d.Schema = nil, nil // the files may have moved
+	d.Origin, d.Schema, d.ScoredOn = nil, nil, "" // the files may have moved
 	all := fields(d)
 	if schema != nil {
 		all["classes"] = strings.Join(schema.Classes, ", ")

@@ -42,9 +42,16 @@ type Manifest struct {
 	// Pretrained is the pretrained.Source of the model's trunk, if it has one.
 	Pretrained json.RawMessage `json:"pretrained,omitempty"`
 	// FrozenApart says that the frozen variables are stored once, and not in each checkpoint.
-	FrozenApart bool `json:"frozen_apart,omitempty"`
+	FrozenApart bool        `json:"frozen_apart,omitempty"`
+	Calibration Calibration `json:"calibration,omitzero"`
 	// Variables lists the tensors in a checkpoint.
 	Variables []Variable `json:"variables"`
+}
+
+// Calibration is the temperature of the probabilities that the weights of one step give.
+type Calibration struct {
+	Step        int     `json:"step"`
+	Temperature float64 `json:"temperature"`
 }
 
 // Settings are fixed for the life of a run. A key is a flag's name with underscores; one that a run lacks is zero.
@@ -84,12 +91,15 @@ type Execution struct {
 
 // Data describes what a run trains on. Schema is nil for a hand-written loop that was given none.
 type Data struct {
-	Origin           *Origin        `json:"origin,omitempty"`
-	TrainExamples    int            `json:"train_examples"`
-	EvalExamples     int            `json:"eval_examples"`
-	TrainFingerprint string         `json:"train_fingerprint"`
-	EvalFingerprint  string         `json:"eval_fingerprint"`
-	Schema           *tensor.Schema `json:"schema,omitempty"`
+	Origin           *Origin `json:"origin,omitempty"`
+	TrainExamples    int     `json:"train_examples"`
+	EvalExamples     int     `json:"eval_examples"`
+	TrainFingerprint string  `json:"train_fingerprint"`
+	EvalFingerprint  string  `json:"eval_fingerprint"`
+	Folds            int     `json:"folds,omitempty"`
+	// ScoredOn identifies the examples that give the run its scores, however they are prepared for its model.
+	ScoredOn string         `json:"scored_on,omitempty"`
+	Schema   *tensor.Schema `json:"schema,omitempty"`
 }
 
 // Origin holds the arguments of data.Open that gave the run its data.

@@ -26,6 +26,7 @@ const RichTables = 2
 
 // WholeTables is the Schema.Version from which a table keeps its time zone, its lists, its nested records and the
 // columns in its folders' names, and loses its personal identifiers and its rows whose label is NA.
+// From it on, copies of an example also stay on one side of a split.
 // A language model's text also keeps its white space, and gets no second start or end token.
 const WholeTables = 3
 
@@ -66,6 +67,8 @@ type Schema struct {
 	Preprocessing *Preprocessing `json:"preprocessing,omitempty"`
 	// Tokenization says how text becomes "tokens".
 	Tokenization *Tokenization `json:"tokenization,omitempty"`
+	// HeldOutBy names the column of times whose latest rows give the score.
+	HeldOutBy string `json:"held_out_by,omitempty"`
 	// Version is that of the rules by which files are read, so that a stored run reads them as it always did.
 	Version int `json:"version,omitempty"`
 }
@@ -216,3 +219,6 @@ func View(f Field, mem []byte) Tensor {
 	}
 	return Tensor{dtype: f.DType, shape: f.Shape, mem: mem}
 }
+
+// Fold holds the indices of the examples that a model trains on, and of those that then score it.
+type Fold struct{ Train, Test []int }

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,8 +31,8 @@ func (c *Contents) title() string {
 	return fmt.Sprintf("%s (%s)", c.Name, c.Format)
 }
 
-// ForTraining gives a training set and a test set with one schema. test is nil if there is none and none is held out.
-func ForTraining(r *Request, found *Contents) (train, test *Examples, err error) {
+// ForTraining gives a training set, and the examples that score a model, with one schema.
+func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err error) {
 	schema, err := describe(r, found)
 	if err == nil {
 		train, err = prepare(r, found.Name, found.Train, schema)
@@ -45,34 +44,37 @@ func ForTraining(r *Request, found *Contents) (train, test *Examples, err error)
 		err = assignLabels(r, found.Name, train, nil)
 	}
 	if err == nil {
-		test, err = testSet(r, found, train)
+		s, err = split(r, found, train)
 	}
 	if err == nil && r.Like == nil {
-		err = fit(r, train, test)
+		err = fit(r, train, s.Test)
 	}
 	if err == nil {
 		err = tokenize(r, train, "training ")
 	}
 	if err == nil {
-		err = tokenize(r, test, "test ")
+		err = tokenize(r, s.Test, "test ")
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, s, err
 	}
-	noteUnseen(r, test)
+	noteUnseen(r, s.Test)
 	what := "examples, " + describeSchema(train.schema)
-	if r.EvalData != "" {
+	if r.EvalData != "" && s.Folds == nil {
 		what = fmt.Sprintf("examples (%s), %s", found.TestOrigin, describeSchema(train.schema))
 	} else if found.Sample && r.ImageHeight == 0 && r.Channels == 0 && r.Preprocessing == nil && r.Task == "" {
 		what = "images"
 	}
-	if test.Len() == 0 {
+	if s.Folds != nil {
+		r.headline("%s: %s %s", found.title(), words.Thousands(train.Len()), what)
+		return train, s, nil
+	} else if s.Test.Len() == 0 {
 		r.headline("%s: %s training %s", found.title(), words.Thousands(train.Len()), what)
 		r.Notef("no test set: every example is trained on%s", r.trainingFlags("--eval-split, --eval-data"))
-		return train, nil, nil
+		return train, s, nil
 	}
-	r.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(test.Len()), what)
-	return train, test, nil
+	r.headline("%s: %s training and %s test %s", found.title(), words.Thousands(train.Len()), words.Thousands(s.Test.Len()), what)
+	return train, s, nil
 }
 
 // ForEvaluation gives the test parts the schema in r.Like.
@@ -117,9 +119,7 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
 	schema.InputName, schema.LabelName = first.InputName, first.LabelName
 	input := tensor.Input(schema)
-	if input.Name == tensor.ImageField {
-		schema.Version, found.grey = r.Version(), tensor.LastAxis(input) == 1
-	}
+	schema.Version, found.grey = r.Version(), input.Name == tensor.ImageField && tensor.LastAxis(input) == 1
 	switch {
 	case err == nil && schema.Tokenization == nil && (r.Tokenization != nil || r.Text != nil):
 		return schema, fmt.Errorf("%s holds no text; that needs a table, JSON Lines, or a folder of text files for each class",
@@ -150,39 +150,6 @@ func checkColumnOrder(p *Part, stored tensor.Schema) error {
 	}
 	return fmt.Errorf("%s: the run was trained on the columns %s, and they are now %s; restore the file, or start a new run",
 		p.Name, words.List(before), words.List(now))
-}
-
-// testSet prepares the test parts, or else moves a share out of train, which may be none.
-func testSet(r *Request, found *Contents, train *Examples) (*Examples, error) {
-	if found.Test != nil {
-		name := found.Name + ", " + found.TestOrigin
-		test, err := prepare(r, name, found.Test, train.schema)
-		if err == nil {
-			err = assignLabels(r, name, test, train.classCounts())
-		}
-		if r.EvalSplit > 0 && r.Like == nil {
-			r.Notef("there is a test set, so --eval-split is not used")
-		}
-		if r.SplitBy != "" && r.Like == nil {
-			r.Notef("there is a test set, so --split-by is not used")
-		}
-		return test, err
-	}
-	if r.EvalSplit < 0 {
-		return &Examples{}, nil
-	}
-	share := cmp.Or(r.EvalSplit, defaultEvalSplit)
-	if r.SplitBy != "" {
-		return train.holdOutBy(r, share)
-	}
-	test, err := train.holdOut(share, r.Seed)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", found.Name, err)
-	}
-	r.SplitAtRandom = true
-	r.Notef("held out %.4g%% as the test set, stratified, with seed %d%s",
-		100*share, r.Seed, r.trainingFlags("--eval-split, --eval-data"))
-	return test, nil
 }
 
 // fit completes the schema of both sets from the training set alone.

@@ -29,8 +29,8 @@ func LanguageForTraining(r *Request, found *Contents) (train, test *Corpus, err 
 	if len(found.Train) == 0 {
 		return nil, nil, r.emptyError(found.Name)
 	}
-	if r.Label != "" || r.SplitBy != "" {
-		return nil, nil, errors.New("a language model learns the text itself, so it takes neither --label nor --split-by; " +
+	if r.Label != "" || r.SplitColumn() != "" || r.Folds > 1 {
+		return nil, nil, errors.New("a language model learns the text itself, so it takes no --label, --split-by or --folds; " +
 			"name its columns with --text, or classify with another model")
 	}
 	t, err := languageTokenization(r, found)

@@ -40,6 +40,7 @@ type Options struct {
 	EvalData                          string
 	EvalSplit                         float64
 	SplitBy                           string
+	Folds, FoldsUpTo                  int
 	Seed                              uint64
 	Label, Input, Task                string
 	Classes                           []string
@@ -49,7 +50,7 @@ type Options struct {
 	MaxLength                         int
 	Tokenizer                         string
 	Tokenization                      *tensor.Tokenization
-	Ignore, Categorical               []string
+	Ignore, Include, Categorical      []string
 	Decimal, DateOrder                string
 	Header                            *bool
 	Sheet                             string
@@ -72,8 +73,6 @@ type Request struct {
 	// ReadsTables is set once a table is being read, and MostRows, unless it is 0, limits the rows of each.
 	ReadsTables bool
 	MostRows    int
-	// SplitAtRandom is set once a random share has been held out.
-	SplitAtRandom bool
 
 	notes   []string
 	skipped int

@@ -1,16 +1,23 @@
 package dataset
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"sort"
+	"strings"
 
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
-// Splitter is Inputs whose examples can be held out by the column that Options.SplitBy names.
+// Splitter is Inputs whose examples can be held out by a column.
 type Splitter interface {
-	SplitKeys(r *Request, e *Examples) (SplitKeys, error)
+	SplitKeys(r *Request, column string, e *Examples) (SplitKeys, error)
+	// TimeColumn names the column of dates that orders the rows, or is empty.
+	TimeColumn(schema tensor.Schema) string
 }
 
 // SplitKeys has a value for each example. Those with equal values stay on one side of the split.
@@ -21,31 +28,129 @@ type SplitKeys struct {
 	Spell  func(float64) string
 }
 
-// holdOutBy moves about a share of the examples to a new source: the latest, or whole groups.
-func (e *Examples) holdOutBy(r *Request, share float64) (*Examples, error) {
-	splitter, ok := e.parts[0].Inputs.(Splitter)
-	if !ok {
-		return nil, fmt.Errorf("--split-by is for the columns of a table, and this data has none")
+// SplitColumn is the column that the user has named to split by, or empty.
+func (r *Request) SplitColumn() string {
+	if strings.EqualFold(r.SplitBy, noSplitColumn) {
+		return ""
 	}
-	keys, err := splitter.SplitKeys(r, e)
-	if err != nil {
-		return nil, err
+	return r.SplitBy
+}
+
+// splitKeys goes by the column that was asked for, or else by the table's dates, or else by copies. Without any, Values is nil.
+func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
+	splitter, isTable := e.parts[0].Inputs.(Splitter)
+	column := cmp.Or(r.SplitColumn(), e.schema.HeldOutBy)
+	if isTable && r.SplitBy == "" && r.Like == nil {
+		column = splitter.TimeColumn(e.schema)
 	}
-	if slices.Min(keys.Values) == slices.Max(keys.Values) {
-		return nil, fmt.Errorf("column %.80q has only one value, so --split-by cannot part the rows by it", keys.Column)
+	if column != "" && !isTable {
+		return keys, errors.New("--split-by is for the columns of a table, and this data has none")
+	} else if column != "" {
+		if keys, err = splitter.SplitKeys(r, column, e); err != nil || keys.distinct(e) > 1 {
+			return keys, err
+		} else if r.SplitColumn() != "" {
+			return keys, fmt.Errorf("column %.80q has only one value, so --split-by cannot part the rows by it", keys.Column)
+		}
 	}
-	var test *Examples
-	if keys.Spell != nil {
-		from := firstOfLatest(keys.Values, share)
-		test = e.moveOut(func(i int) bool { return keys.Values[i] >= from })
-		r.Notef("held out the latest %s as the test set, where %.80q is %s or later%s", words.Count(test.Len(), "row"),
-			keys.Column, keys.Spell(from), r.trainingFlags("--eval-split"))
+	keys = SplitKeys{}
+	copies, err := findCopies(r, e)
+	for _, group := range copies {
+		keys.Values = append(keys.Values, float64(group))
+	}
+	if copies != nil {
+		r.Notef("%s of the examples repeat others, and stay on the same side of the split as those", words.Thousands(len(copies)-keys.distinct(e)))
+	}
+	return keys, err
+}
+
+func (k SplitKeys) distinct(e *Examples) int {
+	if k.Values == nil {
+		return e.Len()
+	}
+	return len(slices.Compact(slices.Sorted(slices.Values(k.Values))))
+}
+
+// groups numbers every example apart if there are no Values.
+func (k SplitKeys) groups(e *Examples) []int {
+	groups := make([]int, e.Len())
+	for i := range groups {
+		if groups[i] = i; k.Values != nil {
+			groups[i] = int(k.Values[i])
+		}
+	}
+	return groups
+}
+
+func (e *Examples) holdOutGroups(r *Request, keys SplitKeys, share float64) Split {
+	held, count := e.pickGroups(keys.Values, share, r.Seed)
+	s := Split{Groups: slices.DeleteFunc(keys.groups(e), func(group int) bool { return !held[group] })}
+	s.Test = e.moveOut(func(i int) bool { return held[int(keys.Values[i])] })
+	if keys.Column == "" {
+		r.Notef("held out %.4g%% as the test set, with seed %d%s", 100*share, r.Seed, r.trainingFlags("--eval-split, --eval-data"))
 	} else {
-		held, count := e.pickGroups(keys.Values, share, r.Seed)
-		test = e.moveOut(func(i int) bool { return held[int(keys.Values[i])] })
 		r.Notef("held out %s of the %s of %.80q as the test set, with seed %d%s", words.Thousands(count),
 			words.Count(len(held), "group"), keys.Column, r.Seed, r.trainingFlags("--eval-split"))
 	}
+	e.noteUntrained(r, s.Test)
+	return s
+}
+
+// splitByTime tests on the latest rows. Each of several folds tests on one period of them, and trains on all before it.
+func (e *Examples) splitByTime(r *Request, keys SplitKeys, share float64, folds int) (s Split, err error) {
+	const periods = 10 // rows that are close in time err alike, so each period counts as one example
+	if folds > 1 {
+		share = foldedTimeShare
+	}
+	times, sorted := keys.Values, slices.Sorted(slices.Values(keys.Values))
+	borders := func(count int) (from []float64) {
+		for i := range count {
+			from = append(from, firstOfLatest(sorted, share*float64(count-i)/float64(count)))
+		}
+		return append(slices.Compact(from), math.Inf(1))
+	}
+	copies, err := findCopies(r, e)
+	firstSeen := map[int]float64{}
+	for i, group := range copies {
+		if seen, ok := firstSeen[group]; !ok || times[i] < seen {
+			firstSeen[group] = times[i]
+		}
+	}
+	from, tested := borders(max(folds, 1)), 0
+	for i, start := range from[:len(from)-1] {
+		fold := e.fold(func(x int) bool { return times[x] < start }, func(x int) bool {
+			return times[x] < from[i+1] && (copies == nil || firstSeen[copies[x]] >= start)
+		})
+		if tested += len(fold.Test); fold.Test != nil {
+			s.Folds = append(s.Folds, fold)
+		}
+	}
+	if err != nil || tested == 0 {
+		return s, cmp.Or(err, fmt.Errorf("the latest rows by %.80q are all copies of earlier ones; use --split-by none", keys.Column))
+	}
+	periodFrom := borders(periods)
+	for _, time := range times {
+		s.Groups = append(s.Groups, sort.Search(len(periodFrom), func(i int) bool { return periodFrom[i] > time }))
+	}
+	s.Test, e.schema.HeldOutBy = new(Examples), keys.Column
+	latest := fmt.Sprintf("the latest %s, where %.80q is %s or later", words.Count(tested, "row"), keys.Column, keys.Spell(from[0]))
+	if folds > 1 || folds == 0 && r.FoldsUpTo > 0 {
+		r.Notef("scoring on %s, by what was learned from earlier ones; the model then learns from every row%s",
+			latest, r.trainingFlags("--split-by none for a random share"))
+		return s, nil
+	}
+	test := s.Folds[0].Test
+	isTested := func(i int) bool { _, found := slices.BinarySearch(test, i); return found }
+	groups := make([]int, len(test))
+	for i, example := range test {
+		groups[i] = s.Groups[example]
+	}
+	s = Split{Test: e.moveOut(isTested), Groups: groups}
+	r.Notef("held out %s, as the test set%s", latest, r.trainingFlags("--eval-split; --split-by none for a random share"))
+	e.noteUntrained(r, s.Test)
+	return s, nil
+}
+
+func (e *Examples) noteUntrained(r *Request, test *Examples) {
 	var absent []string
 	tested := test.classCounts()
 	for class, count := range e.classCounts() {
@@ -54,13 +159,10 @@ func (e *Examples) holdOutBy(r *Request, share float64) (*Examples, error) {
 		}
 	}
 	r.NoteList("warning: the split leaves these classes with no training examples: %s", absent)
-	return test, nil
 }
 
 // firstOfLatest returns the time from which on lie as nearly a share of the times as ties allow, but never all.
-func firstOfLatest(times []float64, share float64) float64 {
-	sorted := slices.Clone(times)
-	slices.Sort(sorted)
+func firstOfLatest(sorted []float64, share float64) float64 {
 	n := len(sorted)
 	wanted := n - min(max(int(math.Round(share*float64(n))), 1), n-1)
 	before, _ := slices.BinarySearch(sorted, sorted[wanted])

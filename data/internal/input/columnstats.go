@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -121,17 +122,19 @@ func (t Table) Fit(r *dataset.Request, schema *tensor.Schema, train *dataset.Exa
 	if err == nil && t.refineColumns(r, schema.Columns, stats) {
 		stats, err = t.measureColumns(r, schema.Columns, train)
 	}
-	if err == nil {
-		err = t.fitColumns(r, schema, stats, train.Len())
-	}
-	if err != nil || schema.Columns == nil {
+	if err != nil {
 		return err
 	}
-	if err := chooseLabelScale(r, schema, train); err != nil {
+	restating, err := t.findLeaks(r, schema, train)
+	for i, c := range slices.Backward(schema.Columns) {
+		if slices.Contains(restating, c.Name) {
+			schema.Columns, stats = slices.Delete(schema.Columns, i, i+1), slices.Delete(stats, i, i+1)
+		}
+	}
+	if err = cmp.Or(err, t.fitColumns(r, schema, stats, train.Len())); err != nil || schema.Columns == nil {
 		return err
 	}
-	noteRandomSplit(r, schema.Columns)
-	return noteLeaks(r, schema, train)
+	return chooseLabelScale(r, schema, train)
 }
 
 func (t Table) fitColumns(r *dataset.Request, schema *tensor.Schema, stats []columnStats, rows int) error {

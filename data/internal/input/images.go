@@ -33,6 +33,8 @@ type Images struct {
 	count  int
 	deep   []int // the indices of those with 16 bits
 	bytes  int64
+	// extents sums up each one's height, width and bytes, which only copies are likely to share.
+	extents []uint64
 }
 
 // Add counts the header of a file of size bytes.
@@ -45,6 +47,7 @@ func (im *Images) Add(height, width int, colour, deep bool, size int64) {
 	if deep {
 		im.deep = append(im.deep, im.count)
 	}
+	im.extents = append(im.extents, uint64(size)^uint64(height)<<48^uint64(width)<<32)
 	im.count++
 }
 

@@ -4,27 +4,35 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/random"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 )
 
-// A column gives the label away if each row's label follows from that of its neighbour in the column's order, with
-// at most this share of the error that a random neighbour gives. For two even classes that is an accuracy of 99.5%,
-// and for numbers a rank correlation of 0.9998. The odour of a mushroom, at 98.5%, stays below it.
+// A column nearly decides the label if each row's label follows from that of its neighbour in the column's order, with
+// at most this share of the error that a random neighbour gives. For two even classes that is an accuracy of 96%,
+// and for numbers a rank correlation of 0.998.
 const (
-	leakingClasses, leakingNumbers = 0.02, 0.0004
+	leakingClasses, leakingNumbers = 0.15, 0.004
+	// It restates the label if they go together, one to one, in this share of the rows.
+	restatingShare = 0.99
 	// The sample has at most mostLeakRows and mostLeakCells, and must be one in which chance makes fewestLeakErrors.
 	mostLeakRows, mostLeakCells, fewestLeakErrors = 5000, 1 << 20, 25
 )
 
-// noteLeaks warns of columns that alone predict the label all but perfectly.
-func noteLeaks(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
-	columns := schema.Columns
-	count := min(train.Len(), mostLeakRows, mostLeakCells/len(columns))
-	if count < 2*fewestLeakErrors || len(tensor.ColumnNames(columns)) == 1 { // a lone column is meant to predict it
-		return nil
+// findLeaks returns the columns that merely restate the label, to be left out, and warns of those that nearly decide it.
+func (t Table) findLeaks(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) (restating []string, err error) {
+	columns, inputs := schema.Columns, len(tensor.ColumnNames(schema.Columns))
+	if schema.Tokenization != nil {
+		inputs++
+	}
+	count := min(train.Len(), mostLeakRows, mostLeakCells/max(len(columns), 1))
+	label, _ := schema.Field(tensor.LabelField)
+	if count < 2*fewestLeakErrors || inputs == 1 || program.Size(label.Shape) != 1 { // a lone column is meant to predict it
+		return nil, nil
 	}
 	stream := random.New(random.ForStatistics)
 	labels, keys := make([]float64, count), make([][]float64, len(columns))
@@ -41,31 +49,70 @@ func noteLeaks(r *dataset.Request, schema *tensor.Schema, train *dataset.Example
 		labels[place] = float64(train.Label(example))
 		return example
 	}
-	err := eachValue(r, train, columns, 0, len(columns), count, pick, func(i int, b *boundColumn, _ string, v value) {
+	categories := map[string]int{}
+	err = eachValue(r, train, columns, 0, len(columns), count, pick, func(i int, b *boundColumn, _ string, v value) {
 		if b.Categories != nil {
-			index, _ := slices.BinarySearch(b.Categories, v.category)
-			v.number = float64(index)
+			if _, known := categories[v.category]; !known {
+				categories[strings.Clone(v.category)] = len(categories)
+			}
+			v.number = float64(categories[v.category])
 		} else if v.missing {
 			v.number = math.Inf(-1)
 		}
 		keys[i][place] = v.number
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	test := newLeakTest(labels, len(schema.Classes) > 0)
-	var leaks []string
+	var deciding []string
 	for i, c := range columns {
-		if (c.Part == "" || c.Part == tensor.Trend) && test.givesAway(keys[i], c.Categories == nil) {
-			leaks = append(leaks, c.Name)
+		kept := slices.ContainsFunc(r.Include, func(name string) bool { return t.Find(name) == t.Find(c.Name) })
+		switch {
+		case c.Part != "" && c.Part != tensor.Trend || !test.givesAway(keys[i], c.Categories == nil):
+		case c.Part == "" && !kept && test.isRestatedBy(keys[i]):
+			restating = append(restating, c.Name)
+		default:
+			deciding = append(deciding, c.Name)
 		}
 	}
-	if len(leaks) == len(tensor.ColumnNames(columns)) {
-		return nil // the task is easy, and nothing would be left
+	if len(restating) == inputs { // nothing would be left
+		deciding, restating = restating, nil
 	}
-	r.NoteList("warning: each of these columns alone gives the label away: %s; "+
-		"one that is not known at the time of a prediction flatters the test set, and --ignore leaves it out", leaks)
-	return nil
+	r.NoteList("warning: left out, as they only restate the label: %s; if they are known at the time of a prediction, --include keeps them",
+		restating)
+	r.NoteList("warning: each of these columns alone nearly decides the label: %s; "+
+		"one that is not known at the time of a prediction flatters the score, and --ignore leaves it out", deciding)
+	return restating, nil
+}
+
+// isRestatedBy reports keys, of a column that gives the label away, that hold nothing else: one for each class,
+// or numbers in the label's own order or its reverse.
+func (t leakTest) isRestatedBy(keys []float64) bool {
+	order := random.Sequence(len(keys))
+	slices.SortFunc(order, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(t.labels[a], t.labels[b]), cmp.Compare(keys[a], keys[b]))
+	})
+	var rises, falls, run int
+	longest := map[float64]int{}
+	for i, row := range order {
+		before := order[max(i-1, 0)]
+		if run++; keys[row] != keys[before] || t.labels[row] != t.labels[before] {
+			run = 1
+		}
+		longest[t.labels[row]] = max(longest[t.labels[row]], run)
+		if keys[row] > keys[before] {
+			rises++
+		} else if keys[row] < keys[before] {
+			falls++
+		}
+	}
+	agreeing := 0
+	for _, rows := range longest {
+		agreeing += rows
+	}
+	enough := restatingShare * float64(len(keys))
+	return float64(agreeing) >= enough && (t.classes > 0 || float64(len(keys)-min(rises, falls)) >= enough)
 }
 
 type leakTest struct {

@@ -19,8 +19,8 @@ var periodName = regexp.MustCompile(`(?i)(^|[^a-z])(t|ts|(time|date)[a-z]*|epoch
 
 // splitColumn reads the column of --split-by: as a trend or a number if it orders the rows, and as a category if it
 // groups them.
-func (t Table) splitColumn(r *dataset.Request, parts []*dataset.Part) (c tensor.Column, err error) {
-	place, err := t.findGiven(r.SplitBy)
+func (t Table) splitColumn(r *dataset.Request, name string, parts []*dataset.Part) (c tensor.Column, err error) {
+	place, err := t.findGiven(name)
 	if err != nil {
 		return c, err
 	}
@@ -43,8 +43,8 @@ func (t Table) splitColumn(r *dataset.Request, parts []*dataset.Part) (c tensor.
 }
 
 // SplitKeys implements dataset.Splitter.
-func (t Table) SplitKeys(r *dataset.Request, e *dataset.Examples) (dataset.SplitKeys, error) {
-	c, err := t.splitColumn(r, e.Parts())
+func (t Table) SplitKeys(r *dataset.Request, column string, e *dataset.Examples) (dataset.SplitKeys, error) {
+	c, err := t.splitColumn(r, column, e.Parts())
 	if err != nil {
 		return dataset.SplitKeys{}, err
 	}
@@ -78,20 +78,15 @@ func (t Table) SplitKeys(r *dataset.Request, e *dataset.Examples) (dataset.Split
 	return keys, err
 }
 
-// noteRandomSplit warns that a test set from the same days as the training set says little about later ones.
-func noteRandomSplit(r *dataset.Request, columns []tensor.Column) {
-	i := slices.IndexFunc(columns, func(c tensor.Column) bool { return c.Part == tensor.Trend })
-	if i < 0 || !r.SplitAtRandom {
-		return
-	}
-	name := columns[i].Name
-	if strings.ContainsFunc(name, func(r rune) bool { return !plainInShell(r) }) {
-		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-	}
-	r.Notef("warning: the rows have dates, but the test set is a random share of them, which flatters a forecast; "+
-		"--split-by %s holds out the latest rows", name)
-}
+var birthName = regexp.MustCompile(`(?i)birth|born|(^|[^a-z])dob([^a-z]|$)|geburt|naissance|nacimiento`)
 
-func plainInShell(r rune) bool {
-	return r == '_' || r == '.' || r == '-' || r >= '0' && r <= '9' || r|0x20 >= 'a' && r|0x20 <= 'z'
+// TimeColumn implements dataset.Splitter. Of several columns it takes the fullest. A date of birth says nothing of a row's time.
+func (t Table) TimeColumn(schema tensor.Schema) (name string) {
+	most := t.Len() / 2
+	for _, c := range schema.Columns {
+		if from := &t.Columns[t.Find(c.Name)]; c.Part == tensor.Trend && from.Numbers+from.Texts > most && !birthName.MatchString(c.Name) {
+			name, most = c.Name, from.Numbers+from.Texts
+		}
+	}
+	return name
 }

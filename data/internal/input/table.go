@@ -44,7 +44,7 @@ func FeaturesOf(columns []tensor.Column) tensor.Field {
 
 // Describe chooses the columns.
 func (t Table) Describe(r *dataset.Request, train, test []*dataset.Part) (tensor.Schema, error) {
-	schema := tensor.Schema{Version: r.Version()}
+	var schema tensor.Schema
 	if r.ImageHeight != 0 {
 		return schema, fmt.Errorf("%s: its columns are not the pixels of %d×%d images", t.Name, r.ImageHeight, r.ImageWidth)
 	}
@@ -101,7 +101,7 @@ func (t Table) mergedCounts(place int, parts []*dataset.Part) table.Column {
 // ignoredColumns returns the places of the columns that are not to be learnt from.
 func (t Table) ignoredColumns(r *dataset.Request, train, test []*dataset.Part) (map[int]bool, error) {
 	ignored := map[int]bool{t.Find(train[0].LabelName): true}
-	for i, name := range slices.Concat(r.Ignore, r.Categorical) {
+	for i, name := range slices.Concat(r.Ignore, r.Categorical, r.Include) {
 		isIgnored, fields := i < len(r.Ignore), 0
 		for place, c := range t.Columns { // a nested record's name stands for its fields
 			if isIgnored && t.Find(name) < 0 && strings.HasPrefix(c.Name, name+".") {
@@ -114,10 +114,10 @@ func (t Table) ignoredColumns(r *dataset.Request, train, test []*dataset.Part) (
 			return nil, err
 		}
 	}
-	if r.SplitBy == "" {
+	if r.SplitColumn() == "" {
 		return ignored, nil
 	}
-	c, err := t.splitColumn(r, train)
+	c, err := t.splitColumn(r, r.SplitColumn(), train)
 	if err == nil && c.Categories != nil && test == nil && !ignored[t.Find(c.Name)] && !t.isCategorical(r, c.Name) {
 		ignored[t.Find(c.Name)] = true
 		r.Notef("left out column %.80q, as every group of the test set is new to the model (--categorical keeps it)", c.Name)

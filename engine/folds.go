@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/task"
+)
+
+// validate trains a model of its own on each fold, unless the run has their results already. None is kept.
+// A fold follows from the data and the settings alone, so one that was cut short is simply done again.
+// stoppedAt, unless it is 0, is a step of the run: the folds then go only as far.
+func (r *Run) validate(ctx context.Context, stoppedAt int) (err error) {
+	c := r.config
+	if r.validation == nil {
+		if r.validation, err = r.dir.ReadValidation(); err != nil {
+			r.notef("warning: the folds are trained again: %v", err)
+		}
+	}
+	if v := r.validation; v == nil || v.Length != r.manifest.Length || v.StoppedAt != stoppedAt {
+		r.validation = &rundir.Validation{Length: r.manifest.Length, StoppedAt: stoppedAt}
+	}
+	for v := r.validation; len(v.Folds) < len(c.Folds); {
+		result, err := r.trainFold(ctx, len(v.Folds))
+		if err != nil {
+			return err
+		}
+		v.Folds = append(v.Folds, result)
+		if err := r.cannotWrite(r.dir.WriteValidation(v)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) trainFold(ctx context.Context, number int) (result rundir.FoldResult, err error) {
+	f, err := r.openFold(ctx, r.config.Folds[number])
+	if err != nil {
+		return result, err
+	}
+	defer f.machine.Close()
+	const noteEvery = 15 * time.Second
+	noted := time.Now()
+	f.config.OnStep = func(_ *Run, s StepResult) error {
+		if time.Since(noted) >= noteEvery {
+			noted = time.Now()
+			r.notef("scoring on held-out examples first: fold %d of %d, epoch %d of %d", number+1, len(r.config.Folds), s.Epoch, r.config.Epochs)
+		}
+		return nil
+	}
+	f.config.OnEpoch = func(_ *Run, e EpochResult) error {
+		result.Epochs = append(result.Epochs, convert[rundir.Number](e.Eval))
+		return nil
+	}
+	f.config.MaxSteps = (r.validation.StoppedAt*f.config.TotalSteps + r.config.TotalSteps - 1) / r.config.TotalSteps
+	if err := f.trainEpochs(ctx); err != nil {
+		return result, fmt.Errorf("fold %d: %w", number+1, err)
+	}
+	if f.lastEvaluation == nil { // it stopped with an epoch that was not evaluated
+		if _, err := f.evaluate(ctx, f.config.Eval, ownTestSet); err != nil {
+			return result, err
+		}
+	}
+	last := f.lastEvaluation
+	if f.config.MaxSteps > 0 {
+		result.Epochs = []map[string]rundir.Number{convert[rundir.Number](last.Values)}
+	}
+	result.Examples, result.Losses = r.config.Folds[number].Test, last.BatchLosses
+	for _, sums := range last.Sums {
+		result.Sums = append(result.Sums, sums)
+	}
+	for _, o := range last.outcomes {
+		result.Outcomes = append(result.Outcomes, rundir.Numbers(o))
+	}
+	return result, nil
+}
+
+// openFold returns a run without a directory. It shares the frozen layers' results, so that they are computed once for all folds.
+func (r *Run) openFold(ctx context.Context, fold data.Fold) (_ *Run, err error) {
+	c := r.config
+	c.Train, c.Eval, c.Folds = data.Subset(c.Train, fold.Train), data.Subset(c.Train, fold.Test), nil
+	c.TotalSteps, c.MaxSteps, c.ProfileStep, c.OnNote = c.Epochs*c.stepsPerEpoch(), 0, 0, func(string) {}
+	f := &Run{config: c, definition: r.definition, loop: rundir.NewLoop(), start: r.start}
+	defer func() {
+		if err != nil && f.machine != nil {
+			_ = f.machine.Close() // err is the cause
+		}
+	}()
+	if err := f.build(ctx); err != nil {
+		return nil, err
+	}
+	if r.frozenTrain != nil && f.frozenTrain != nil {
+		features, err := r.precomputed(ctx, r.frozenTrain, r.config.Train, true)
+		if err != nil {
+			return nil, err
+		}
+		f.frozenTrain.kept = data.Subset(features, fold.Train)
+		if !slices.ContainsFunc(f.frozenEval.inputs, func(p program.Port) bool { _, ok := features.Schema().Field(p.Name); return !ok }) {
+			f.frozenEval.kept = data.Subset(features, fold.Test)
+		}
+	}
+	var frozen []string
+	for _, v := range r.model.Variables {
+		if r.manifest.IsApart(v.Name) {
+			frozen = append(frozen, v.Name)
+		}
+	}
+	weights := map[string]data.Tensor{}
+	if frozen != nil { // so that a pretrained model is not read again
+		weights, err = r.machine.Weights.Get(frozen...)
+	}
+	if err == nil {
+		weights, err = f.firstWeights(ctx, weights)
+	}
+	if err == nil {
+		err = f.machine.Weights.Take(weights)
+	}
+	return f, err
+}
+
+// recordValidation makes the folds' scores for an epoch the run's own.
+// The last epoch's are worked out from all held-out examples together, which matters to a rare class.
+func (r *Run) recordValidation(ctx context.Context, epoch int) error {
+	if err := r.validate(ctx, 0); err != nil {
+		return err
+	}
+	e := &machine.Evaluation{Values: r.validation.Mean(epoch)}
+	var pooled task.Scores
+	if epoch == r.config.Epochs {
+		e.Sums = r.validation.Sums()
+		if outcomes := heldOutIn(r.validation).Outcomes; outcomes != nil {
+			pooled = task.Of(r.config.Schema).Score(r.config.Schema, outcomes)
+		}
+	}
+	for _, tag := range scoreTags(r.model.Eval, r.config.Schema) {
+		// These two compare examples with each other, which only those of one model may be.
+		if value, ok := pooled.Values[tag]; ok && tag != "auc" && tag != "r2" && !r.model.Tags[tag] {
+			e.Values[tag] = value
+		}
+	}
+	return r.record(&evaluation{Evaluation: e, neverPredicted: pooled.ByClass.NeverPredicted()}, r.config.Schema.Classes)
+}
+
+// checkFolds refuses what cannot go with cross-validation.
+func (r *Run) checkFolds() error {
+	refuse := func(reason string) error { return program.BadOption("folds", len(r.config.Folds), reason) }
+	switch c := r.config; {
+	case c.Folds == nil:
+	case c.Train == nil || c.Eval != nil || c.Epochs == 0:
+		return refuse("it needs a training set and a number of epochs, and takes the place of a test set")
+	case c.EarlyStop > 0 || c.Plateau > 0:
+		return refuse("--early-stop and --plateau would be steered by the examples that give the score; leave them out")
+	case r.group.Size() > 1:
+		return refuse("several workers cannot share folds; train with one")
+	}
+	return nil
+}
