@@ -25,7 +25,9 @@ import (
 func TestPretrainedModelsOfTextMatchTransformers(t *testing.T) {
 	names, dir := strings.Fields(os.Getenv("GRAPHTRAIN_TEXT_MODELS")), t.TempDir()
 	for _, family := range models.TextFamilies() {
-		names = append(names, family.Example)
+		if family.Name != "Qwen" && family.Name != "XLM-RoBERTa" { // which take several gigabytes
+			names = append(names, family.Example)
+		}
 	}
 	record := []string{"../pretrained/testdata/text/reference.py", "record"}
 	for _, name := range names {
@@ -110,7 +112,8 @@ func TestTransformersAndPEFTLoadWhatIsTunedAndExported(t *testing.T) {
 	for _, name := range []string{
 		"text/bert head", "text/bert all", "text/bert lora", "text/distilbert head", "text/distilbert lora", "text/roberta head",
 		"text/roberta lora", "text/gpt2 lora", "text/llama lora", "text/llama-untied all", "vit lora", "dinov2 lora",
-		"sentence/first head",
+		"sentence/first head", "text/xlm-roberta head", "text/xlm-roberta lora", "text/modernbert head", "text/modernbert lora",
+		"text/modernbert-first all", "text/llama3 lora", "text/qwen2 lora", "text/qwen3 lora",
 	} {
 		source, tune, _ := strings.Cut(name, " ")
 		run, given, inputs := t.TempDir(), dir+"/t.csv", []string{"Where is my card?", strings.Repeat("and so on, ", 4)}

@@ -15,9 +15,11 @@ type transformer struct {
 	// Each group of heads shares its keys and values.
 	heads, groups, headSize int
 	// positions is the number of learned ones, of which a text's first token takes firstPosition.
-	// With a rotaryBase there are none.
+	// With rotary ones there are none.
 	positions, firstPosition int
-	rotaryBase               float64
+	rotary                   *nn.Rotary
+	// local, if set, gives a block its own rotation, and a window: how far a token sees to each side, or 0 for no limit.
+	local func(block int) (rotary *nn.Rotary, window int)
 	// types is the number of token types. Every token has the first.
 	types      int
 	epsilon    float64
@@ -28,17 +30,22 @@ type transformer struct {
 	causal bool
 	// preNorm normalises before each branch and at the end. Otherwise the norms follow the embedding and each sum.
 	preNorm bool
+	// embeddingNorm moves the first of those norms into the embedding, so that the sums start from its result.
+	embeddingNorm bool
+	// headNorm normalises each head's queries and keys.
+	headNorm bool
 	// joined computes queries, keys and values in one layer.
 	joined         bool
 	gated, rmsNorm bool
-	noBias         bool
+	// noBias is for the dense layers, of which projectionBias exempts the queries, keys and values. noOffset is for the norms.
+	noBias, projectionBias, noOffset bool
 	// untied gives the logits a table of their own.
 	untied bool
 }
 
 var activations = map[string]func(gb.Tensor) gb.Tensor{
 	"gelu": gb.Tensor.Gelu, "gelu_new": gb.Tensor.GeluTanh, "gelu_pytorch_tanh": gb.Tensor.GeluTanh,
-	"relu": gb.Tensor.Relu, "silu": gb.Tensor.Silu,
+	"relu": gb.Tensor.Relu, "silu": gb.Tensor.Silu, "linear": func(x gb.Tensor) gb.Tensor { return x },
 }
 
 const initialDeviation = 0.02
@@ -51,6 +58,8 @@ type transformerPass struct {
 	mask gb.Tensor
 	// start is the number of tokens that generation has cached. It is the zero Tensor except in prediction.
 	start gb.Tensor
+	// window is that of the present block.
+	window int
 }
 
 // encode maps ids, [Batch, length], to [Batch, length, width]. With firstOnly, the last block computes the first position alone.
@@ -62,7 +71,10 @@ func (p transformerPass) encode(ids gb.Tensor, firstOnly bool) (x, table gb.Tens
 	}
 	x, table = p.embed(ids)
 	for i := range p.depth {
-		x = p.block(fmt.Sprintf("block%d", i+1), x, firstOnly && i == p.depth-1)
+		if p.local != nil {
+			p.rotary, p.window = p.local(i)
+		}
+		x = p.block(i, x, firstOnly && i == p.depth-1)
 	}
 	if p.untied {
 		table = g.Param("output_table", nn.Normal(initialDeviation), p.vocabulary, p.width).Value()
@@ -81,7 +93,7 @@ func (p transformerPass) embed(ids gb.Tensor) (x, table gb.Tensor) {
 	}
 	table = param("tokens", p.vocabulary)
 	x = table.Gather(ids)
-	if p.rotaryBase == 0 {
+	if p.rotary == nil {
 		at := g.Range(ids.Size(1)).Add(cmp.Or(p.start, g.Int(p.firstPosition)))
 		at = at.Require(at.Less(g.Int(p.positions)), fmt.Sprintf("this model takes at most %d tokens", p.positions-p.firstPosition))
 		added := param("positions", p.positions).Gather(at)
@@ -90,14 +102,14 @@ func (p transformerPass) embed(ids gb.Tensor) (x, table gb.Tensor) {
 		}
 		x = x.Add(added.Expand(0))
 	}
-	if !p.preNorm {
+	if !p.preNorm || p.embeddingNorm {
 		x = p.norm("norm", x)
 	}
 	return p.drop("dropout", x), table
 }
 
-func (p transformerPass) block(name string, x gb.Tensor, firstOnly bool) gb.Tensor {
-	g := x.Graph()
+func (p transformerPass) block(index int, x gb.Tensor, firstOnly bool) gb.Tensor {
+	g, name := x.Graph(), fmt.Sprint("block", index+1)
 	defer g.Enter(name).Leave()
 	p.adapters = p.adapters.within(name)
 	kept := func(x gb.Tensor) gb.Tensor {
@@ -107,7 +119,10 @@ func (p transformerPass) block(name string, x gb.Tensor, firstOnly bool) gb.Tens
 		return firstPosition(x)
 	}
 	if p.preNorm {
-		y := p.norm("norm1", x)
+		y := x
+		if index > 0 || !p.embeddingNorm {
+			y = p.norm("norm1", x)
+		}
 		x = kept(x).Add(p.drop("dropout1", p.attend(kept(y), y)))
 		return x.Add(p.drop("dropout2", p.feedForward(p.norm("norm2", x))))
 	}
@@ -128,22 +143,29 @@ func (p transformerPass) attend(x, memory gb.Tensor) gb.Tensor {
 	adapted := p.adapters.within("attention")
 	var q, k, v gb.Tensor
 	if p.joined {
-		all := adapted.dense(p.dense(3*p.width), "joined", x)
+		all := adapted.dense(p.projection(3*p.width), "joined", memory)
 		q, k, v = all.Slice(2, 0, p.width), all.Slice(2, p.width, 2*p.width), all.Slice(2, 2*p.width, 3*p.width)
+		if x != memory {
+			q = firstPosition(q)
+		}
 	} else {
-		shared := p.dense(p.groups * p.headSize)
-		q = adapted.dense(p.dense(p.heads*p.headSize), "query", x)
+		shared := p.projection(p.groups * p.headSize)
+		q = adapted.dense(p.projection(p.heads*p.headSize), "query", x)
 		k, v = adapted.dense(shared, "key", memory), adapted.dense(shared, "value", memory)
 	}
 	q, k, v = inHeads(q, p.heads), inHeads(k, p.groups), inHeads(v, p.groups)
-	if p.rotaryBase != 0 {
-		rotary := nn.Rotary{Base: p.rotaryBase, Offset: p.start}
+	if p.headNorm {
+		q, k = p.norm("query_norm", q), p.norm("key_norm", k)
+	}
+	if p.rotary != nil {
+		rotary := *p.rotary
+		rotary.Offset = p.start
 		q, k = rotary.Apply("rotated_query", q), rotary.Apply("rotated_key", k)
 	}
 	if p.causal {
 		k, v = k.Cached(), v.Cached()
 	}
-	y := nn.DotProductAttention{Causal: p.causal, Start: p.start, Mask: p.mask, Dropout: p.dropout}.Apply("core", q, k, v)
+	y := nn.DotProductAttention{Causal: p.causal, Start: p.start, Mask: p.mask, Window: p.window, Dropout: p.dropout}.Apply("core", q, k, v)
 	return p.branchEnd().Apply("output", y.Reshape(y.Dim(0), y.Dim(1), p.heads*p.headSize))
 }
 
@@ -165,6 +187,12 @@ func (s transformer) dense(units int) nn.Dense {
 	return nn.Dense{Units: units, NoBias: s.noBias, Init: nn.Normal(initialDeviation)}
 }
 
+// projection gives queries, keys or values.
+func (s transformer) projection(units int) nn.Dense {
+	s.noBias = s.noBias && !s.projectionBias
+	return s.dense(units)
+}
+
 // branchEnd starts smaller, so that the sum of all branches does not grow with the depth.
 func (s transformer) branchEnd() nn.Dense {
 	return nn.Dense{Units: s.width, NoBias: s.noBias, Init: nn.Normal(initialDeviation / math.Sqrt(2*float64(s.depth)))}
@@ -174,7 +202,7 @@ func (s transformer) norm(name string, x gb.Tensor) gb.Tensor {
 	if s.rmsNorm {
 		return nn.RMSNorm{Epsilon: s.epsilon}.Apply(name, x)
 	}
-	return nn.LayerNorm{Epsilon: s.epsilon}.Apply(name, x)
+	return nn.LayerNorm{Epsilon: s.epsilon, NoOffset: s.noOffset}.Apply(name, x)
 }
 
 func (s transformer) drop(name string, x gb.Tensor) gb.Tensor {

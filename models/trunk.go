@@ -21,7 +21,7 @@ type Family struct {
 	Name string
 	// About says which of its members are built, and from which library's files.
 	About string
-	// Example is the Hugging Face name of a member that is tested.
+	// Example is the Hugging Face name of a member.
 	Example string
 
 	// build returns nil for a model of another family.
@@ -42,7 +42,10 @@ func TextFamilies() []Family {
 	return []Family{
 		{"BERT", "to classify, with MiniLM, DistilBERT and RoBERTa", "sentence-transformers/all-MiniLM-L6-v2", bertTrunk},
 		{"GPT-2", "a language model", "distilbert/distilgpt2", gpt2Trunk},
-		{"Llama", "a language model, such as SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", llamaTrunk},
+		{"Llama", "a language model, such as Llama 3.2 or SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", llamaTrunk},
+		{"Qwen", "a language model, of version 2, 2.5 or 3", "Qwen/Qwen3-0.6B", qwenTrunk},
+		{"XLM-RoBERTa", "to classify, in a hundred languages", "FacebookAI/xlm-roberta-base", xlmRoBERTaTrunk},
+		{"ModernBERT", "to classify English texts of up to 8,192 tokens", "answerdotai/ModernBERT-base", modernBERTTrunk},
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"regexp"
+
+	gb "github.com/graphtrain/graphtrain/graphbuild"
 )
 
 var bertNames = textNames{
@@ -58,10 +60,11 @@ func bertTrunk(c trunkConfig) (*Trunk, error) {
 		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, heads: s.Heads, hidden: s.Hidden,
 		positions: s.Positions, types: s.Types, epsilon: s.Epsilon,
 	}
-	t.Class, t.Prefix, t.Text.Pooler = "BertForSequenceClassification", "bert.", "bert.pooler.dense"
+	t.Class, t.Prefix = "BertForSequenceClassification", "bert."
+	t.Text.pooler = pooler{module: "bert.pooler.dense", activation: gb.Tensor.Tanh}
 	if c.Transformers == "roberta" {
 		t.Class, t.Prefix = "RobertaForSequenceClassification", "roberta."
-		t.Text.Pooler, t.Classifier, shape.firstPosition = "classifier.dense", "classifier.out_proj", s.Padding+1
+		t.Text.pooler.module, t.Classifier, shape.firstPosition = "classifier.dense", "classifier.out_proj", s.Padding+1
 	}
 	return newTextTrunk(t, shape, s.Activation, bertNames)
 }
@@ -81,7 +84,7 @@ func distilBERTTrunk(c trunkConfig, t *Trunk) (*Trunk, error) {
 		return nil, err
 	}
 	t.Class, t.Prefix = "DistilBertForSequenceClassification", "distilbert."
-	t.Text = &TextTrunk{Pooler: "pre_classifier", PoolerReLU: true, DepthKey: "n_layers"}
+	t.Text = &TextTrunk{pooler: pooler{module: "pre_classifier", activation: gb.Tensor.Relu}, PoolerReLU: true, DepthKey: "n_layers"}
 	return newTextTrunk(t, transformer{
 		vocabulary: s.Vocabulary, width: s.Width, depth: s.Depth, heads: cmp.Or(s.OtherHeads, s.Heads), hidden: s.Hidden,
 		positions: s.Positions, epsilon: 1e-12,

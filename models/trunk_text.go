@@ -7,12 +7,8 @@ import (
 	"slices"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/task"
 )
-
-// PoolerScope is the dense layer of [Trunk.PooledFeatures].
-const PoolerScope = "pooler"
 
 // TextTrunk is what a [Trunk] that reads token ids has besides.
 type TextTrunk struct {
@@ -20,9 +16,10 @@ type TextTrunk struct {
 	Vocabulary, Context int
 	// Language is true for a model that predicts the next token, and false for an encoder.
 	Language bool
-	// Pooler is the library's name for an encoder's layer before the classifier. ReLU follows it if PoolerReLU, else tanh.
-	Pooler     string
+	// PoolerReLU is set if ReLU follows an encoder's layer before the classifier.
 	PoolerReLU bool
+	// PlainPooler, in a family whose pooler ends in a norm, gives the settings of config.json that leave it no activation.
+	PlainPooler func(pooling string) map[string]any
 	// Depth is the number of blocks, and DepthKey its key in config.json.
 	Depth    int
 	DepthKey string
@@ -32,16 +29,20 @@ type TextTrunk struct {
 	DenseTables map[string][]StoredWeight
 
 	shape  transformer
+	pooler pooler
 	layers []sentenceLayer
 }
 
 // textNames holds a library's modules. Those after block are inside one. An empty one is absent.
 type textNames struct {
 	tokens, positions, types, norm string
-	block                          string
+	embeddingNorm, block           string
 	query, key, value, joined      string
+	queryNorm, keyNorm             string
 	output, norm1                  string
 	gate, expand, reduce, norm2    string
+	// gateAndExpand holds both of those layers, in that order.
+	gateAndExpand string
 	// inputsFirst is set where kernels are stored as ours are, [inputs, outputs].
 	inputsFirst bool
 }
@@ -80,7 +81,7 @@ func newTextTrunk(t *Trunk, s transformer, activation string, names textNames) (
 
 func (s transformer) fillTable(t *Trunk, names textNames) {
 	norm := func(scope, module string) {
-		if t.store(scope+"/gamma", module+".weight", nil, s.width); !s.rmsNorm {
+		if t.store(scope+"/gamma", module+".weight", nil, s.width); !s.rmsNorm && !s.noOffset {
 			t.store(scope+"/beta", module+".bias", nil, s.width)
 		}
 	}
@@ -95,6 +96,9 @@ func (s transformer) fillTable(t *Trunk, names textNames) {
 		norm("norm", names.norm)
 	} else {
 		norm("embedding/norm", names.norm)
+	}
+	if s.embeddingNorm {
+		norm("embedding/norm", names.embeddingNorm)
 	}
 	if s.untied {
 		t.store("output_table", t.Classifier+".weight", nil, s.vocabulary, s.width)
@@ -111,7 +115,7 @@ func (s transformer) fillTable(t *Trunk, names textNames) {
 			default:
 				t.store(block+scope+"/kernel", prefix+module+".weight", []int{1, 0}, out, in)
 			}
-			if t.offerAdapter(block+scope, in, out); !s.noBias {
+			if t.offerAdapter(block+scope, in, out); !s.noBias || s.projectionBias && slices.Contains([]string{names.query, names.key, names.value}, module) {
 				t.store(block+scope+"/bias", prefix+module+".bias", nil, out)
 			}
 		}
@@ -122,8 +126,18 @@ func (s transformer) fillTable(t *Trunk, names textNames) {
 		dense("attention/output", names.output, queries, s.width)
 		dense("gate", names.gate, s.width, s.hidden)
 		dense("expand", names.expand, s.width, s.hidden)
+		if names.gateAndExpand != "" {
+			both := []string{TrunkScope + "/" + block + "gate/kernel", TrunkScope + "/" + block + "expand/kernel"}
+			t.Table = append(t.Table, StoredWeight{prefix + names.gateAndExpand + ".weight", []int{2 * s.hidden, s.width}, both, []int{1, 0}})
+		}
 		dense("reduce", names.reduce, s.hidden, s.width)
-		norm(block+"norm1", prefix+names.norm1)
+		if s.headNorm {
+			t.store(block+"attention/query_norm/gamma", prefix+names.queryNorm+".weight", nil, s.headSize)
+			t.store(block+"attention/key_norm/gamma", prefix+names.keyNorm+".weight", nil, s.headSize)
+		}
+		if i > 0 || !s.embeddingNorm {
+			norm(block+"norm1", prefix+names.norm1)
+		}
 		norm(block+"norm2", prefix+names.norm2)
 	}
 }
@@ -148,20 +162,6 @@ func (t *Trunk) textPass(g *gb.Graph, language bool) (transformerPass, gb.Tensor
 		pass.mask = g.Mask(tokensField)
 	}
 	return pass, ids
-}
-
-// PooledFeatures maps an encoder's input, "tokens", to [Batch, Width] as transformers does for a classifier: the first
-// token goes through a new dense layer, [PoolerScope].
-func (t *Trunk) PooledFeatures(g *gb.Graph) gb.Tensor {
-	pass, ids := t.textPass(g, false)
-	scope := g.Enter(TrunkScope)
-	x, _ := pass.encode(ids, true)
-	x = g.Precompute(x.Reshape(gb.Batch, t.Width))
-	scope.Leave()
-	if x = (nn.Dense{Units: t.Width}).Apply(PoolerScope, x); t.Text.PoolerReLU {
-		return x.Relu()
-	}
-	return x.Tanh()
 }
 
 // LanguageModel trains a language model's trunk as [GPT] is trained, and has the same inputs and outputs.

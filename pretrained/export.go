@@ -119,7 +119,7 @@ func (m *Model) headTable(outputs int) (table []models.StoredWeight) {
 		return nil
 	}
 	if m.trunk.Text != nil {
-		dense(m.trunk.Text.Pooler, poolerKernel, poolerBias, m.trunk.Width)
+		table = m.trunk.PoolerTable(false)
 	}
 	dense(m.trunk.Classifier, headKernel, headBias, outputs)
 	return table

@@ -18,49 +18,34 @@ const poolerKernel, poolerBias = models.PoolerScope + "/kernel", models.PoolerSc
 // The pooler then only passes its input on, where tanh or ReLU is a straight line.
 func (m *Model) withAveragingBlock(weights map[string]data.Tensor) (*Model, error) {
 	const drown, small, aboveZero = 1 << 20, 1.0 / (1 << 12), 64
-	var config map[string]json.RawMessage
-	source, text, width := m.Source, m.trunk.Text, m.trunk.Width
+	text, width := m.trunk.Text, m.trunk.Width
 	if len(text.DenseTables) > 0 || len(text.Pooling) > 1 || text.Pooling[0] == "max" {
 		return nil, fmt.Errorf("transformers' classifiers cannot sum up a text as this model's %s does; "+
 			"leave out --format for a SavedModel, or train with --tune all or lora", models.ModulesFile)
 	}
-	err := json.Unmarshal(source.Config, &config)
-	if err == nil {
-		config[text.DepthKey] = fmt.Append(nil, text.Depth+1)
-		source.Config, err = json.Marshal(config)
+	if text.PlainPooler != nil {
+		return m.withPlainPooler(weights)
 	}
+	deeper, err := m.withSettings(map[string]any{text.DepthKey: text.Depth + 1})
 	if err != nil {
 		return nil, err
 	}
-	deeper, err := New(source)
-	if err != nil {
-		return nil, err
-	}
-	deeper.Tokenization = m.Tokenization
 	for _, w := range deeper.trunk.Table[len(m.trunk.Table):] {
 		weights[w.Variables[0]] = data.Zeros(data.Float32, permuted(w.Shape, w.Axes)...)
 	}
-	diagonal := func(value float32) data.Tensor {
-		values := make([]float32, width*width)
-		for i := range width {
-			values[i*width+i] = value
-		}
-		return data.Of(values, width, width)
-	}
-	filled := func(value float32) data.Tensor { return data.Of(slices.Repeat([]float32{value}, width)) }
 	block := fmt.Sprintf("%s/block%d/", models.TrunkScope, text.Depth+1)
 	if text.Pooling[0] != "cls" {
-		weights[block+"attention/value/kernel"], weights[block+"attention/output/kernel"] = diagonal(1), diagonal(drown)
+		weights[block+"attention/value/kernel"], weights[block+"attention/output/kernel"] = diagonal(width, 1), diagonal(width, drown)
 	}
-	weights[block+"norm1/gamma"], weights[block+"norm2/gamma"] = filled(1), filled(1)
+	weights[block+"norm1/gamma"], weights[block+"norm2/gamma"] = filled(width, 1), filled(width, 1)
 
 	kernel, bias := slices.Clone(data.Values[float32](weights[headKernel])), slices.Clone(data.Values[float32](weights[headBias]))
 	if len(bias) == 0 || len(kernel) != width*len(bias) {
 		return deeper, nil // the table's check names what is wrong
 	}
-	weights[poolerKernel], weights[poolerBias] = diagonal(small), filled(0)
+	weights[poolerKernel], weights[poolerBias] = diagonal(width, small), filled(width, 0)
 	if text.PoolerReLU {
-		weights[poolerBias] = filled(aboveZero * small)
+		weights[poolerBias] = filled(width, aboveZero*small)
 		for j := range bias {
 			sum := 0.0
 			for i := range width {
@@ -74,4 +59,44 @@ func (m *Model) withAveragingBlock(weights map[string]data.Tensor) (*Model, erro
 	}
 	weights[headKernel], weights[headBias] = data.Of(kernel, width, len(bias)), data.Of(bias)
 	return deeper, nil
+}
+
+// withPlainPooler does the same for a family whose pooler ends in a norm. Its layer only lifts the values far above the epsilon.
+func (m *Model) withPlainPooler(weights map[string]data.Tensor) (*Model, error) {
+	pooling := "mean" // whose scale makes no difference
+	if m.trunk.Text.Pooling[0] == "cls" {
+		pooling = "cls"
+	}
+	weights[poolerKernel], weights[models.PoolerScope+"_norm/gamma"] = diagonal(m.trunk.Width, 1<<10), filled(m.trunk.Width, 1)
+	return m.withSettings(m.trunk.Text.PlainPooler(pooling))
+}
+
+// withSettings returns the model with changes to its config.json.
+func (m *Model) withSettings(changes map[string]any) (*Model, error) {
+	var config map[string]json.RawMessage
+	source := m.Source
+	if err := json.Unmarshal(source.Config, &config); err != nil {
+		return nil, err
+	}
+	for key, value := range changes {
+		config[key], _ = json.Marshal(value) // a plain value
+	}
+	source.Config, _ = json.Marshal(config) // it came from JSON
+	changed, err := New(source)
+	if err == nil {
+		changed.Tokenization = m.Tokenization
+	}
+	return changed, err
+}
+
+func diagonal(width int, value float32) data.Tensor {
+	values := make([]float32, width*width)
+	for i := range width {
+		values[i*width+i] = value
+	}
+	return data.Of(values, width, width)
+}
+
+func filled(width int, value float32) data.Tensor {
+	return data.Of(slices.Repeat([]float32{value}, width))
 }

@@ -32,13 +32,12 @@ const (
 func (m *Model) isLanguageModel() bool { return m.trunk.Text != nil && m.trunk.Text.Language }
 
 func openText(ctx context.Context, repo *hub.Repo, source Source, trunk *models.Trunk) (*Model, error) {
-	file, err := repo.Read(ctx, tokenizer.File)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w; load the model's tokenizer with transformers' AutoTokenizer, and save it beside the model", err)
-	} else if err != nil {
+	var err error
+	if source.Preprocessor, err = repo.ReadOptional(ctx, tokenizerConfigFile); err != nil {
 		return nil, err
 	}
-	if source.Preprocessor, err = repo.ReadOptional(ctx, tokenizerConfigFile); err != nil {
+	file, err := readTokenizer(ctx, repo, source, trunk)
+	if err != nil {
 		return nil, err
 	}
 	if err := source.addFiles(ctx, repo, trunk); err != nil {
@@ -64,6 +63,25 @@ func openText(ctx context.Context, repo *hub.Repo, source Source, trunk *models.
 		t.Start, _ = parsed.Framing()
 	}
 	return m, nil
+}
+
+// readTokenizer returns tokenizer.json, which it makes for an older BERT that has only its vocabulary.
+func readTokenizer(ctx context.Context, repo *hub.Repo, source Source, trunk *models.Trunk) ([]byte, error) {
+	file, err := repo.Read(ctx, tokenizer.File)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	config := struct {
+		Class       string `json:"tokenizer_class"`
+		SplitsWords bool   `json:"do_basic_tokenize"`
+	}{strings.Replace(trunk.Class, "ForSequenceClassification", "Tokenizer", 1), true}
+	damaged := cmp.Or(source.decode(hub.ConfigFile, &config), source.decode(tokenizerConfigFile, &config))
+	if class := strings.TrimSuffix(strings.TrimPrefix(config.Class, "Distil"), "Fast"); class == "BertTokenizer" && config.SplitsWords && damaged == nil {
+		if lines, err := repo.Read(ctx, tokenizer.VocabularyFile); !errors.Is(err, fs.ErrNotExist) {
+			return tokenizer.FromVocabulary(lines), err
+		}
+	}
+	return nil, fmt.Errorf("%w; load the model's tokenizer with transformers' AutoTokenizer, and save it beside the model", err)
 }
 
 // addFiles reads those of Files that the model has.

@@ -102,6 +102,27 @@ func TestTheTokenizersSettingsAreHonoured(t *testing.T) {
 	assert.Less(t, len(encode("testdata/text/gpt2", "the")), 3)
 }
 
+func TestABERTMayHaveOnlyItsVocabulary(t *testing.T) {
+	dir := copyOf(t, "text/bert")
+	vocabulary := readJSON(t, dir, "tokenizer.json")["model"].(object)["vocab"].(object)
+	lines := make([]string, len(vocabulary))
+	for token, id := range vocabulary {
+		lines[int(id.(float64))] = token
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "vocab.txt"), []byte(strings.Join(lines, "\r\n")), 0o600))
+	require.NoError(t, os.Remove(filepath.Join(dir, "tokenizer.json")))
+	change(t, dir, "tokenizer_config.json", object{"tokenizer_class": "BertJapaneseTokenizer"})
+	assert.ErrorContains(t, load(t, dir), "AutoTokenizer")
+
+	change(t, dir, "tokenizer_config.json", object{"tokenizer_class": "BertTokenizerFast"})
+	const text = "The [MASK] Café's 東京 harbours"
+	want, _, err := open(t, "testdata/text/bert").Tokenization.Encode(text)
+	require.NoError(t, err)
+	got, _, err := open(t, dir).Tokenization.Encode(text)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
 func TestTheBaseOfRotationMayLieInRopeScaling(t *testing.T) {
 	dir := copyOf(t, "text/llama")
 	change(t, dir, "config.json", object{"rope_parameters": nil, "rope_scaling": object{"rope_theta": 500}})

@@ -21,6 +21,8 @@ type DotProductAttention struct {
 	Start gb.Tensor
 	// Mask, if given, is a Bool tensor of shape [Batch, keys] that is false at the keys to hide, such as padding.
 	Mask gb.Tensor
+	// Window, if above 0, hides from each query the keys that lie more than that many positions from it.
+	Window int
 	// Dropout is the rate at which attention weights are dropped.
 	Dropout float64
 	// Scale multiplies the scores. It is one over the square root of a head's size if left out.
@@ -57,11 +59,15 @@ func (l DotProductAttention) attend(queries, keys, values gb.Tensor) gb.Tensor {
 		scores = scores.Add(l.Mask.Expand(1).Expand(1).Where(g.Float(0), g.Float(hiddenScore)))
 		attrs["masks"], inputs = 1, append(inputs, l.Mask)
 	}
+	if l.Window > 0 {
+		distances := op("Abs", nil, positions(keys).Expand(0).Sub(positions(queries).Add(l.Start).Expand(1)))
+		scores = scores.Add(distances.Greater(g.Int(l.Window)).Where(g.Float(hiddenScore), g.Float(0)))
+	}
 	shares := scores.Softmax()
 	kept, draws := Dropout{Rate: l.Dropout}.applyWithKeys("dropout", shares, batchOf(queries, keys), g.Int(heads), queries.Size(1))
 	y := swap(kept.MatMul(v))
-	if keys.Dim(0) != queries.Dim(0) || !l.Mask.IsZero() && l.Mask.Dim(0) != keys.Dim(0) {
-		return y // one is shared by all examples, which neither the kernel nor the rule below allows for
+	if l.Window > 0 || keys.Dim(0) != queries.Dim(0) || !l.Mask.IsZero() && l.Mask.Dim(0) != keys.Dim(0) {
+		return y // the kernel allows for no window, and neither it nor the rule below for one tensor that all examples share
 	}
 	if !draws.IsZero() {
 		maps.Copy(attrs, ir.DropoutAttrs(1-l.Dropout))

@@ -84,7 +84,9 @@ func (l BatchNorm) normalize(x gb.Tensor) gb.Tensor {
 type LayerNorm struct {
 	// Epsilon is added to the variance. It is 1e-5 if left out.
 	Epsilon float64
-	Frozen  bool
+	// NoOffset leaves out "beta".
+	NoOffset bool
+	Frozen   bool
 }
 
 // Apply returns a tensor of x's shape.
@@ -92,7 +94,12 @@ func (l LayerNorm) Apply(name string, x gb.Tensor) gb.Tensor {
 	g := x.Graph()
 	defer g.Enter(name).Leave()
 	size := width("LayerNorm", x)
-	gamma, beta := param(g, "gamma", gb.Ones, l.Frozen, size), param(g, "beta", gb.Zeros, l.Frozen, size)
+	gamma, beta := param(g, "gamma", gb.Ones, l.Frozen, size), gb.Tensor{}
+	if l.NoOffset {
+		beta = gb.Const(g, make([]float32, size), size)
+	} else {
+		beta = param(g, "beta", gb.Zeros, l.Frozen, size)
+	}
 	return normalizeRows(x, epsilon(g, "LayerNorm", l.Epsilon), gamma, beta)
 }
 

@@ -12,6 +12,8 @@ import (
 type Rotary struct {
 	// Base is 10,000 if left out.
 	Base float64
+	// Rescale, if given, changes each pair's radians per position, as models do to take longer texts.
+	Rescale func(frequency float64) float64
 	// Offset is the first position, such as the length of a key-value cache: an integer scalar, or one for each example.
 	// It is 0 if left out.
 	Offset gb.Tensor
@@ -32,7 +34,11 @@ func (l Rotary) Apply(name string, x gb.Tensor) gb.Tensor {
 	}
 	frequencies := make([]float32, size/2)
 	for i := range frequencies {
-		frequencies[i] = float32(math.Pow(base, -float64(2*i)/float64(size)))
+		frequency := math.Pow(base, -float64(2*i)/float64(size))
+		if l.Rescale != nil {
+			frequency = l.Rescale(frequency)
+		}
+		frequencies[i] = float32(frequency)
 	}
 	angles := l.positions(x).Expand(-1).Mul(gb.Const(g, frequencies, size/2))
 	if x.Rank() == 4 {

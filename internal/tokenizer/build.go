@@ -47,8 +47,7 @@ func build(tokens []string, merges [][2]string, withEnd bool, file object) []byt
 	}
 	if withEnd {
 		vocabulary[EndToken] = len(tokens)
-		added = append(added, object{"id": len(tokens), "content": EndToken, "special": true,
-			"single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
+		added = append(added, specialToken(len(tokens), EndToken))
 	}
 	file["version"], file["added_tokens"] = "1.0", added
 	file["model"] = object{"type": "BPE", "vocab": vocabulary, "merges": append([][2]string{}, merges...)}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,8 +60,10 @@ func CheckText(t *testing.T, m *pretrained.Model, dir string) {
 		checkContinuation(t, run, config, data.Values[int32](reference["continuation"]))
 	} else {
 		head := map[string]data.Tensor{}
-		for _, name := range []string{"pooler/kernel", "pooler/bias", "logits/kernel", "logits/bias"} {
-			head[name] = reference[name]
+		for name, value := range reference {
+			if strings.Contains(name, "/") {
+				head[name] = value
+			}
 		}
 		require.NoError(t, run.SetWeights(head))
 		output, want = "probabilities", softmax(want)
