@@ -101,8 +101,12 @@ func storedTrunk(run *rundir.Dir) (*pretrained.Model, error) {
 	if err := json.Unmarshal(run.Manifest.Pretrained, &source); err != nil {
 		return nil, fmt.Errorf("%s: run.json is damaged at \"pretrained\": %w; restore it from a copy", run.Path, err)
 	}
+	schema := run.Manifest.Data.Schema
+	if schema != nil && schema.Version < tensor.WholeTables {
+		dropUnheededSettings(&source)
+	}
 	trunk, err := pretrained.New(source)
-	switch schema := run.Manifest.Data.Schema; {
+	switch {
 	case err != nil || schema == nil:
 	case schema.Preprocessing != nil:
 		trunk.Preprocessing = *schema.Preprocessing
