@@ -43,7 +43,7 @@ func TestABadExampleIsNamedOrSkippedAndCounted(t *testing.T) {
 		`c/1.png: class "c" is missing from the training set`:       folders("test/c/1.png", good),
 		"t.csv:4: the row has 3 cells, but the table has 2 columns": table("1,5,0"),
 		"t.csv:4: the row has 1 cells":                              table("7"),
-		`t.csv:4: "NaN" in column "x" is not a finite`:              table("NaN,0"),
+		`t.csv:4: "inf" in column "x" is not a finite`:              table("inf,0"),
 		`t.csv:4: "1e39" in column "x" is not a finite`:             table("1e39,0"),
 		`t.csv:4: "abc" in column "x" is not a number`:              table("abc,0"),
 		`t.csv:4: the label, "label", is empty`:                     table("5,"),

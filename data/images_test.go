@@ -126,7 +126,8 @@ func TestAStoredRunReadsImagesAsItDid(t *testing.T) {
 	assert.Equal(t, negative, all(t, open(t, dir, resuming).Train, "image"))
 
 	img, _ := deepImage(30000, false)
-	resumed := open(t, classFolders(t, encodedPNG(t, img), encodedPNG(t, img)), resuming).Train
+	resuming.SkipBad = true
+	resumed := open(t, classFolders(t, encodedPNG(t, img), []byte(fixture(t, "images/big.tiff")), encodedPNG(t, img)), resuming).Train
 	assert.Equal(t, slices.Repeat([]float32{117}, len(right)), all(t, resumed, "image"))
 	assert.Zero(t, resumed.Schema().Version)
 }

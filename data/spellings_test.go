@@ -30,6 +30,8 @@ func TestARunKeepsItsTimeZone(t *testing.T) {
 		{"UTC", 100, []string{"UTC"}},
 		{"Europe/Paris", 100, []string{"+01:00", "Europe/Berlin"}},
 		{"America/Toronto", 1000, []string{"America/New_York"}},
+		{"America/Asuncion", 1000, []string{"America/Asuncion"}},
+		{"Africa/Casablanca", 1000, []string{"Africa/Casablanca"}},
 	} {
 		train := whole(t, timed(t, 0, c.rows, c.zone, time.RFC3339), Options{}).Train
 		assert.Equal(t, c.want, train.Schema().Columns[0].Zones)
@@ -79,6 +81,34 @@ func TestPersonalIdentifiersAreLeftOut(t *testing.T) {
 func TestAnAccountingDashIsZero(t *testing.T) {
 	path := cycling(t, "cost,label", 4, " $1.50 ", " $-   ", " -   € ", " $(2.00)")
 	assert.Equal(t, []float32{1.5, 0, 0, -2}, all(t, whole(t, path, Options{}).Train, "features"))
+}
+
+func TestALonePointIsAmbiguousToARunWithDecimalCommas(t *testing.T) {
+	like := whole(t, writeFile(t, "t.csv", "amount;y\n1,5;0,5\n1.200,5;1,5\n"), Options{}).Train.Schema()
+	_, err := OpenInputs(t.Context(), []string{writeFile(t, "t.csv", "amount\n12.345\n")}, like, Options{})
+	require.ErrorContains(t, err, "is ambiguous")
+	assert.Equal(t, []float32{12.5, 12.345}, all(t, openInputs(t, like, writeFile(t, "t.csv", "amount\n12.5\n12.345\n")), "features"))
+}
+
+func TestNaNAmongNumbersIsAGap(t *testing.T) {
+	features := func(gap string) []float32 {
+		return all(t, whole(t, cycling(t, "x,label", 6, "1.5", gap, "4"), Options{}).Train, "features")
+	}
+	assert.Equal(t, features(""), features("NaN"))
+	assert.Equal(t, features(""), features("nan"))
+}
+
+// It could not resume with more rows than it began with.
+func TestAnEarlierRunSkipsTheRowsThatItSkipped(t *testing.T) {
+	const good = "x,y\n1,0.5\n0,1.5\n$1,2.5\nNA,3.5\n"
+	stored := whole(t, writeFile(t, "t.csv", good), Options{}).Train.Schema()
+	stored.Version = 2
+	for _, file := range []files{
+		{"t.csv": good + "NaN,1\n"}, {"t.csv": good + "$ -,1\n"}, {"t.csv": good + "$5M,1\n"}, {"t.csv": good + "yes,1\n"},
+		{"t.csv": good + "1,$ -\n"}, {"t.jsonl": strings.Repeat(`{"x": 1, "y": 0.5}`+"\n", 4) + `{"x": NaN, "y": 0.5}`},
+	} {
+		assert.Equal(t, 4, whole(t, file.write(t), Options{Like: &stored, SkipBad: true}).Train.Len(), file)
+	}
 }
 
 func TestLargeAmountsWithCentsAreARegression(t *testing.T) {

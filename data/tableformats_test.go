@@ -66,6 +66,11 @@ func TestBadWorkbooksNameTheCause(t *testing.T) {
 	}
 }
 
+func TestNamesLoseTheirOuterSpaces(t *testing.T) {
+	path := writeFile(t, "t.jsonl", `{" a": 1, " b ": 5, " label": "x"}`+"\n"+`{" a": 2, " b ": 6, " label": "y"}`)
+	assertSameTable(t, "a,b,label\n1,5,x\n2,6,y\n", path, Options{})
+}
+
 func TestJSONGivesWhatCSVGives(t *testing.T) {
 	const csv = "b,label,size.area,size.rooms,tags\n1,NaN!,40.5,2,\"[\"\"}\\\"\"\"\",1]\"\n,y,,,[]\n3,y,,3,\n"
 	objects := []string{

@@ -4,7 +4,7 @@ package spelling
 import "strings"
 
 // Missing are the cells that stand for no value among numbers.
-var Missing = []string{"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "?", "-", "–", "—", `\N`}
+var Missing = []string{"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "?", "-", "–", "—", `\N`}
 
 // MissingDates are how such cells start among dates, as pandas and databases write them.
 var MissingDates = []string{"NaT", "NaN", "nan", "0000-00-00", "0001-01-01", "9999-12-31", "12/31/9999", "31/12/9999", "31.12.9999"}

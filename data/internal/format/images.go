@@ -13,6 +13,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -68,9 +69,9 @@ func readClassFolders(r *dataset.Request, dir string, l listing) ([]*dataset.Par
 
 // header is what opening learns of one image file.
 type header struct {
-	height, width, size int32
-	checksum            uint32
-	colour, deep        bool
+	height, width, size   int32
+	checksum              uint32
+	colour, deep, bigTIFF bool
 }
 
 // readImageFiles reads the headers of files, and keeps those that are images. classOf may be nil.
@@ -81,6 +82,9 @@ func readImageFiles(r *dataset.Request, name string, files *store.Paths, classOf
 		return func(i int) (err error) {
 			path := files.At(i)
 			headers[i], err = readHeader(path, buffer)
+			if headers[i].bigTIFF && input.SkipsAsOlder(r) && r.Version() < tensor.ExactImages {
+				return errors.New("this run began when a BigTIFF could not be read")
+			}
 			if errors.Is(err, picture.ErrNotImage) && !picture.Extension.MatchString(path) {
 				return nil
 			}
@@ -171,5 +175,5 @@ func readHeader(path string, buffer []byte) (header, error) {
 		return header{}, err
 	}
 	checksum := store.Checksum(buffer[:len(head)+len(tail)])
-	return header{int32(info.Height), int32(info.Width), int32(size), checksum, info.Colour, info.Deep}, nil
+	return header{int32(info.Height), int32(info.Width), int32(size), checksum, info.Colour, info.Deep, picture.IsBigTIFF(head)}, nil
 }

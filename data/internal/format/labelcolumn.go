@@ -57,6 +57,8 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 		if err = checkPresent(r, c, cell); err == nil && numeric {
 			if value, err = c.Number(cell); err != nil {
 				err = notNumberLabel(r, c, cell)
+			} else if input.SkipsAsOlder(r) && !asText {
+				err = c.CheckAsOlder(cell)
 			}
 		}
 		if asText {

@@ -29,6 +29,13 @@ type boundColumn struct {
 	continues bool
 	zones     []*time.Location
 	synonyms  map[string]string
+	// asOlder is set for a column of numbers if [SkipsAsOlder].
+	asOlder bool
+}
+
+// SkipsAsOlder reports a run that began before tensor.WholeTables, and left out the rows that it could not read then.
+func SkipsAsOlder(r *dataset.Request) bool {
+	return r.SkipBad && !r.NoLabels && r.Version() < tensor.WholeTables
 }
 
 // bind prepares a column for reading, apart from what depends on the table.
@@ -75,7 +82,7 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 				err = fmt.Errorf("%w; if it is no date, name the column in --categorical or --ignore", err)
 			}
 		} else if c.Categories == nil {
-			err = t.CheckMark(b.place)
+			b.asOlder, err = c.Part == "" && SkipsAsOlder(r), t.CheckMarkLike(b.place, c.DecimalComma)
 		}
 		if err != nil {
 			return nil, err
@@ -90,7 +97,7 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 
 // neverFails reports whether every cell of the column is known to be readable.
 func (b *boundColumn) neverFails() bool {
-	return b.Part == "" && (b.Categories != nil || b.from.OnlyNumbers())
+	return b.Part == "" && (b.Categories != nil || b.from.OnlyNumbers() && !b.asOlder)
 }
 
 // value is what a cell is to a column. category holds only as long as the cell does.
@@ -109,6 +116,11 @@ type rowReader struct {
 
 // read gives a cell's value. The Parts of a date must be read in order.
 func (rr *rowReader) read(b *boundColumn, cell string) (value, error) {
+	if b.asOlder {
+		if err := b.from.CheckAsOlder(cell); err != nil {
+			return value{}, err
+		}
+	}
 	switch {
 	case b.Part != "":
 		return rr.readPart(b, cell)

@@ -9,12 +9,14 @@ import (
 	"github.com/graphtrain/graphtrain/internal/spelling"
 )
 
-// summerTimeZones has one zone for each common rule of daylight saving time. A text file gives only offsets.
+// summerTimeZones has one zone for each rule of daylight saving time. A text file gives only offsets.
 var summerTimeZones = []string{
 	"Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago", "America/Denver",
 	"America/Los_Angeles", "America/Anchorage", "America/Halifax", "America/St_Johns", "America/Santiago",
 	"Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland", "Asia/Jerusalem", "Africa/Cairo", "America/Mexico_City",
-	"America/Sao_Paulo", "Europe/Moscow", "Asia/Tehran",
+	"America/Sao_Paulo", "Europe/Moscow", "Asia/Tehran", "Asia/Beirut", "Asia/Amman", "Asia/Damascus", "Asia/Gaza", "Europe/Istanbul",
+	"Europe/Chisinau", "Africa/Casablanca", "Atlantic/Azores", "America/Asuncion", "America/Havana", "America/Mazatlan", "America/Nuuk",
+	"America/Adak", "America/Miquelon", "Australia/Lord_Howe", "Pacific/Chatham", "Pacific/Easter", "Pacific/Fiji", "Pacific/Norfolk",
 }
 
 // offsetSample keeps one instant for each day and offset from UTC.

@@ -1,7 +1,6 @@
 package picture
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"math"
@@ -14,10 +13,15 @@ const (
 	bigValueAt    = 12 // in an entry
 )
 
+// IsBigTIFF reports whether a file starts as the variant of TIFF with offsets of 64 bits does.
+func IsBigTIFF(head []byte) bool {
+	return len(head) >= 4 && (string(head[:4]) == "II+\x00" || string(head[:4]) == "MM\x00+")
+}
+
 // classicTIFF returns a copy of a BigTIFF with its first directory in the classic form, which is all that the decoder
 // knows, and any other file as it is. No offset of an image file needs 64 bits.
 func classicTIFF(file []byte) ([]byte, error) {
-	if !bytes.HasPrefix(file, []byte("II+\x00")) && !bytes.HasPrefix(file, []byte("MM\x00+")) {
+	if !IsBigTIFF(file) {
 		return file, nil
 	}
 	order := tiffOrder(file)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Column is what one pass over a column found.
@@ -25,6 +26,9 @@ type Column struct {
 	mark      byte     // 0 if it cannot be told
 	typed     bool     // its numbers were not stored as text, so they have a point
 	unchecked bool     // it has a number that may not be a finite float32
+
+	// markAssumed is set if neither its numbers nor a delimiter show the mark.
+	markAssumed bool
 
 	// Of the numbers that are only digits: how many start with a needless zero, and their least and greatest length.
 	padded, narrowest, widest int
@@ -174,6 +178,17 @@ func (c *Column) Number(cell string) (float64, error) {
 		return 0, fmt.Errorf("%.80q in column %.80q does not have the column's decimal mark, %q", cell, c.Name, c.mark)
 	}
 	return 0, fmt.Errorf("%.80q in column %.80q is not a number; %w", cell, c.Name, ErrOtherKind)
+}
+
+// CheckAsOlder fails for a cell of numbers that was refused before tensor.WholeTables. A run that left such rows out
+// must go on doing so, or it would have other data.
+func (c *Column) CheckAsOlder(cell string) error {
+	_, isNumber := c.Parse(cell)
+	hasDigits := strings.ContainsFunc(cell, unicode.IsDigit) // NaN and the accounting zero have none
+	if isNumber && hasDigits && !strings.ContainsAny(cell, "kKmMBb") || !isNumber && IsMissing(cell) {
+		return nil
+	}
+	return fmt.Errorf("%.80q in column %.80q is not a number to this run", cell, c.Name)
 }
 
 // Unwrap takes digits out of ="007" and '007, which keep a spreadsheet from dropping their zeros.

@@ -167,7 +167,7 @@ func (t *Table) chooseMarks(delimiter, given byte) {
 		case commas > 0 && points == 0:
 			c.mark = comma
 		case commas == 0 && delimiter != ';' && !strings.Contains(c.ambiguous.cell, ","):
-			c.mark = point // nothing hints at decimal commas
+			c.mark, c.markAssumed = point, len(t.Columns) == 1 // nothing hints at decimal commas
 		default:
 			c.mark = 0
 		}

@@ -153,8 +153,8 @@ var (
 	pythonAsJSON = map[string]string{"NaN": "null", "Infinity": `"inf"`, "-Infinity": `"-inf"`}
 )
 
-func parseObject(text []byte) (object jsonObject, err error) {
-	if err = json.Unmarshal(text, &object); err != nil {
+func parseObject(text []byte, older bool) (object jsonObject, err error) {
+	if err = json.Unmarshal(text, &object); err != nil && !older {
 		err = json.Unmarshal(pythonWords.ReplaceAllFunc(text, func(word []byte) []byte {
 			if word[0] == '"' {
 				return word
@@ -182,7 +182,7 @@ func eachObject(in *store.Stream, options Options, visit func(line int, object j
 		if len(line) == 0 {
 			continue
 		}
-		object, err := parseObject(charset.Cell(line))
+		object, err := parseObject(charset.Cell(line), options.Older)
 		if _, isSyntax := errors.AsType[*json.SyntaxError](err); isSyntax {
 			err = options.Reject(fmt.Errorf("%s:%d: %w%s", in.Name, number, err, rule))
 		} else if object == nil || err != nil {

@@ -37,7 +37,7 @@ type Table struct {
 func New(name string, header []string) (*Table, error) {
 	t := &Table{Name: name, Headed: true, numbers: map[string]int{}}
 	for i, name := range header {
-		if name == "" {
+		if name = strings.TrimSpace(name); name == "" { // JSON and Parquet keep the spaces of a header such as "a, b"
 			name = "column" + strconv.Itoa(i+1)
 		}
 		name = norm.NFC.String(name)
@@ -77,9 +77,12 @@ func (t *Table) Find(name string) int {
 }
 
 // CheckMark fails if a column's numbers could be read in two ways.
-func (t *Table) CheckMark(column int) error {
+func (t *Table) CheckMark(column int) error { return t.CheckMarkLike(column, false) }
+
+// CheckMarkLike is CheckMark for a run, whose decimal commas are a hint that a file of one column lacks.
+func (t *Table) CheckMarkLike(column int, hadCommas bool) error {
 	c := &t.Columns[column]
-	if c.mark != 0 {
+	if c.mark != 0 && (!hadCommas || !c.markAssumed) {
 		return nil
 	}
 	return fmt.Errorf("%s:%d: %q in column %.80q is ambiguous, as its mark may be a decimal mark or group thousands: "+

@@ -78,11 +78,11 @@ func TestRawTakesColumnsByName(t *testing.T) {
 }
 
 func TestRawReadsNumbersAsFilesAreRead(t *testing.T) {
-	gaps := []string{"", "NA", "#N/A", "?", "-", `\N`, " \t"}
+	gaps := []string{"", "NA", "#N/A", "NaN", "nan", "?", "-", `\N`, " \t"}
 	requireSameAsInGo(t, []tensor.Column{{Name: "x", Fill: 3, MarkEmpty: true}}, append(gaps,
 		"0", "-1.5", "+2", " 7 ", ".5", "5.", "1e-3", "-2.5E+4", "1.234", "$ -", "1,234,567.25", "12,34,567", "1\u00a0234", "1’234.5", "−4",
 		"$1,250", "-$5", "$-5", "12 €", "($3.50)", "8-", "12.5%", "-3 %", `="007"`, "'007", "0.12345678901234567890123456789012345678"),
-		[]string{"abc", "1.2.3", "NaN", "inf", "1e39", "0x10", "1_000", "12 kg", "$", "--1", "e5"})
+		[]string{"abc", "1.2.3", "inf", "1e39", "0x10", "1_000", "12 kg", "$", "--1", "e5"})
 	requireSameAsInGo(t, []tensor.Column{{Name: "x", DecimalComma: true}}, []string{"1,5", "1,2340", "1.234,5 €", "-0,5%", "3"}, nil)
 	requireSameAsInGo(t, []tensor.Column{{Name: "x", Offset: 1.7e9}}, []string{"1700000001", "1700000000.25"}, nil)
 }
