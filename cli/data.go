@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 const contactSheetImages = 64
@@ -100,7 +102,7 @@ func reportDataSet(cmd *cobra.Command, set *data.Set) error {
 	fmt.Fprintln(out)
 	schema := set.Train.Schema()
 	if len(train) > 0 {
-		if err := printLabelTable(out, schema.Classes, train, eval); err != nil {
+		if err := printLabelTable(out, schema, train, eval); err != nil {
 			return err
 		}
 		fmt.Fprintln(out)
@@ -147,8 +149,9 @@ func readEveryLabel(ctx context.Context, source data.Source, progress func(strin
 }
 
 // printLabelTable leaves out the column of a test set that does not exist.
-func printLabelTable(out io.Writer, classes []string, train, test []float32) error {
-	rows := []string{"target", "least", "median", "greatest"}
+func printLabelTable(out io.Writer, schema data.Schema, train, test []float32) error {
+	label, _ := schema.Field(tensor.LabelField)
+	rows, classes := []string{"target", "least", "median", "greatest"}, schema.Classes
 	if len(classes) > 0 {
 		rows = []string{"index\tclass"}
 		for i, class := range classes {
@@ -168,8 +171,10 @@ func printLabelTable(out io.Writer, classes []string, train, test []float32) err
 			continue
 		}
 		counts := make([]int, len(classes))
-		for _, label := range labels {
-			counts[int(label)]++
+		for example := range slices.Chunk(labels, tensor.LastAxis(label)) {
+			for _, class := range classesOf(schema, example) {
+				counts[class]++
+			}
 		}
 		for i, count := range counts {
 			rows[i+1] += fmt.Sprintf("\t%d", count)
@@ -178,6 +183,30 @@ func printLabelTable(out io.Writer, classes []string, train, test []float32) err
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, strings.Join(rows, "\n"))
 	return w.Flush()
+}
+
+// classesOf lists those that an example's label gives it.
+func classesOf(schema data.Schema, label []float32) (classes []int) {
+	if task.Of(&schema) != task.MultiLabel {
+		return []int{int(label[0])}
+	}
+	for class, flag := range label {
+		if flag != 0 {
+			classes = append(classes, class)
+		}
+	}
+	return classes
+}
+
+func captionOf(schema data.Schema, label []float32) string {
+	if len(schema.Classes) == 0 {
+		return strings.Trim(fmt.Sprint(label), "[]")
+	}
+	var names []string
+	for _, class := range classesOf(schema, label) {
+		names = append(names, schema.Classes[class])
+	}
+	return strings.Join(names, ", ")
 }
 
 func writeContactSheet(ctx context.Context, path string, source data.Source, config data.LoaderConfig) error {
@@ -191,10 +220,8 @@ func writeContactSheet(ctx context.Context, path string, source data.Source, con
 			return err
 		}
 		cells = contactsheet.Cells(shard.Batch["image"])
-		for i, label := range data.Values[float32](shard.Batch["label"].Convert(data.Float32)) {
-			if cells[i].Caption = fmt.Sprint(label); len(source.Schema().Classes) > 0 {
-				cells[i].Caption = source.Schema().Classes[int(label)]
-			}
+		for i := range cells {
+			cells[i].Caption = captionOf(source.Schema(), data.Values[float32](shard.Batch["label"].Rows(i, i+1).Convert(data.Float32)))
 		}
 		break
 	}

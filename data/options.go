@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/internal/setting"
@@ -39,11 +40,11 @@ type Options struct {
 	// Seed picks the examples that are held out.
 	Seed uint64 `json:"seed,omitempty"`
 
-	// Label names the column, TFRecord feature or .npz array that holds the labels.
+	// Label names the column, TFRecord feature or .npz array that holds the labels. It may list several columns, as "width,height".
 	Label string `json:"label,omitempty"`
 	// Input names the TFRecord feature or .npz array that holds the images or features.
 	Input string `json:"input,omitempty"`
-	// Task is "classification", "regression", "language" to learn a text's next tokens, or empty to guess from the labels.
+	// Task is "classification", "multilabel", "regression", "language" to learn a text's next tokens, or empty to guess from the labels.
 	Task string `json:"task,omitempty"`
 	// Classes names the labels 0, 1, 2 and so on.
 	Classes []string `json:"classes,omitempty"`
@@ -125,7 +126,7 @@ func (o *Options) Flags() setting.Groups {
 				"characters or bytes, for a language model from nothing (default: characters, if there are at most 1,000)"),
 		},
 		"reading": {
-			flag("label", text(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels"),
+			flag("label", joined(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels, or several columns, as a,b"),
 			flag("input", text(&o.Input), "`name` of the TFRecord feature or array that holds the images or features"),
 			flag("ignore", names(&o.Ignore), "`columns` to leave out"),
 			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
@@ -138,6 +139,17 @@ func (o *Options) Flags() setting.Groups {
 				"`MiB` of memory for examples; -1 for none (default 1024; none with --pretrained)"),
 		},
 	}
+}
+
+// joined puts commas between the values of a flag that is given more than once.
+func joined(target *string) *setting.Value {
+	v, given := setting.Text(target), []string(nil)
+	v.Parse = func(text string) error {
+		given = append(given, text)
+		*target = strings.Join(given, ",")
+		return nil
+	}
+	return v
 }
 
 // Check reports a value that is wrong whatever the files hold.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // classWeights gives each class of the training set the same total weight, and its examples a mean weight of 1.
@@ -15,6 +16,10 @@ func (c Config) classWeights(ctx context.Context) ([]float64, error) {
 	}
 	if c.Train == nil || len(c.Schema.Classes) == 0 {
 		return nil, program.BadOption("balance", true, "it needs a training set with classes")
+	}
+	if task.Of(c.Schema) == task.MultiLabel {
+		return nil, program.BadOption("balance", true, "with several labels, each has its own threshold, which already makes up for being rare; "+
+			"--monitor macro_f1 picks the best epoch with all labels counting alike")
 	}
 	labels, err := data.Labels(ctx, c.Train)
 	if err != nil {

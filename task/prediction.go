@@ -17,6 +17,8 @@ type Prediction struct {
 	// Probability is that of Class. Probabilities has one for each class, or is nil if the model gives none.
 	Probability   float32
 	Probabilities []float32
+	// Labels are the classes that apply, the likeliest first, where an example may have several.
+	Labels []string
 	// Values are a regression's numbers, in the label's units.
 	Values []float32
 	// Outputs holds the model's other outputs for this example.

@@ -19,6 +19,8 @@ const (
 type Column struct {
 	Texts   []string
 	Numbers []float64
+	// Names is set where each example has several numbers, which follow one another in Numbers.
+	Names []string
 	// Indices is set where a number is meant as the index of a class.
 	Indices bool
 	// Classes names the indices, if the files do.
@@ -37,7 +39,13 @@ func (c *Column) Text(row int) string {
 
 // IsFinite is false for a number that is NaN or infinite.
 func (c *Column) IsFinite(row int) bool {
-	return c.Texts != nil || tensor.FirstNonFinite(c.Numbers[row:row+1]) < 0
+	return c.Texts != nil || tensor.FirstNonFinite(c.Row(row)) < 0
+}
+
+// Row returns an example's numbers.
+func (c *Column) Row(row int) []float64 {
+	width := max(len(c.Names), 1)
+	return c.Numbers[row*width:][:width]
 }
 
 // Set is the labels of a training set.

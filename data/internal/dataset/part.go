@@ -23,6 +23,8 @@ type Part struct {
 	Labels rawlabel.Column
 	// InputName and LabelName are the feature, array or column that each came from.
 	InputName, LabelName string
+	// LabelColumns are the places of the label in a table.
+	LabelColumns []int
 	// Prose is set, and Inputs is not, for a language model's file of plain text. It visits the text in chunks.
 	Prose func(visit func(chunk string) error) error
 

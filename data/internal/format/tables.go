@@ -9,6 +9,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
@@ -21,13 +22,13 @@ import (
 )
 
 var (
-	usualLabelColumns = []string{"label", "target", "class", "y"}
+	usualLabelColumns = []string{"label", "target", "class", "y", "labels", "tags"}
 	pixelColumn       = regexp.MustCompile(`(?i)^((pixel|pix|px)[-_ ]?\d+(_\d+)?|\d+x\d+)$`)
 )
 
 func tableOptions(r *dataset.Request) table.Options {
 	// A cell that says y is too common to mark the header.
-	options := table.Options{Known: slices.Concat([]string{r.Label}, usualLabelColumns[:3]), Reject: r.Reject}
+	options := table.Options{Known: slices.Concat([]string{r.Label}, strings.Split(r.Label, ","), usualLabelColumns[:3], usualLabelColumns[4:5]), Reject: r.Reject}
 	options.Header, options.MostRows, r.ReadsTables = r.Header, r.MostRows, true
 	if options.Known = append(options.Known, r.Text...); r.IsLanguage() {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
@@ -66,15 +67,14 @@ func tablePart(r *dataset.Request, t *table.Table) (_ *dataset.Part, err error) 
 	if r.IsLanguage() {
 		return p, nil
 	}
+	isFirst := r.LabelColumn == ""
 	label, err := findLabel(r, t)
 	if err != nil {
 		return nil, err
 	}
-	if label >= 0 {
-		p.LabelName = t.Columns[label].Name
-	}
+	p.LabelName, p.LabelColumns = joinNames(t, label), label
 	if !r.NoLabels {
-		if err := readLabelColumn(r, p, t, label); err != nil {
+		if err := readTableLabels(r, p, t, label, isFirst); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +88,7 @@ var numberedColumn = regexp.MustCompile(`^column\d+$`)
 
 // hadNoHeader reports whether a run trained on a table without one.
 func hadNoHeader(s tensor.Schema) bool {
-	return !slices.ContainsFunc(append(columnsRead(s), s.LabelName), func(name string) bool { return !numberedColumn.MatchString(name) })
+	return !slices.ContainsFunc(append(columnsRead(s), strings.Split(s.LabelName, ",")...), func(name string) bool { return !numberedColumn.MatchString(name) })
 }
 
 // nameColumns deals with a table that has no header. Its columns go by their position only if the run's did too.
@@ -105,8 +105,8 @@ func nameColumns(r *dataset.Request, t *table.Table) {
 	}
 }
 
-// findLabel returns the label's column, or -1 if there is none and none is needed.
-func findLabel(r *dataset.Request, t *table.Table) (int, error) {
+// findLabel returns the label's columns, or nil if there is none and none is needed.
+func findLabel(r *dataset.Request, t *table.Table) ([]int, error) {
 	names := usualLabelColumns
 	switch {
 	case r.Label != "":
@@ -119,30 +119,40 @@ func findLabel(r *dataset.Request, t *table.Table) (int, error) {
 		names = append([]string{r.Like.LabelName}, names...)
 	}
 	if r.NoLabels && !t.Headed && len(t.Columns) == inputColumns(*r.Like) {
-		return -1, nil
+		return nil, nil
 	}
+	var missing string
 	for _, name := range names {
-		if column := t.Find(name); column >= 0 {
+		var columns []int
+		if columns, missing = findColumns(t, name); columns != nil {
 			if r.Label == "" && r.Like == nil {
-				r.Notef("the label is column %q (--label)", t.Columns[column].Name)
+				r.Notef("the label is column %q (--label)", joinNames(t, columns))
 			}
-			r.LabelColumn = t.Columns[column].Name
-			return column, nil
+			r.LabelColumn = joinNames(t, columns)
+			return columns, nil
 		}
 	}
 	switch {
 	case !t.Headed && r.Label == "" && len(t.Columns) == 1+input.MNISTSide*input.MNISTSide:
-		return 0, nil
+		return []int{0}, nil
 	case r.NoLabels:
-		return -1, nil
+		return nil, nil
 	case len(t.Columns) == 1:
-		return 0, unlabelledf("%s has only one column, and so no label%s", t.Name, t.Advice)
+		return nil, unlabelledf("%s has only one column, and so no label%s", t.Name, t.Advice)
 	case len(names) == 1:
-		return 0, unlabelledf("%s has no column %q for the label (--label); its columns are %s%s",
-			t.Name, names[0], words.List(t.Names()), t.Advice)
+		return nil, unlabelledf("%s has no column %q for the label (--label); its columns are %s%s",
+			t.Name, missing, words.List(t.Names()), t.Advice)
 	}
-	return 0, unlabelledf("%s: say which column to predict with --label; the columns are %s%s",
+	return nil, unlabelledf("%s: say which column to predict with --label; the columns are %s%s",
 		t.Name, words.List(t.Names()), t.Advice)
+}
+
+func joinNames(t *table.Table, columns []int) string {
+	var names []string
+	for _, column := range columns {
+		names = append(names, t.Columns[column].Name)
+	}
+	return strings.Join(names, ",")
 }
 
 func readsColumns(s tensor.Schema) bool { return s.Columns != nil || s.Tokenization != nil }
@@ -166,17 +176,17 @@ func inputColumns(s tensor.Schema) int {
 }
 
 // arrayColumns returns the columns that make an array, and the shape of its rows, or nil for an ordinary table.
-func arrayColumns(r *dataset.Request, t *table.Table, label int) (columns, shape []int) {
+func arrayColumns(r *dataset.Request, t *table.Table, label []int) (columns, shape []int) {
 	if r.Like != nil && readsColumns(*r.Like) {
 		return nil, nil
 	}
-	ignored := map[int]bool{label: true}
+	ignored := map[int]bool{}
 	for _, name := range r.Ignore {
 		ignored[t.Find(name)] = true
 	}
 	named, plain := true, true
 	for i, c := range t.Columns {
-		if ignored[i] || t.Headed && (input.IDColumn.MatchString(c.Name) || c.Numbers+c.Texts == 0 && t.Len() > 0) {
+		if ignored[i] || slices.Contains(label, i) || t.Headed && (input.IDColumn.MatchString(c.Name) || c.Numbers+c.Texts == 0 && t.Len() > 0) {
 			continue
 		}
 		columns = append(columns, i)

@@ -45,7 +45,7 @@ func isPlainText(r *dataset.Request, start fileStart) bool {
 	if r.IsLanguage() {
 		return true
 	}
-	if !r.NoLabels || r.Like == nil || r.Like.Tokenization == nil || r.Like.Columns != nil {
+	if !r.NoLabels || r.Like == nil || r.Like.Tokenization == nil || r.Like.Columns != nil || (fastTextFiles{}).recognises(start) {
 		return false
 	}
 	lines := table.NewLineScanner(bufio.NewReader(bytes.NewReader(start.head)))

@@ -24,10 +24,10 @@ func (t Table) CopyKeys(r *dataset.Request, sets ...*dataset.Examples) (keys []u
 	if text := sets[0].Schema().Tokenization; text != nil {
 		names = slices.Clone(text.Columns)
 	}
-	texts, label := len(names), t.Find(sets[0].Parts()[0].LabelName)
+	texts, label := len(names), sets[0].Parts()[0].LabelColumns
 	for place, c := range t.Columns {
 		isHere := func(name string) bool { return t.Find(name) == place }
-		if place != label && !slices.ContainsFunc(slices.Concat(names[:texts], r.Ignore), isHere) && !(t.Headed && IDColumn.MatchString(c.Name)) {
+		if !slices.Contains(label, place) && !slices.ContainsFunc(slices.Concat(names[:texts], r.Ignore), isHere) && !(t.Headed && IDColumn.MatchString(c.Name)) {
 			names = append(names, c.Name)
 		}
 	}

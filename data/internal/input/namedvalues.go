@@ -2,6 +2,7 @@ package input
 
 import (
 	"database/sql/driver"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -80,6 +81,11 @@ func spellValue(value any) (cell string, isText bool) {
 		return spellValue(v.Elem().Interface())
 	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8: // as a database's driver gives text
 		return strings.TrimSpace(string(v.Bytes())), true
+	case v.Kind() == reflect.Slice && v.Len() == 0:
+		return "[]", true
+	case v.Kind() == reflect.Slice:
+		list, _ := json.Marshal(value) // a list that JSON cannot hold is a gap
+		return string(list), true
 	case v.CanFloat() && v.Float() == math.Trunc(v.Float()):
 		return fmt.Sprintf("%.0f", v.Float()), false // not 1e+06, which a code would not match
 	default:

@@ -100,7 +100,10 @@ func (t Table) mergedCounts(place int, parts []*dataset.Part) table.Column {
 
 // ignoredColumns returns the places of the columns that are not to be learnt from.
 func (t Table) ignoredColumns(r *dataset.Request, train, test []*dataset.Part) (map[int]bool, error) {
-	ignored := map[int]bool{t.Find(train[0].LabelName): true}
+	ignored := map[int]bool{}
+	for _, place := range train[0].LabelColumns {
+		ignored[place] = true
+	}
 	for i, name := range slices.Concat(r.Ignore, r.Categorical, r.Include) {
 		isIgnored, fields := i < len(r.Ignore), 0
 		for place, c := range t.Columns { // a nested record's name stands for its fields

@@ -103,6 +103,11 @@ func (b *builder) addClassNames(outputs map[string]*pb.TensorInfo, classes []str
 	if len(classes) == 0 || outputs[classNamesOutput] != nil {
 		return
 	}
+	if port := portOf("labels", outputs["labels"]); len(port.Shape) == 2 && port.Shape[1] == len(classes) { // several may apply
+		names := b.apply("SelectV2", b.cast(b.value(port.Tensor), dtype.Bool), classes, "")
+		outputs[classNamesOutput] = tensorInfo(program.Port{Tensor: names.String(), DType: dtype.String, Shape: port.Shape})
+		return
+	}
 	for _, name := range []string{"classes", "probabilities", "logits"} {
 		var chosen ir.Value
 		switch port := portOf(name, outputs[name]); {
