@@ -151,7 +151,14 @@ func readEveryLabel(ctx context.Context, source data.Source, progress func(strin
 // printLabelTable leaves out the column of a test set that does not exist.
 func printLabelTable(out io.Writer, schema data.Schema, train, test []float32) error {
 	label, _ := schema.Field(tensor.LabelField)
-	rows, classes := []string{"target", "least", "median", "greatest"}, schema.Classes
+	rows, classes, width := []string{"target", "least", "median", "greatest"}, schema.Classes, tensor.LastAxis(label)
+	if schema.ValueNames != nil {
+		rows = rows[:1]
+	}
+	for _, name := range schema.ValueNames {
+		name = words.Printable(name)
+		rows = append(rows, "least "+name, "median "+name, "greatest "+name)
+	}
 	if len(classes) > 0 {
 		rows = []string{"index\tclass"}
 		for i, class := range classes {
@@ -164,14 +171,20 @@ func printLabelTable(out io.Writer, schema data.Schema, train, test []float32) e
 		}
 		rows[0] += []string{"\ttraining", "\ttest"}[set]
 		if len(classes) == 0 {
-			order := tensor.Order(labels)
-			for i := range rows[1:] {
-				rows[i+1] += fmt.Sprintf("\t%v", labels[order[i*(len(labels)-1)/2]])
+			for column := range width {
+				var values []float32
+				for i := column; i < len(labels); i += width {
+					values = append(values, labels[i])
+				}
+				order := tensor.Order(values)
+				for i := range 3 {
+					rows[1+3*column+i] += fmt.Sprintf("\t%v", values[order[i*(len(values)-1)/2]])
+				}
 			}
 			continue
 		}
 		counts := make([]int, len(classes))
-		for example := range slices.Chunk(labels, tensor.LastAxis(label)) {
+		for example := range slices.Chunk(labels, width) {
 			for _, class := range classesOf(schema, example) {
 				counts[class]++
 			}

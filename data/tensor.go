@@ -83,6 +83,7 @@ type Field = tensor.Field
 //	LabelName string   // likewise for the label
 //	Columns   []Column // how the columns of a table become "features", in order
 //
+//	ValueNames    []string       // the names of a regression's numbers, if it has several
 //	Preprocessing *Preprocessing // how pictures become "image"; nil stretches them to fit
 //	Tokenization  *Tokenization  // how text becomes "tokens"
 //	HeldOutBy     string         // the column of times whose latest rows give the score

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 // Regression gives each example one number or several. A model's output is "values", in the label's units.
@@ -25,7 +27,9 @@ var classColumn = regexp.MustCompile(`(?i)^(label|class|category)(_?id)?$`)
 
 func (regression) Claims(s *tensor.Schema, labels *rawlabel.Set) (bool, string) {
 	first := labels.First()
-	if len(labels.Classes) > 0 || first.Classes != nil || first.Texts != nil {
+	if first.Names != nil {
+		return true, "several numbers"
+	} else if len(labels.Classes) > 0 || first.Classes != nil || first.Texts != nil {
 		return false, ""
 	}
 	largest := math.Inf(-1)
@@ -44,27 +48,42 @@ func (regression) Claims(s *tensor.Schema, labels *rawlabel.Set) (bool, string) 
 }
 
 func (regression) Describe(s *tensor.Schema, labels *rawlabel.Set) error {
-	s.Fields = append(s.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Float32, Shape: []int{1}})
-	var m tensor.Moments
-	rounding := 0.0
-	for _, target := range labels.First().Numbers {
-		m.Add(target)
-		if lost := math.Abs(float64(float32(target)) - target); lost > rounding {
-			rounding = lost
+	first := labels.First()
+	if len(labels.Classes) > 0 && first.Names != nil {
+		return errors.New("--class-names does not go with a label of several numbers")
+	}
+	width := max(len(first.Names), 1)
+	s.ValueNames, s.Fields = first.Names, append(s.Fields, tensor.Field{Name: tensor.LabelField, DType: dtype.Float32, Shape: []int{width}})
+	rounding := make([]float64, width)
+	for i, target := range first.Numbers {
+		if lost := math.Abs(float64(float32(target)) - target); lost > rounding[i%width] {
+			rounding[i%width] = lost
 		}
 	}
 	const mostRounding = 0.05 // of the standard deviation
-	if m.TooFineForFloat32() && rounding > mostRounding*float64(m.Std(m.Count)) {
-		return fmt.Errorf("the labels lie near %.7g and differ by about %.2g, so a float32 would lose their last digits; "+
-			"subtract a constant from them, and add it to the predictions", m.Mean(), m.Std(m.Count))
+	for i, m := range momentsOf(first.Numbers, width) {
+		if m.TooFineForFloat32() && rounding[i] > mostRounding*float64(m.Std(m.Count)) {
+			return fmt.Errorf("the labels lie near %.7g and differ by about %.2g, so a float32 would lose their last digits; "+
+				"subtract a constant from them, and add it to the predictions", m.Mean(), m.Std(m.Count))
+		}
 	}
 	return nil
 }
 
-func (regression) Encoder(*tensor.Schema, bool) rawlabel.Encoder {
-	return func(c *rawlabel.Column, row int) (float32, []float32, error) {
-		value, err := targetOf(c, row)
-		return value, nil, err
+// Encoder sorts examples with several numbers by the first.
+func (regression) Encoder(s *tensor.Schema, _ bool) rawlabel.Encoder {
+	return func(c *rawlabel.Column, row int) (key float32, values []float32, err error) {
+		if s.ValueNames != nil && len(c.Names) != len(s.ValueNames) {
+			return 0, nil, fmt.Errorf("the run predicts %s, so --label needs a column for each", words.List(s.ValueNames))
+		} else if c.Names == nil {
+			key, err = targetOf(c, row)
+			return key, nil, err
+		}
+		values = make([]float32, len(c.Names))
+		for i := 0; i < len(values) && err == nil; i++ {
+			values[i], err = targetOf(c, row*len(values)+i)
+		}
+		return values[0], values, err
 	}
 }
 
@@ -143,11 +162,22 @@ func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 	return gb.Spec{Loss: loss, Optimizer: o.Optimizer, ClipNorm: 1, Outputs: gb.Named{"values": values}}
 }
 
-func (regression) Tags(s *tensor.Schema, gives func(string, int) bool) []string {
+func (regression) Tags(s *tensor.Schema, gives func(string, int) bool) (tags []string) {
 	if label, _ := s.Field(tensor.LabelField); label.DType.IsFloat() && !tensor.IsRagged(label) && gives("values", program.Size(label.Shape)) {
-		return []string{"r2"}
+		tags = []string{"r2"}
+		for _, name := range scoredApart(s) {
+			tags = append(tags, "r2/"+name, "mae/"+name)
+		}
 	}
-	return nil
+	return tags
+}
+
+// scoredApart names the label's numbers if they are few. Their units may differ, and an error over all then says little.
+func scoredApart(s *tensor.Schema) []string {
+	if len(s.ValueNames) > 10 {
+		return nil
+	}
+	return s.ValueNames
 }
 
 // Judge gives outcomes that hold the true values, and then the predicted ones.
@@ -170,21 +200,25 @@ func (regression) Judge(_ *tensor.Schema, batch, outputs tensor.Batch) (outcomes
 func truthAndGuess(o Outcome) (truth, guess []float64) { return o[1 : 1+len(o)/2], o[1+len(o)/2:] }
 
 // Score averages R² over the label's columns.
-func (regression) Score(_ *tensor.Schema, outcomes []Outcome) Scores {
+func (regression) Score(s *tensor.Schema, outcomes []Outcome) Scores {
 	var absolute, squared, explained float64
-	width := len(outcomes[0]) / 2
+	width, values := len(outcomes[0])/2, map[string]float64{}
 	for column := range width {
-		var mean, spread, missed float64
+		var mean, spread, missed, off float64
 		for i, o := range outcomes { // Welford's method, as labels may lie far from 0
 			truth, guess := truthAndGuess(o)
 			offset, miss := truth[column]-mean, guess[column]-truth[column]
 			mean += offset / float64(i+1)
-			spread, missed, absolute = spread+offset*(truth[column]-mean), missed+miss*miss, absolute+math.Abs(miss)
+			spread, missed, off = spread+offset*(truth[column]-mean), missed+miss*miss, off+math.Abs(miss)
 		}
-		squared, explained = squared+missed, explained+(1-missed/spread)/float64(width)
+		absolute, squared, explained = absolute+off, squared+missed, explained+(1-missed/spread)/float64(width)
+		if names := scoredApart(s); len(names) == width {
+			values["r2/"+names[column]], values["mae/"+names[column]] = 1-missed/spread, off/float64(len(outcomes))
+		}
 	}
 	count := float64(len(outcomes) * width)
-	return Scores{Values: map[string]float64{"mae": absolute / count, "rmse": math.Sqrt(squared / count), "r2": explained}}
+	values["mae"], values["rmse"], values["r2"] = absolute/count, math.Sqrt(squared/count), explained
+	return Scores{Values: values}
 }
 
 func (regression) Headline(bool) string { return "rmse" }
@@ -197,9 +231,14 @@ func (regression) Baseline(_ *tensor.Schema, labels tensor.Tensor) (tensor.Batch
 	return tensor.Batch{"values": tensor.Of(means, 1, len(means))}, "the mean"
 }
 
-func (regression) Mistake(_ *tensor.Schema, o Outcome, _ Format) Record {
+func (regression) Mistake(s *tensor.Schema, o Outcome, format Format) (record Record) {
 	truth, guess := truthAndGuess(o)
-	if len(truth) > 1 {
+	if len(s.ValueNames) == len(truth) && format != JSON {
+		for i, name := range s.ValueNames {
+			record = record.With("true "+name, float32(truth[i]), "predicted "+name, float32(guess[i]))
+		}
+		return record
+	} else if len(truth) > 1 {
 		narrow := func(values []float64) tensor.Tensor { return tensor.Of(values).Convert(dtype.Float32) }
 		return Record{{"true", narrow(truth)}, {"predicted", narrow(guess)}, {"miss", float32(o.Badness())}}
 	}
@@ -212,7 +251,19 @@ func (regression) Decode(s *tensor.Schema, outputs tensor.Batch, rows int) []Pre
 		return Classification.Decode(s, outputs, rows)
 	}
 	predictions := withOutputs(outputs, rows)
+	describe := func(p *Prediction, format Format, _ int) (record Record) {
+		for i, name := range s.ValueNames {
+			record = record.With(name, p.Values[i])
+		}
+		if format == JSON { // where a label's name could be taken for one of the other keys
+			return Record{{"predicted", record}}
+		}
+		return record
+	}
 	for row := range predictions {
+		if slices.Equal(values.Shape()[1:], []int{len(s.ValueNames)}) {
+			predictions[row].describe = describe
+		}
 		predictions[row].Values = tensor.Values[float32](values.Rows(row, row+1).Convert(dtype.Float32))
 	}
 	return predictions

@@ -61,6 +61,8 @@ type Schema struct {
 	// InputName and LabelName are the feature, array or column that the input and the label came from.
 	InputName string `json:"input_name,omitempty"`
 	LabelName string `json:"label_name,omitempty"`
+	// ValueNames names the numbers of a regression's label, if it has several.
+	ValueNames []string `json:"value_names,omitempty"`
 	// Columns says how the columns of a table become "features", in order.
 	Columns []Column `json:"columns,omitempty"`
 	// Preprocessing says how pictures become "image" for a pretrained model. Without it they are stretched to fit.

@@ -13,7 +13,7 @@ import (
 func chooseLabelScale(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
 	const fewestRows, mostRows, mostCells, leastSkew = 50, 3000, 1 << 18, 0.75
 	count := min(train.Len(), mostRows, mostCells/len(schema.Columns))
-	if task.Of(schema) != task.Regression || count < fewestRows {
+	if task.Of(schema) != task.Regression || schema.ValueNames != nil || count < fewestRows {
 		return nil
 	}
 	all := make([]float64, train.Len())
