@@ -112,7 +112,10 @@ func (t leakTest) isRestatedBy(keys []float64) bool {
 		agreeing += rows
 	}
 	enough := restatingShare * float64(len(keys))
-	return float64(agreeing) >= enough && (t.classes > 0 || float64(len(keys)-min(rises, falls)) >= enough)
+	if t.classes > 0 {
+		return float64(agreeing) >= enough
+	}
+	return 2*agreeing >= len(keys) && float64(len(keys)-min(rises, falls)) >= enough // rounding joins some labels
 }
 
 type leakTest struct {
