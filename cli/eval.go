@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphtrain/graphtrain/cli/internal/chart"
 	"github.com/graphtrain/graphtrain/cli/internal/contactsheet"
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/setting"
@@ -23,6 +24,7 @@ func newEvalCommand() *cobra.Command {
 		files    dataFlags
 		asJSON   bool
 		mistakes int
+		picture  string
 		sheet    string
 	)
 	cmd := &cobra.Command{
@@ -45,6 +47,9 @@ if it has none, read with the run's classes and preprocessing. The run may still
 				}
 			}
 			options, err := files.readOptions(cmd.ErrOrStderr())
+			if err == nil && picture != "" {
+				_, err = pictureFormat("plot", picture)
+			}
 			if err != nil {
 				return err
 			}
@@ -78,7 +83,16 @@ if it has none, read with the run's classes and preprocessing. The run may still
 			} else {
 				report.writeText(out)
 			}
-			if err := out.Flush(); err != nil || sheet == "" {
+			if err = out.Flush(); err == nil && picture != "" {
+				err = writePicture(cmd, "plot", picture, func(format string) ([]byte, error) {
+					charts := task.Charts(cmp.Or(model.Trained.Info().Schema, new(e.Source.Schema())), e.Outcomes)
+					if charts == nil && e.Confusion == nil {
+						return nil, errors.New("--plot draws a regression or a classifier of one label, at its last epoch; the command plot draws any run's curves")
+					}
+					return chart.Evaluation(report.names, e.Confusion, charts, format)
+				})
+			}
+			if err != nil || sheet == "" {
 				return err
 			}
 			return drawMistakes(sheet, report, e.Source, notesTo(cmd))
@@ -88,6 +102,7 @@ if it has none, read with the run's classes and preprocessing. The run may still
 	flags.Var(setting.Path(&files.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
 	flags.Var(setting.AtLeast(&mistakes, 1), "mistakes", "also list this many of the examples that the model gets most wrong")
+	flags.Var(setting.Path(&picture), "plot", "draw predicted against actual, or the confusion matrix, ROC and calibration, in this PNG or SVG `file`")
 	flags.Var(setting.Path(&sheet), "contact-sheet",
 		fmt.Sprintf("draw those (default: %d) in this PNG `file`", defaultMistakesOnSheet))
 	load.register(flags)

@@ -40,29 +40,18 @@ that is off the scale. It needs no libtensorflow.`,
   train plot runs/resnet runs/cnn --tag epoch/error --out error.svg
   train plot runs/resnet --tag loss --smooth 0.9 --log-y --out steps.png`,
 		RunE: func(cmd *cobra.Command, dirs []string) error {
-			format := strings.ToLower(strings.TrimPrefix(filepath.Ext(out), "."))
-			switch {
-			case len(dirs) == 0:
+			if len(dirs) == 0 {
 				return setting.Usagef("plot needs at least one directory of event files")
-			case format != "png" && format != "svg":
-				return setting.Usagef("--out must name a file that ends in .png or .svg, and is %q", out)
+			} else if _, err := pictureFormat("out", out); err != nil {
+				return err
 			}
 			curves, damage, err := readPlotCurves(cmd.Context(), dirs, options, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			picture, err := chart.Render(curves.panels(options, cmd.ErrOrStderr()), format)
-			if err != nil {
-				return err
-			}
-			if err := os.MkdirAll(filepath.Dir(out), 0o777); err != nil {
-				return err
-			}
-			if err := os.WriteFile(out, picture, 0o666); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s\n", words.Printable(out))
-			return damage
+			return cmp.Or(writePicture(cmd, "out", out, func(format string) ([]byte, error) {
+				return chart.Render(curves.panels(options, cmd.ErrOrStderr()), format)
+			}), damage)
 		},
 	}
 	cmd.Flags().Var(setting.Path(&out), "out", "the `file` to write, ending in .png or .svg")
@@ -71,6 +60,29 @@ that is off the scale. It needs no libtensorflow.`,
 		"smooth", "draw a moving average that keeps this share at each point, as TensorBoard does")
 	cmd.Flags().BoolVar(&options.logY, "log-y", false, "give the values a logarithmic axis")
 	return cmd
+}
+
+func pictureFormat(flag, path string) (string, error) {
+	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
+	if format != "png" && format != "svg" {
+		return "", setting.Usagef("--%s must name a file that ends in .png or .svg, and is %q", flag, path)
+	}
+	return format, nil
+}
+
+func writePicture(cmd *cobra.Command, flag, path string, draw func(format string) ([]byte, error)) error {
+	format, err := pictureFormat(flag, path)
+	if err != nil {
+		return err
+	}
+	picture, err := draw(format)
+	if err == nil {
+		err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, picture, 0o666))
+	}
+	if err == nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s\n", words.Printable(path))
+	}
+	return err
 }
 
 type plotOptions struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/task"
 )
@@ -47,6 +48,7 @@ CSV and JSON have the probability of every class, and JSON has the model's other
 			defer model.Close()
 			out := newRecordWriter(cmd, format)
 			var ids []string
+			label := cmp.Or(model.Trained.Info().Schema, &data.Schema{}).LabelName
 			write := func(predictions []task.Prediction) error {
 				records := make([]task.Record, len(predictions))
 				for i := range predictions {
@@ -54,6 +56,9 @@ CSV and JSON have the probability of every class, and JSON has the model's other
 						records[i] = slices.Insert(records[i], 1, task.Field{Name: "id", Value: ids[out.written+i]})
 					} else if ids != nil {
 						records[i][0] = task.Field{Name: id, Value: ids[out.written+i]}
+						if answer := &records[i][1]; out.format == task.CSV && label != "" && slices.Contains([]string{"class", "values", "labels"}, answer.Name) {
+							answer.Name = label // as Kaggle's sample files have it
+						}
 					}
 				}
 				return out.write(records)

@@ -46,7 +46,7 @@ func TestPredictCopiesTheIDColumnAndLeavesANegativeClassANumber(t *testing.T) {
 	for _, row := range predictAsCSV(t, "run", "new.csv", "--id", "Key", "--batch-size", "2") {
 		got = append(got, row[:2])
 	}
-	assert.Equal(t, [][]string{{"Key", "class"}, {"007", "-1"}, {"'=a,b", "1"}, {"12345678901234567890", "-1"}}, got)
+	assert.Equal(t, [][]string{{"Key", "label"}, {"007", "-1"}, {"'=a,b", "1"}, {"12345678901234567890", "-1"}}, got)
 
 	stdout, _, err := useModel(t, newPredictCommand(), "run", "new.csv", "--id", "Key", "--format", "json", "--batch-size", "2")
 	require.NoError(t, err)

@@ -128,6 +128,14 @@ func (w *recordWriter) cell(value any) string {
 	return fmt.Sprint(value)
 }
 
+// rounded keeps four decimals for a person to read.
+func (w *recordWriter) rounded(x float64) any {
+	if w.format == task.Table {
+		return strconv.FormatFloat(x, 'f', 4, 64)
+	}
+	return float32(x)
+}
+
 // notesTo prints notes on a command's standard error.
 func notesTo(cmd *cobra.Command) func(string) {
 	return func(note string) { fmt.Fprintln(cmd.ErrOrStderr(), pointfmt.Printable(note)) }

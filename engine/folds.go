@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 	"github.com/graphtrain/graphtrain/task"
 )
 
-// validate trains a model of its own on each fold, unless the run has their results already. None is kept.
+// validate trains a model of its own on each fold, unless the run has their results already.
 // A fold follows from the data and the settings alone, so one that was cut short is simply done again.
 // stoppedAt, unless it is 0, is a step of the run: the folds then go only as far.
 func (r *Run) validate(ctx context.Context, stoppedAt int) (err error) {
@@ -64,6 +65,18 @@ func (r *Run) trainFold(ctx context.Context, number int) (result rundir.FoldResu
 	}
 	if f.lastEvaluation == nil { // it stopped with an epoch that was not evaluated
 		if _, err := f.evaluate(ctx, f.config.Eval, ownTestSet); err != nil {
+			return result, err
+		}
+	}
+	if r.config.Schema.Columns != nil { // a table's columns are ranked by models that have not seen the rows
+		var names []string
+		for _, b := range f.model.Eval.Variables {
+			if !r.manifest.IsApart(b.Key) && b.DType == data.Float32 {
+				names = append(names, b.Key)
+			}
+		}
+		weights, err := f.machine.Weights.Get(slices.Compact(slices.Sorted(slices.Values(names)))...)
+		if err = cmp.Or(err, r.cannotWrite(r.dir.WriteFoldWeights(number+1, weights))); err != nil {
 			return result, err
 		}
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,8 @@ import (
 type LoadConfig struct {
 	// Checkpoint is "last" (or empty), "best", a step such as "470", or a name such as "ckpt-470". It is for runs only.
 	Checkpoint string
+	// Fold, from 1, takes the weights of that fold's model instead. Only a run on a table keeps them.
+	Fold int
 	// Device, Threads and StockKernels are as in [Config]. A SavedModel from elsewhere has stock kernels,
 	// and its Device is "auto" or "cpu".
 	Device       string
@@ -120,6 +123,12 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 		saved, err = dir.StreamCheckpoint(config.Checkpoint, machine.Bindings(model.Variables), add)
 		return err
 	})
+	if err == nil && config.Fold > 0 {
+		var fold map[string]data.Tensor
+		fold, err = dir.ReadFoldWeights(config.Fold)
+		maps.DeleteFunc(fold, func(key string, _ data.Tensor) bool { return !needed[key] })
+		maps.Copy(saved.Tensors, fold)
+	}
 	if err == nil {
 		err = loaded.Weights.Take(saved.Tensors)
 	}

@@ -25,6 +25,8 @@ const (
 	// Beyond these numbers of classes, the confusion matrix is left out and one PR curve stands for all.
 	maxConfusionClasses = 1000
 	maxCurveClasses     = 20
+	// Of more classes than this, an outcome keeps only the likelier ones.
+	mostClassesKept = 128
 )
 
 func (classification) Name() string { return "classification" }
@@ -215,7 +217,7 @@ func (classification) Judge(s *tensor.Schema, batch, outputs tensor.Batch) (outc
 			o[0], o[margin] = max(-row[int(truth)], math.SmallestNonzeroFloat64), row[classes-1]-row[0]
 			o[trueProbability], o[chosenProbability] = math.Exp(row[int(truth)]), math.Exp(row[int(chosen[i])])
 			for class, log := range row {
-				if classes <= 128 || log > -7 || class == int(truth) {
+				if classes <= mostClassesKept || log > -7 || class == int(truth) {
 					o = append(o, log)
 				}
 			}

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/internal/safetensors"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
 )
 
@@ -119,4 +121,20 @@ func (v *Validation) Mean(epoch int) map[string]float64 {
 		}
 	}
 	return means
+}
+
+func foldFile(number int) string { return fmt.Sprintf("fold-%d.safetensors", number) }
+
+// WriteFoldWeights keeps the weights of a fold's model. Folds count from 1.
+func (d *Dir) WriteFoldWeights(number int, weights map[string]tensor.Tensor) error {
+	return safetensors.WriteFile(filepath.Join(d.Path, foldFile(number)), weights)
+}
+
+// ReadFoldWeights reads what WriteFoldWeights wrote.
+func (d *Dir) ReadFoldWeights(number int) (map[string]tensor.Tensor, error) {
+	weights, err := safetensors.ReadFile(filepath.Join(d.Path, foldFile(number)))
+	if err != nil {
+		return nil, fmt.Errorf("%w; to train the folds again, delete %s and repeat the training command", err, validationFile)
+	}
+	return weights, nil
 }

@@ -31,13 +31,22 @@ var palette = []uint32{0x0077bb, 0xee7733, 0x009988, 0xcc3311, 0x33bbee, 0xee337
 
 // Render draws panels in a grid above one legend, in the format "png" or "svg".
 func Render(panels []Panel, format string) ([]byte, error) {
-	columns := min(len(panels), 3)
-	if len(panels) == 4 {
+	var plots []*plot.Plot
+	for _, panel := range panels {
+		plots = append(plots, panel.plot(newPen(panels)))
+	}
+	return render(plots, panels, format)
+}
+
+// render lays plots out in a grid, above the legend of the panels' curves.
+func render(plots []*plot.Plot, panels []Panel, format string) ([]byte, error) {
+	columns := min(len(plots), 3)
+	if len(plots) == 4 {
 		columns = 2
 	}
-	rows := (len(panels) + columns - 1) / columns
+	rows := (len(plots) + columns - 1) / columns
 	width, height := vg.Length(columns*panelWidth), vg.Length(rows*panelHeight)
-	if len(panels) == 1 {
+	if len(plots) == 1 {
 		width, height = 1.5*width, 1.3*height
 	}
 	key := newLegend(panels, width)
@@ -56,11 +65,10 @@ func Render(panels []Panel, format string) ([]byte, error) {
 		Rows: rows, Cols: columns,
 		PadX: margin, PadY: margin, PadTop: margin, PadLeft: margin, PadRight: margin, PadBottom: key.height(),
 	}
-	pen := newPen(panels)
-	for i, panel := range panels {
-		panel.plot(pen).Draw(tiles.At(page, i%columns, i/columns))
+	for i, p := range plots {
+		p.Draw(tiles.At(page, i%columns, i/columns))
 	}
-	key.draw(page, pen)
+	key.draw(page, newPen(panels))
 	var out bytes.Buffer
 	_, err := canvas.WriteTo(&out)
 	return out.Bytes(), err
@@ -123,7 +131,7 @@ func newLegend(panels []Panel, width vg.Length) legend {
 	for _, entry := range l.entries {
 		l.columnWidth = max(l.columnWidth, swatchWidth+l.style.Width(shorten(entry.Label))+2*margin)
 	}
-	l.columns = max(1, min(len(l.entries), int((width-margin)/l.columnWidth)))
+	l.columns = max(1, min(len(l.entries), int((width-margin)/max(l.columnWidth, 1))))
 	if l.columns > 2 && l.columns < len(l.entries) {
 		l.columns -= l.columns % 2 // keeps a run's training and evaluation entries in one row
 	}

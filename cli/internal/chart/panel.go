@@ -22,12 +22,21 @@ type Panel struct {
 
 const mostMarkedPoints = 30
 
-func (panel Panel) plot(pen pen) *plot.Plot {
+func newPlot(title, xLabel string) *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = shorten(panel.Title), sans(12), 6
-	p.X.Label.Text, p.X.Label.TextStyle.Font = panel.XLabel, sans(10)
+	p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = shorten(title), sans(12), 6
+	p.X.Label.Text, p.X.Label.TextStyle.Font = xLabel, sans(10)
 	p.X.Tick.Label.Font, p.Y.Tick.Label.Font = sans(9), sans(9)
-	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks{leastSpacing: 1}, roundTicks{}
+	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks{}, roundTicks{}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
+	p.Add(grid)
+	return p
+}
+
+func (panel Panel) plot(pen pen) *plot.Plot {
+	p := newPlot(panel.Title, panel.XLabel)
+	p.X.Tick.Marker = roundTicks{leastSpacing: 1}
 	if panel.LogY {
 		p.Y.Tick.Marker = logTicks{}
 	}
@@ -38,9 +47,7 @@ func (panel Panel) plot(pen pen) *plot.Plot {
 			p.X.Min, p.X.Max = min(p.X.Min, point.X), max(p.X.Max, point.X)
 		}
 	}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
-	p.Add(grid, curvePlotter{panel, pen})
+	p.Add(curvePlotter{panel, pen})
 	return p
 }
 
