@@ -7,6 +7,7 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // Text is "text": the mean of vectors for a text's tokens and for their adjacent pairs, as in fastText (Joulin et al., 2017).
@@ -56,7 +57,11 @@ func readText(g *gb.Graph, model string) gb.Tensor {
 	rows := min(8*vocabulary, mostPairs) + 1
 	previous := g.Op("Slice", nil, ids.Add(g.Int(1)).Pad(1, 1, 0), gb.Const(g, []int32{0, 0}, 2), g.Op("Shape", nil, ids)[0])[0]
 	pairs := g.Op("FloorMod", nil, previous.Mul(g.Int(prime)).Add(ids), g.Int(rows))[0]
-	return nn.LayerNorm{}.Apply("norm", mean("tokens", ids, vocabulary, 0.1, 0.1).Add(mean("pairs", pairs, rows, 0.01, 0.3)))
+	pairDropout := 0.3
+	if g.Task() == task.MultiLabel.Name() { // a rare label's few examples are otherwise learned by their pairs
+		pairDropout = 0.8
+	}
+	return nn.LayerNorm{}.Apply("norm", mean("tokens", ids, vocabulary, 0.1, 0.1).Add(mean("pairs", pairs, rows, 0.01, pairDropout)))
 }
 
 // sharesOfTokens gives each token of a text an equal share of 1, and its padding none.
