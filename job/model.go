@@ -85,6 +85,9 @@ func (j *Job) chooseModel(context.Context) error {
 	}
 	model, _ := s.definition(cmp.Or(s.Model, s.Models[0].Name))
 	j.Model, c.Name = model.Build, model.Name
+	if model.BatchSizeFor != nil {
+		model.BatchSize = model.BatchSizeFor(c.Train.Len() / max(c.Accumulate, 1))
+	}
 	c.BatchSize, c.MaxBatchSize = cmp.Or(c.BatchSize, model.BatchSize), cmp.Or(c.MaxBatchSize, usualBatchSize)
 	byDefault(j, "flip", &c.Augment.Flip, model.Flip)
 	byDefault(j, "shift", &c.Augment.Shift, model.Shift)

@@ -33,8 +33,7 @@ func withBatchNorm(ratio float64) float64 { return min(ratio, math.Sqrt(ratio)) 
 func fittedRecipe(g *gb.Graph, peak float64, scale scaling) opt.SGD {
 	recipe := Recipe(fittedRate(g, peak, scale))
 	if plan := g.Plan(); plan.Epochs > usualEpochs {
-		stepsPerEpoch := math.Ceil(float64(plan.Examples) / float64(plan.BatchSize))
-		recipe.Rate = recipe.Rate.Warmup(math.Ceil(warmupShare * usualEpochs * stepsPerEpoch))
+		recipe.Rate = recipe.Rate.Warmup(math.Ceil(warmupShare * usualEpochs * stepsPerEpoch(plan)))
 	}
 	return recipe
 }

@@ -13,9 +13,8 @@ import (
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 )
 
-// firstLayers maps "features" to [Batch, members, memberWidth]. Every kind of feature has variables of its own,
-// with an axis that follows those features, so that another run can take them over by name. text may be the zero Tensor.
-func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
+// tableInput returns "features", and describes each. Those of other data than a table are all plain.
+func tableInput(g *gb.Graph) (gb.Tensor, []gb.Feature) {
 	if fields := g.Fields(); len(fields) > 0 && !slices.Contains(fields, "features") {
 		g.Failf("tabular needs a table, but the data has %s; for images, use the model resnet or mlp", fields[0])
 	}
@@ -23,12 +22,41 @@ func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
 	if x.Rank() != 2 {
 		g.Failf("tabular needs a row of features for each example, but a batch is %v; use the model mlp", x)
 	}
-	defer g.Enter(name).Leave()
 	if features == nil {
 		features = make([]gb.Feature, x.Dim(1))
 	}
-	var numbers, plain, indices []int32
+	return x, features
+}
+
+func countColumns(features []gb.Feature) int {
 	columns := map[string]bool{}
+	for i, f := range features {
+		columns[cmp.Or(f.Column, strconv.Itoa(i))] = true
+	}
+	return len(columns)
+}
+
+func pick(x gb.Tensor, places ...int32) gb.Tensor {
+	g := x.Graph()
+	return g.Op("GatherV2", nil, x, gb.Const(g, places, len(places)), g.Int(1))[0]
+}
+
+// indexName names the variables of an indexed column, whatever characters its own name has.
+func indexName(f gb.Feature) string {
+	return fmt.Sprintf("index_%08x", crc32.ChecksumIEEE([]byte(f.Column)))
+}
+
+// categoryOf returns the whole numbers in the feature at that place, which is an index.
+func categoryOf(x gb.Tensor, place int) gb.Tensor {
+	return pick(x.Graph().Denormalize("features", x), int32(place)).AddScalar(0.5).Cast(gb.Int32).Reshape(gb.Batch)
+}
+
+// firstLayers maps "features" to [Batch, members, memberWidth]. Every kind of feature has variables of its own,
+// with an axis that follows those features, so that another run can take them over by name. text may be the zero Tensor.
+func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
+	x, features := tableInput(g)
+	defer g.Enter(name).Leave()
+	var numbers, plain, indices []int32
 	for i, f := range features {
 		switch {
 		case f.Categories > 0:
@@ -38,7 +66,6 @@ func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
 		default:
 			plain = append(plain, int32(i))
 		}
-		columns[cmp.Or(f.Column, strconv.Itoa(i))] = true
 	}
 	// A very wide table gets fewer members, so that the weights grow no faster than those of mlp.
 	units := memberWidth * min(max(40_000/len(features), 2), mostMembers)
@@ -47,12 +74,9 @@ func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
 		if g.Training() {
 			embedded = embedded.Add(g.Uniform(embedded).AddScalar(-0.5).Mul(noise.Scale(math.Sqrt(12))))
 		}
-		kernel := g.Param("kernel", nn.Normal(1/math.Sqrt(float64(len(columns)))), append(embedded.Shape()[1:], units)...).Value()
+		kernel := g.Param("kernel", nn.Normal(1/math.Sqrt(float64(countColumns(features)))), append(embedded.Shape()[1:], units)...).Value()
 		embedded = embedded.Flatten()
 		sum = embedded.MatMul(kernel.Reshape(embedded.Dim(1), units)).Add(sum)
-	}
-	pick := func(x gb.Tensor, places ...int32) gb.Tensor {
-		return g.Op("GatherV2", nil, x, gb.Const(g, places, len(places)), g.Int(1))[0]
 	}
 	if numbers != nil {
 		scope := g.Enter("numbers")
@@ -69,9 +93,8 @@ func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
 		scope.Leave()
 	}
 	for _, i := range indices {
-		scope := g.Enter(fmt.Sprintf("index_%08x", crc32.ChecksumIEEE([]byte(features[i].Column))))
-		ids := pick(g.Denormalize("features", x), i).AddScalar(0.5).Cast(gb.Int32).Reshape(gb.Batch)
-		add(nn.Embedding{Count: features[i].Categories + 1, Width: 8, Init: gb.Zeros}.Apply("categories", ids))
+		scope := g.Enter(indexName(features[i]))
+		add(nn.Embedding{Count: features[i].Categories + 1, Width: 8, Init: gb.Zeros}.Apply("categories", categoryOf(x, int(i))))
 		scope.Leave()
 	}
 	if !text.IsZero() {
@@ -84,7 +107,7 @@ func firstLayers(name string, g *gb.Graph, noise, text gb.Tensor) gb.Tensor {
 // smoothly clipped, and a learned sum of ramps between its quantiles (Gorishniy et al., 2022). The ramps start at 0 and
 // learn slowly, so a column bends only where much data asks for it.
 func embedNumbers(x gb.Tensor, quantiles [][]float32) gb.Tensor {
-	const clipAt, rampPace = 3, 0.16
+	const rampPace = 0.16
 	g, count, width, ramps := x.Graph(), len(quantiles), 4, 48
 	if count > 256 {
 		ramps = 8
@@ -102,17 +125,24 @@ func embedNumbers(x gb.Tensor, quantiles [][]float32) gb.Tensor {
 	}
 	x = x.Transpose(1, 0).Expand(2)
 	scaled := x.Sub(fitted("median", 1, median)).Mul(fitted("inverse_spread", 1, inverseSpread))
-	clipped := scaled.Mul(scaled.Square().Scale(1.0 / (clipAt * clipAt)).AddScalar(1).Rsqrt())
+	clipped := clipSmoothly(scaled)
 
 	// Relu6 is one op for both ends of a ramp.
 	starts := fitted("ramp_starts", ramps, func(q []float32, i int) float32 { return rampOf(q, i, ramps).start })
 	slopes := fitted("ramp_slopes", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).slope })
 	means := fitted("ramp_means", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).mean })
-	climbed := g.Op("Relu6", nil, x.Sub(starts).Mul(slopes))[0].Sub(means)
+	climbed := g.Op("Relu6", nil, x.Sub(starts).Mul(slopes))[0]
 
-	y := climbed.MatMul(g.Param("ramps", gb.Zeros, count, ramps, width).Value().Scale(rampPace / 6))
+	rises := g.Param("ramps", gb.Zeros, count, ramps, width).Value().Scale(rampPace / 6)
+	y := climbed.MatMul(rises).Sub(means.MatMul(rises))
 	y = y.Add(clipped.Mul(g.Param("line", nn.Normal(0.5), count, 1, width).Value()))
 	return y.Mul(g.Param("scale", gb.Ones, count).Value().Reshape(count, 1, 1)).Transpose(1, 0, 2)
+}
+
+// clipSmoothly keeps small values, and brings large ones within 3.
+func clipSmoothly(x gb.Tensor) gb.Tensor {
+	const clipAt = 3
+	return x.Mul(x.Square().Scale(1.0 / (clipAt * clipAt)).AddScalar(1).Rsqrt())
 }
 
 func median(quantiles []float32, _ int) float32 { return quantiles[len(quantiles)/2] }

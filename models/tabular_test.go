@@ -69,3 +69,48 @@ func TestTabularGivesTrueProbabilitiesThoughItSmoothsItsLabels(t *testing.T) {
 		assert.InDeltaSlice(t, []float64{1 - chance, chance}, predictRows(t, dir, "probabilities", map[string]any{"group": fmt.Sprint("g", i)}), 0.025)
 	}
 }
+
+func TestTabularCarriesALinePastTheTrainingRange(t *testing.T) {
+	set := tableOf(t, "a,b,label", 600, func(_ int, random *rand.Rand) string {
+		a, b := 100*random.Float64(), 100*random.Float64()
+		return fmt.Sprintf("%.3f,%.3f,%.3f", a, b, 20+3*a+b+random.NormFloat64())
+	})
+	dir := t.TempDir()
+	require.NoError(t, engine.Train(t.Context(), models.Tabular().Build, engine.Config{Dir: dir, Train: set.Train, BatchSize: 32, Epochs: 15}))
+	// No label was below 0, so the line stops there.
+	assert.InDeltaSlice(t, []float32{220, 520, 970, 0}, predictRows(t, dir, "values",
+		map[string]any{"a": 50, "b": 50}, map[string]any{"a": 150, "b": 50},
+		map[string]any{"a": 300, "b": 50}, map[string]any{"a": -300, "b": 50}), 5)
+}
+
+func TestSkewedLabelsGetTheScaleThatSuitsThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		label                    func(x, noise float64) float64
+		logarithmic, nonNegative bool
+	}{
+		"a product":                 {func(x, noise float64) float64 { return math.Exp(9 + 1.3*x + 0.3*noise) }, true, true},
+		"a product with zeros":      {func(x, noise float64) float64 { return math.Floor(math.Exp(2+1.3*x+0.3*noise)) / 2 }, true, true},
+		"a line of a skewed column": {func(x, noise float64) float64 { return 5 + 10*math.Exp(x) + noise }, false, true},
+		"a product less its cost":   {func(x, noise float64) float64 { return math.Exp(1.3*x+0.3*noise) - 1 }, false, false},
+	} {
+		set := tableOf(t, "x,grown,label", 500, func(_ int, random *rand.Rand) string {
+			x := random.NormFloat64()
+			return fmt.Sprintf("%.3f,%.3f,%.3f", x, math.Exp(x), c.label(x, random.NormFloat64()))
+		})
+		label, _ := set.Train.Schema().Field("label")
+		assert.Equal(t, c.logarithmic, label.LogUpTo > 0, name)
+		assert.Equal(t, c.nonNegative, label.NonNegative, name)
+	}
+}
+
+func TestALogarithmicScaleGivesTheMeanPrice(t *testing.T) {
+	// A price is a half or one and a half times its mean, so the mean of the logarithms would be 13% too low.
+	set := tableOf(t, "size,label", 640, func(i int, _ *rand.Rand) string {
+		return fmt.Sprintf("%d,%.2f", i%8, 100*math.Exp(float64(i%8))*(0.5+float64(i/8%2)))
+	})
+	dir := t.TempDir()
+	require.NoError(t, engine.Train(t.Context(), models.Tabular().Build, engine.Config{Dir: dir, Train: set.Train, BatchSize: 32, Epochs: 15}))
+	prices := predictRows(t, dir, "values", map[string]any{"size": 2}, map[string]any{"size": 6}, map[string]any{"size": 500})
+	assert.InEpsilonSlice(t, []float32{738.9, 40343}, prices[:2], 0.08)
+	assert.Less(t, prices[2], float32(1e9), "past the greatest label, growth is linear")
+}

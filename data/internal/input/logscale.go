@@ -13,7 +13,8 @@ import (
 func chooseLabelScale(r *dataset.Request, schema *tensor.Schema, train *dataset.Examples) error {
 	const fewestRows, mostRows, mostCells, leastSkew = 50, 3000, 1 << 18, 0.75
 	count := min(train.Len(), mostRows, mostCells/len(schema.Columns))
-	if task.Of(schema) != task.Regression || schema.ValueNames != nil || count < fewestRows {
+	// A pretrained model brings its tokenizer, and its export for transformers can end only in a linear layer.
+	if task.Of(schema) != task.Regression || schema.ValueNames != nil || count < fewestRows || r.Tokenization != nil {
 		return nil
 	}
 	all := make([]float64, train.Len())
