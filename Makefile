@@ -10,7 +10,7 @@ DISTFLAGS ?= -trimpath
 export CGO_ENABLED = 1
 
 .PHONY: build setup run test test-namespaces asan lint interop bench install dist image-root proto clean help
-.PHONY: gpu-check cuda-library cuda-check arm-check macos-check
+.PHONY: replay gpu-check cuda-library cuda-check arm-check macos-check
 
 build: ## build bin/train
 	$(GO) build -o bin/train ./cmd/train
@@ -48,6 +48,11 @@ bench: setup ## time training beside Keras, PyTorch and JAX; ARGS adds flags
 	$(GO) build -o bin/networks ./bench/networks
 	tools=$$(scripts/tools.sh) && "$$tools/tensorflow/bin/python" -B bench/compare.py --tools "$$tools" \
 		--train bin/train --networks bin/networks $(ARGS)
+
+replay: setup ## run a step's XLA program through JAX, and compare its loss and updates with ours
+	scripts/tools.sh jax
+	$(GO) build -o bin/replay ./bench/replay
+	"$$(scripts/tools.sh)/jax/bin/python" -B bench/replay.py check $(ARGS)
 
 gpu-check: build ## on a GPU: install the CUDA build, compare with the CPU, time it, and print a report
 	@GO='$(GO)' scripts/gpu-check.sh $(ARGS)

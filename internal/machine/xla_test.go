@@ -60,6 +60,8 @@ func texts(lengths ...int) data.Batch {
 func TestXLARunsUnevenBatchesAsOneProgram(t *testing.T) {
 	model := buildSharable(t, func(g *gb.Graph) gb.Spec {
 		spec := sharable(g)
+		pooled := nn.MaxPool{Size: 3, Stride: 2, Padding: nn.Centered}.Apply("padded", g.Data("image").Mul(g.Param("gain", gb.Ones).Value()))
+		spec.Loss = spec.Loss.Add(pooled.Square().Mean())
 		x := nn.BatchNorm{}.Apply("norm", nn.Dense{Units: 3, NoBias: true}.Apply("side", spec.Outputs["logits"])).Tanh()
 		spec.Loss = spec.Loss.Add(x.Mul(g.Normal(x)).Mean()).Add(x.Mul(g.Uniform(x)).Sum().Scale(0.1))
 		return spec

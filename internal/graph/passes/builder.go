@@ -97,6 +97,16 @@ func (b *builder) cast(v ir.Value, to dtype.DType) ir.Value {
 	return b.node("Cast", "Cast", ir.Attrs{"DstT": to}, v).Out(0)
 }
 
+// follow makes n's readers read a function of its result.
+func (b *builder) follow(n *ir.Node, function func(ir.Value) ir.Value) {
+	inner := n.Copy()
+	inner.Name = b.scope + n.Name
+	inner.ClearComposite()
+	result := function(b.graph.Add(inner).Out(0))
+	n.Op, n.Inputs, n.Attrs = "Identity", []ir.Value{result}, nil
+	n.Set("T", n.Outputs[0].DType)
+}
+
 // variable adds a float32 variable under a key.
 func (b *builder) variable(key string, shape ...int) (handle, read ir.Value) {
 	handle = b.node("variable", "VarHandleOp", ir.Attrs{

@@ -3,6 +3,7 @@ package passes
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -131,11 +132,29 @@ func suitXLA(g *ir.Graph) error {
 		case "Assert":
 			b.scope += CheckScope
 			b.shortenReport(n)
+		case "MaxPool", "MaxPoolGrad":
+			b.padBeforePooling(n)
 		case uniformOp, normalOp:
 			b.drawFromBits(n)
 		}
 	}
 	return b.err
+}
+
+// padBeforePooling takes explicit padding, which XLA refuses, out of a max pooling or its gradient.
+func (b *builder) padBeforePooling(n *ir.Node) {
+	amounts, x := n.Ints("explicit_paddings"), n.Inputs[0]
+	if len(amounts) == 0 {
+		return
+	}
+	lowest := b.cast(b.float(float32(math.Inf(-1))), x.Type().DType)
+	n.Inputs[0] = b.op("PadV2", x, b.op("Reshape", b.ints(amounts...), b.ints(-1, 2)), lowest)
+	n.Set("padding", "VALID")
+	if delete(n.Attrs, "explicit_paddings"); n.Op == "MaxPoolGrad" {
+		b.follow(n, func(padded ir.Value) ir.Value {
+			return b.op("Slice", padded, b.ints(amounts[0], amounts[2], amounts[4], amounts[6]), b.op("Shape", x))
+		})
+	}
 }
 
 // shortenReport gives an Assert single numbers. Of a list of culprits it prints only the first anyway.

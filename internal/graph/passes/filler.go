@@ -91,16 +91,6 @@ func (f *filler) cleared(v ir.Value, axes int) ir.Value {
 	return kept
 }
 
-// follow makes n's readers read a function of its result.
-func (f *filler) follow(n *ir.Node, function func(ir.Value) ir.Value) {
-	inner := n.Copy()
-	inner.Name = f.scope + n.Name
-	inner.ClearComposite()
-	result := function(f.graph.Add(inner).Out(0))
-	n.Op, n.Inputs, n.Attrs = "Identity", []ir.Value{result}, nil
-	n.Set("T", n.Outputs[0].DType)
-}
-
 // likeProduct marks a result to be kept in the precision of the products, as that of the op which it replaces would be.
 func (f *filler) likeProduct(v ir.Value) ir.Value {
 	return f.node("Identity", "Identity", ir.Attrs{narrowAttr: true}, v).Out(0)

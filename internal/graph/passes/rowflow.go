@@ -50,17 +50,15 @@ func followRows(p *program.Program) rowFlow {
 	for _, port := range p.Inputs {
 		f.reach[p.Graph.Node(ir.NodeName(port.Tensor))] = byExample
 	}
-	used, backward := map[*ir.Node]bool{}, map[*ir.Node]bool{} // what only a check reads may see filler
-	keep := Keep(p)
-	for _, n := range slices.Backward(p.Graph.Nodes) {
-		if used[n] = used[n] || keep[n.Name]; used[n] {
-			for _, in := range n.Inputs {
-				used[in.Node] = true
-			}
-		}
-	}
+	// What only a check reads may see filler, and what only the gradients read may mix its zeros with other rows.
+	used := readBy(p.Graph, Keep(p))
+	forward, backward := used, map[*ir.Node]bool{}
 	if p.Step != nil {
-		backward[p.Graph.Node(p.Step.LossSeed)] = true
+		results := map[string]bool{}
+		for _, r := range p.Step.Reduced {
+			results[r.Node] = r.Kind != program.Gradient
+		}
+		forward, backward[p.Graph.Node(p.Step.LossSeed)] = readBy(p.Graph, results), true
 	}
 	for _, n := range p.Graph.Nodes {
 		backward[n] = backward[n] || slices.ContainsFunc(n.Inputs, func(in ir.Value) bool { return backward[in.Node] })
@@ -70,11 +68,24 @@ func followRows(p *program.Program) rowFlow {
 			if i := slices.Index([]string{"Fill", "BroadcastTo"}, n.Op); i >= 0 && f.isShapeOfRows(n.Inputs[i]) {
 				f.spreads[n] = len(n.Inputs[i].Node.Inputs[0].Type().Shape)
 			}
-		case !f.visit(n, p.Step != nil):
+		case !f.visit(n, p.Step != nil) && (forward[n] || f.counts[n]):
 			f.separable = false
 		}
 	}
 	return f
+}
+
+// readBy returns the named nodes, and those whose values they depend on.
+func readBy(g *ir.Graph, names map[string]bool) map[*ir.Node]bool {
+	read := map[*ir.Node]bool{}
+	for _, n := range slices.Backward(g.Nodes) {
+		if read[n] = read[n] || names[n.Name]; read[n] {
+			for _, in := range n.Inputs {
+				read[in.Node] = true
+			}
+		}
+	}
+	return read
 }
 
 func (f rowFlow) hasRows(v ir.Value) bool {
@@ -118,7 +129,7 @@ func (f rowFlow) visit(n *ir.Node, training bool) bool {
 		return isChannelsLast(n) && n.Attrs["exponential_avg_factor"] == nil
 	case x.Node.Op == "FusedBatchNormV3" && x.Index > 0 || len(n.Inputs) == 2 && n.Inputs[1].Node.Op == "FusedBatchNormV3" && n.Inputs[1].Index > 0:
 		f.reach[n] = apart // the statistics
-		return len(n.Outputs[0].Shape) == 1
+		return !slices.Contains(n.Outputs[0].Shape, -1)
 	case most == sized && !f.hasRows(n.Out(0)):
 		return !slices.ContainsFunc(n.Inputs, f.hasRows)
 	}
