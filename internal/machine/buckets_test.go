@@ -41,6 +41,8 @@ func TestPaddingChangesNoResult(t *testing.T) {
 		"counted":       {true, func(x gb.Tensor) gb.Tensor { return x.Sum().Div(x.Size(0).Cast(gb.Float32)) }},
 		"pure noise":    {true, func(x gb.Tensor) gb.Tensor { return x.Graph().Normal(x).Mean().Mul(x.Mean()) }},
 		"batch norm":    {true, func(x gb.Tensor) gb.Tensor { return nn.BatchNorm{}.Apply("norm", x).Sigmoid().Mean() }},
+		"by column":     {true, func(x gb.Tensor) gb.Tensor { return x.Transpose(1, 0).Tanh().Transpose(1, 0).Mean() }},
+		"left turned":   {false, func(x gb.Tensor) gb.Tensor { return x.Transpose(1, 0).Mean() }},
 		"one less":      {false, func(x gb.Tensor) gb.Tensor { return x.Sum().Div(x.Size(0).AddScalar(-1).Cast(gb.Float32)) }},
 		"all but first": {false, func(x gb.Tensor) gb.Tensor { return first(x).Mean() }},
 		"stacked":       {false, func(x gb.Tensor) gb.Tensor { return x.Concat(0, x.Square()).Mean() }},

@@ -93,6 +93,24 @@ func (f rowFlow) hasRows(v ir.Value) bool {
 	return f.reach[v.Node] != apart && len(shape) > 0 && shape[0] == -1
 }
 
+// hasRowsSecond finds the examples along the second axis, as where each column of a table has a product of its own.
+func (f rowFlow) hasRowsSecond(v ir.Value) bool {
+	shape := v.Type().Shape
+	return f.reach[v.Node] == byExample && slices.Index(shape, -1) == 1 && !slices.Contains(shape[2:], -1)
+}
+
+func (f rowFlow) keepsRowsSecond(n *ir.Node) bool {
+	x, y := n.Inputs[0], n.Out(0)
+	if order := intsOf(n.Inputs[len(n.Inputs)-1]); n.Op == "Transpose" {
+		return len(order) > 1 && ((f.hasRows(x) && order[1] == 0) || (f.hasRowsSecond(x) && order[0] == 1))
+	}
+	if n.Op == "BatchMatMulV2" {
+		return f.hasRowsSecond(y) && len(y.Type().Shape) == 3 && !n.Attrs["adj_x"].GetB() && f.reach[n.Inputs[1].Node] == apart
+	}
+	return f.hasRowsSecond(y) && (n.Op == "ExpandDims" || slices.Contains(elementwiseOps, n.Op)) &&
+		!slices.ContainsFunc(n.Inputs, func(in ir.Value) bool { return f.reach[in.Node] != apart && !f.hasRowsSecond(in) })
+}
+
 func (f rowFlow) isShapeOfRows(v ir.Value) bool {
 	return v.Node.Op == "Shape" && f.hasRows(v.Node.Inputs[0])
 }
@@ -112,10 +130,12 @@ func (f rowFlow) visit(n *ir.Node, training bool) bool {
 		f.reach[n] = sized
 		return true
 	case n.Op == "GatherV2" && x.Node.Op == "Shape":
-		if axis := intsOf(n.Inputs[1]); len(axis) > 0 && !slices.Contains(axis, 0) {
+		if axis := intsOf(n.Inputs[1]); f.isShapeOfRows(x) && len(axis) > 0 && !slices.Contains(axis, 0) {
 			f.reach[n] = apart
 		}
 		return true
+	case f.hasRowsSecond(n.Out(0)) || f.hasRowsSecond(x):
+		return f.keepsRowsSecond(n)
 	case n.Op == "Cast" && n.Outputs[0].DType.IsFloat() && !f.hasRows(x):
 		f.reach[n], f.counts[n] = apart, true
 		return f.countsRows(x)
