@@ -65,7 +65,9 @@ func (r *Run) EndEpoch(ctx context.Context) (EpochResult, error) {
 	loop.Epoch, loop.Train = result.Epoch, convert[rundir.Number](result.Train)
 	loop.StartEpoch()
 	r.unsaved = true
-	result.Best = r.judge(result)
+	if result.Best = r.judge(result); r.finished() {
+		r.recorder.project()
+	}
 
 	err := callBack(r, c.OnEpoch, result)
 	if saving := r.Checkpoint(); saving != nil {

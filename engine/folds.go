@@ -7,10 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/internal/machine/tuning"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/task"
 )
 
@@ -27,41 +31,65 @@ func (r *Run) validate(ctx context.Context, stoppedAt int) (err error) {
 	if v := r.validation; v == nil || v.Length != r.manifest.Length || v.StoppedAt != stoppedAt {
 		r.validation = &rundir.Validation{Length: r.manifest.Length, StoppedAt: stoppedAt}
 	}
-	for v := r.validation; len(v.Folds) < len(c.Folds); {
-		result, err := r.trainFold(ctx, len(v.Folds))
+	// A small model's step keeps one core busy at most, so its folds train side by side.
+	const mostTogether, smallModel = 8, 5_000_000
+	together := 1
+	if _, images := c.Schema.Field(tensor.ImageField); !images && r.model.Parameters() < smallModel && tuning.Threads(c.Threads) > 1 {
+		together = mostTogether
+	}
+	for v := r.validation; len(v.Folds) < len(c.Folds) && err == nil; {
+		if err = r.trainFolds(ctx, len(v.Folds), min(len(v.Folds)+together, len(c.Folds))); err == nil {
+			err = r.cannotWrite(r.dir.WriteValidation(v))
+		}
+	}
+	return err
+}
+
+// trainFolds adds the results of the folds from first to before end.
+func (r *Run) trainFolds(ctx context.Context, first, end int) error {
+	var folds []*Run
+	for _, fold := range r.config.Folds[first:end] { // a model's code need not be safe for concurrent use
+		f, err := r.openFold(ctx, fold)
 		if err != nil {
 			return err
 		}
-		v.Folds = append(v.Folds, result)
-		if err := r.cannotWrite(r.dir.WriteValidation(v)); err != nil {
-			return err
-		}
+		defer f.machine.Close()
+		folds = append(folds, f)
 	}
-	return nil
-}
-
-func (r *Run) trainFold(ctx context.Context, number int) (result rundir.FoldResult, err error) {
-	f, err := r.openFold(ctx, r.config.Folds[number])
-	if err != nil {
-		return result, err
-	}
-	defer f.machine.Close()
 	const noteEvery = 15 * time.Second
 	noted := time.Now()
-	f.config.OnStep = func(_ *Run, s StepResult) error {
+	folds[0].config.OnStep = func(_ *Run, s StepResult) error {
 		if time.Since(noted) >= noteEvery {
 			noted = time.Now()
-			r.notef("scoring on held-out examples first: fold %d of %d, epoch %d of %d", number+1, len(r.config.Folds), s.Epoch, r.config.Epochs)
+			r.notef("scoring on held-out examples first: fold %d of %d, epoch %d of %d", first+1, len(r.config.Folds), s.Epoch, r.config.Epochs)
 		}
 		return nil
 	}
+	results := make([]rundir.FoldResult, len(folds))
+	var training errgroup.Group
+	for i, f := range folds {
+		training.Go(func() (err error) {
+			if results[i], err = r.trainFold(ctx, f, first+i); err != nil {
+				return fmt.Errorf("fold %d: %w", first+i+1, err)
+			}
+			return nil
+		})
+	}
+	if err := training.Wait(); err != nil {
+		return err
+	}
+	r.validation.Folds = append(r.validation.Folds, results...)
+	return nil
+}
+
+func (r *Run) trainFold(ctx context.Context, f *Run, number int) (result rundir.FoldResult, err error) {
 	f.config.OnEpoch = func(_ *Run, e EpochResult) error {
 		result.Epochs = append(result.Epochs, convert[rundir.Number](e.Eval))
 		return nil
 	}
 	f.config.MaxSteps = (r.validation.StoppedAt*f.config.TotalSteps + r.config.TotalSteps - 1) / r.config.TotalSteps
 	if err := f.trainEpochs(ctx); err != nil {
-		return result, fmt.Errorf("fold %d: %w", number+1, err)
+		return result, err
 	}
 	if f.lastEvaluation == nil { // it stopped with an epoch that was not evaluated
 		if _, err := f.evaluate(ctx, f.config.Eval, ownTestSet); err != nil {
@@ -76,7 +104,7 @@ func (r *Run) trainFold(ctx context.Context, number int) (result rundir.FoldResu
 			}
 		}
 		weights, err := f.machine.Weights.Get(slices.Compact(slices.Sorted(slices.Values(names)))...)
-		if err = cmp.Or(err, r.cannotWrite(r.dir.WriteFoldWeights(number+1, weights))); err != nil {
+		if err = cmp.Or(err, r.dir.WriteFoldWeights(number+1, weights)); err != nil {
 			return result, err
 		}
 	}
@@ -98,6 +126,7 @@ func (r *Run) trainFold(ctx context.Context, number int) (result rundir.FoldResu
 func (r *Run) openFold(ctx context.Context, fold data.Fold) (_ *Run, err error) {
 	c := r.config
 	c.Train, c.Eval, c.Folds = data.Subset(c.Train, fold.Train), data.Subset(c.Train, fold.Test), nil
+	c.OnStep = nil
 	c.TotalSteps, c.MaxSteps, c.ProfileStep, c.OnNote = c.Epochs*c.stepsPerEpoch(), 0, 0, func(string) {}
 	f := &Run{config: c, definition: r.definition, loop: rundir.NewLoop(), start: r.start}
 	defer func() {

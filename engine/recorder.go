@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/graphtrain/graphtrain/internal/events"
 	"github.com/graphtrain/graphtrain/internal/graph/ir"
@@ -34,6 +35,9 @@ type recorder struct {
 	// firstX is where each series goes on. Whatever an earlier start wrote from there on is forgotten.
 	firstX  map[series]int
 	writers map[series]*events.Writer
+	// unprojected writes the latest evaluation's embeddings, if they are still to be written.
+	unprojected func()
+	projectedAt time.Time
 }
 
 func newRecorder(dir string, loop rundir.Loop) *recorder {
@@ -154,11 +158,25 @@ func (rec *recorder) evaluation(
 	if err := errors.Join(rec.summary(evalSteps, step, e.Details), rec.values(evalSteps, step, values...)); err != nil {
 		return err
 	}
-	// The projector's files are replaced by each evaluation, so training is worth more than they are.
-	if err := rec.projector(p.Embeddings, e.Embedded, classes); err != nil {
-		notef("warning: the projector is not updated at step %d: %v", step, err)
+	// The projector's files are replaced by each evaluation, and can cost more than a short epoch. Training is worth more than they are.
+	rec.unprojected = func() {
+		if err := rec.projector(p.Embeddings, e.Embedded, classes); err != nil {
+			notef("warning: the projector is not updated at step %d: %v", step, err)
+		}
+	}
+	if time.Since(rec.projectedAt) >= projectorInterval {
+		rec.project()
 	}
 	return nil
+}
+
+const projectorInterval = 10 * time.Second
+
+func (rec *recorder) project() {
+	if rec != nil && rec.unprojected != nil {
+		rec.unprojected()
+		rec.unprojected, rec.projectedAt = nil, time.Now()
+	}
 }
 
 func (rec *recorder) projector(declared []program.Embedding, embedded []machine.Embedded, classes []string) error {
@@ -191,8 +209,12 @@ func classNames(classes []string, count int) []string {
 	return words.Numbered(count)
 }
 
-func (rec *recorder) sync() error  { return rec.each((*events.Writer).Sync) }
-func (rec *recorder) close() error { return rec.each((*events.Writer).Close) }
+func (rec *recorder) sync() error { return rec.each((*events.Writer).Sync) }
+
+func (rec *recorder) close() error {
+	rec.project()
+	return rec.each((*events.Writer).Close)
+}
 
 // each returns the first error: on a full disk, every writer has the same.
 func (rec *recorder) each(f func(*events.Writer) error) (first error) {
