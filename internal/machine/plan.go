@@ -156,6 +156,11 @@ func (p plan) rewrite(original *program.Program) (l loaded, err error) {
 		if err := fuse.Apply(l.Graph, keep, p.threads); err != nil {
 			return l, err
 		}
+		if !training {
+			if err := fuse.Simplify(l.Graph, keep); err != nil {
+				return l, err
+			}
+		}
 	}
 	if p.devices.kind == cpu {
 		if err := passes.SubsamplePointwiseGradients(l.Program); err != nil {

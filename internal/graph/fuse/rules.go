@@ -37,6 +37,7 @@ var lastRound = []rule{
 	(*rewriter).update,
 	(*rewriter).normalize,
 	(*rewriter).crop,
+	(*rewriter).rotate,
 	(*rewriter).histogram,
 }
 
