@@ -111,6 +111,7 @@ var (
 	crossEntropy  = call{"DenseCrossEntropy", ir.Attrs{
 		"transpose_b": false, "gradients": 1, "biases": 1, "of_input": true, "of_weights": true, "of_bias": true,
 	}, [][]int{rows, {5, 8}, {0, 7, 2}, {3}, channels}}
+	rotate        = call{"Rotate", nil, [][]int{{2, 5, 4, 6}, {5, 1, 3}, {5, 1, 3}}}
 	gates, states = []int{2, 5, 12}, []int{2, 5, 3}
 	lstm          = call{"Recurrence", ir.Attrs{"lstm": true, "reverse": false, "masks": 0, "biases": 0}, [][]int{gates, {2, 2, 3}, {3, 12}}}
 	lstmGrad      = call{"RecurrenceGrad", ir.Attrs{"lstm": true, "reverse": true, "masks": 0}, [][]int{{2, 7, 3}, gates, states, states, {3, 12}}}
@@ -166,6 +167,7 @@ func TestBadShapesGiveAStatus(t *testing.T) {
 		{norm.withShape(3, 1, 6, 6, 8), "residual must have shape [2,6,6,8], but has [1,6,6,8]"},
 		{inference.withShape(4), "the variance must have shape [8], but has []"},
 		{normGrad.withShape(6, 2, 6, 6, 7), "further gradient must have shape"},
+		{rotate.withShape(0, 2, 4, 4, 6), "the angles do not fit the input"},
 		{crop.withAttr("size", []int{huge, huge, huge}), "is too large"},
 		{normalize.withShape(1, 3), "the mean must have shape [8], but has [3]"},
 	} {
@@ -180,7 +182,7 @@ func TestBadShapesGiveAStatus(t *testing.T) {
 func TestAnyShapeRunsOrGivesAStatus(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 4 {
-			c := rapid.SampledFrom(soundCalls).Draw(t, "call")
+			c := rapid.SampledFrom(append([]call{rotate}, soundCalls...)).Draw(t, "call")
 			from, to := rapid.SampledFrom([]int{2, 3, 4, 5, 6, 8}).Draw(t, "from"), rapid.IntRange(0, 9).Draw(t, "to")
 			everywhere := rapid.Bool().Draw(t, "everywhere")
 			for i, shape := range c.shapes {
