@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/machine"
@@ -21,6 +22,8 @@ type startingPoint struct {
 	// BatchSize and Precision are zero in a new run.
 	BatchSize int
 	Precision string
+	// StockKernels keeps a run in bfloat16 if that is what "mixed" meant when it began.
+	StockKernels bool
 	// Hyperparameters and ClipNorm are those of a run that an earlier release began, whose defaults were others.
 	Hyperparameters map[string]string
 	ClipNorm        float64
@@ -55,6 +58,7 @@ func (r *Run) findStart() (startingPoint, error) {
 	if stored != nil {
 		start.FirstEpochs, start.BatchSize = stored.Recipe.FirstEpochs, stored.Settings.BatchSize()
 		start.Precision = stored.Settings.Precision()
+		start.StockKernels = start.Precision == "mixed" && strings.Contains(stored.Execution.Machine, "bfloat16")
 		if stored.Structure.Version < rundir.StructureVersion {
 			start.StructureVersion, start.Hyperparameters, start.ClipNorm = stored.Structure.Version, stored.Hyperparameters, stored.Settings.ClipNorm()
 		}
@@ -102,6 +106,7 @@ func (c Config) startingFrom(start startingPoint) Config {
 	if c.Precision == machine.AutoPrecision {
 		c.Precision = cmp.Or(start.Precision, c.Precision)
 	}
+	c.StockKernels = c.StockKernels || start.StockKernels
 	c.BatchSize = cmp.Or(c.BatchSize, usualBatchSize)
 	c.TotalSteps = cmp.Or(c.TotalSteps, c.Epochs*c.stepsPerEpoch())
 	return c

@@ -105,6 +105,8 @@ func New(model *program.Model, setup Setup) (_ *Machine, err error) {
 	}
 	if setup.Precision == AutoPrecision && plan.devices.kind == gpu && suitsBFloat16(tf.Cards(), model.Train, gpu) {
 		plan.precision.stock = dtype.BFloat16
+	} else if setup.Precision == AutoPrecision && plan.ownKernels && suitsIntegers(model) {
+		plan.precision.own = kernels.Int16
 	}
 	if err := plan.checkWorkersAlike(setup.Group); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ type precision struct {
 
 var fullPrecision = precision{dtype.Float32, kernels.Float32}
 
-// AutoPrecision is bfloat16 for training on GPUs that multiply in it, and otherwise float32.
+// AutoPrecision is bfloat16 for training on GPUs that multiply in it, int16 for training a transformer on x86-64, and otherwise float32.
 const AutoPrecision = "auto"
 
 // suitsBFloat16 reports whether every card is Ampere or later, and the step has a product that they would take in bfloat16.
@@ -35,6 +36,18 @@ func suitsBFloat16(cards []tf.Card, train *program.Program, kind string) bool {
 		has, _ := passes.HasKernel(n.Op, kind, dtype.BFloat16) // without a library there would be no graph
 		return has
 	})
+}
+
+// suitsIntegers reports whether integers are faster, and known to give the same scores. That has been measured for transformers.
+func suitsIntegers(model *program.Model) bool {
+	attends := func(p *program.Program) bool {
+		return slices.ContainsFunc(p.Graph.Nodes, func(n *ir.Node) bool {
+			c, ok := p.Graph.Composite(n)
+			return ok && c.Op == ir.Attention
+		})
+	}
+	// A frozen trunk may have been cut out of the step.
+	return runtime.GOARCH == "amd64" && model.Train.Step != nil && (attends(model.Train) || attends(model.Predict))
 }
 
 // choosePrecision resolves a name for a kind of device. ownKernels says whether our kernels could run there.

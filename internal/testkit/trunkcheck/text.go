@@ -44,7 +44,7 @@ func CheckText(t *testing.T, m *pretrained.Model, dir string) {
 		schema.Fields, schema.Classes = append(schema.Fields, data.Field{Name: "label", DType: data.Int32}), Classes
 		batch["label"] = reference["labels"]
 	}
-	config := engine.Config{Dir: t.TempDir(), Schema: &schema, Pretrained: m, ClipNorm: math.Inf(1)}
+	config := engine.Config{Dir: t.TempDir(), Schema: &schema, Pretrained: m, ClipNorm: math.Inf(1), Precision: "float32"}
 	run, err := engine.OpenWith(t.Context(), func(g *gb.Graph) gb.Spec {
 		sgd := opt.SGD{Rate: opt.Constant(float64(data.Values[float32](reference["rate"])[0]))}
 		if language {

@@ -45,7 +45,7 @@ func Open(t *testing.T, m *pretrained.Model, dir string, config engine.Config) *
 	for c := range p.Mean {
 		image.Mean, image.Std = append(image.Mean, float32(p.Mean[c])), append(image.Std, float32(p.Std[c]))
 	}
-	config.Dir, config.Pretrained = filepath.Join(t.TempDir(), "run"), m
+	config.Dir, config.Pretrained, config.Precision = filepath.Join(t.TempDir(), "run"), m, "float32"
 	config.Schema = &data.Schema{Fields: []data.Field{image, {Name: "label", DType: data.Int32}}, Classes: Classes}
 	run, err := engine.OpenWith(t.Context(), func(g *gb.Graph) gb.Spec {
 		features := m.Features(g.Data("image"))
