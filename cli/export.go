@@ -124,8 +124,6 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 	flags.Var(setting.Choice(&f.config.Precision, "float32", "mixed", "int8"), "precision",
 		"float32; mixed for faster products; or int8, which also keeps the weights in 8 bits")
 	flags.Var(setting.Either(&f.config.StockKernels, "auto", "stock"), "kernels", "auto, or stock for TensorFlow's CPU kernels alone")
-	flags.Var(setting.Choice(&f.config.Precision, "float32", "mixed", "int8"), "precision",
-		"float32; mixed, which is faster; or int8, which also keeps the weights in 8 bits")
 }
 
 // open loads a model, and prints its warnings. The caller closes it.
