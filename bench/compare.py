@@ -88,7 +88,7 @@ def our_flags(model: str) -> str:
     if shape[0] == peer.SIDE:
         return f"--model {model}"  # on the embedded sample
     made_up = f"--model {model} --batch-size {batch} --input-shape {'x'.join(map(str, shape))}"
-    return made_up + (" --freeze=trunk" if model == "dinov2" else "")
+    return made_up + (" --freeze=trunk --flip" if model == "dinov2" else "")  # flipping stops it from caching features
 
 
 def ours(train: Path, flags: str) -> Callable[[float], Result]:

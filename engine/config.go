@@ -108,7 +108,8 @@ type Config struct {
 	// Devices is the number of devices that share each batch. 0 means 1.
 	Devices int
 	// Precision is "float32", "mixed", "int16", "float16" or "bfloat16". Weights are always float32.
-	// Empty or "auto" means "bfloat16" on a GPU from Ampere on, else "float32", and in a stored run what it was begun with.
+	// Empty or "auto" means "bfloat16" on a GPU from Ampere on, "int16" for a transformer on x86-64, and else "float32".
+	// In a stored run it means what that was begun with.
 	Precision string
 	// XLA and NoXLA turn TensorFlow's compiler on and off. Without either, it is on for a GPU unless that is Deterministic.
 	XLA, NoXLA bool
@@ -173,7 +174,7 @@ func (c *Config) Flags() setting.Groups {
 			flag("device", setting.Device(&c.Device), forgotten, "auto, cpu, gpu or gpu:N"),
 			flag("devices", atLeast(&c.Devices, 1), forgotten, "devices that share each batch"),
 			flag("precision", setting.Choice(&c.Precision, machine.AutoPrecision, "float32", "mixed", "int16", "float16", "bfloat16"), fixed,
-				"float32, mixed, int16, float16 or bfloat16; auto is bfloat16 on a GPU from Ampere on, else float32"),
+				"float32, mixed, int16, float16 or bfloat16; auto is bfloat16 on a GPU from Ampere on, int16 for a transformer on x86-64, else float32"),
 			flag("xla", setting.OnOrOff(&c.XLA, &c.NoXLA), forgotten,
 				"compile each step into one program; --xla=false runs it op by op (default: on for a GPU)"),
 			flag("deterministic", setting.Switch(&c.Deterministic), mayDiffer,

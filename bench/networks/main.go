@@ -82,7 +82,7 @@ func inverted(g *gb.Graph) gb.Spec {
 	return models.Head{Optimizer: models.Recipe(1e-3)}.Apply(nn.GlobalAvgPool{}.Apply("pool", x))
 }
 
-// dinov2 is DINOv2-small, whose frozen pass `bench --freeze trunk` times.
+// dinov2 is DINOv2-small, whose frozen pass `bench --freeze trunk --flip` times.
 func dinov2(g *gb.Graph) gb.Spec {
 	trunk, err := models.NewTrunk([]byte(`{"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6, "image_size": 224}`))
 	if err != nil {
