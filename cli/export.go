@@ -128,6 +128,7 @@ func (f *loadFlags) register(flags *pflag.FlagSet) {
 
 // open loads a model, and prints its warnings. The caller closes it.
 func (f *loadFlags) open(cmd *cobra.Command, path string) (*job.Model, error) {
+	f.config.NoEvaluation = cmd.Name() != "eval" && cmd.Name() != "export"
 	model, err := job.LoadWith(cmd.Context(), path, f.config)
 	if err != nil {
 		return nil, err
@@ -140,5 +141,8 @@ func (f *loadFlags) open(cmd *cobra.Command, path string) (*job.Model, error) {
 }
 
 func describeLoaded(info engine.ModelInfo) string {
+	if info.Checkpoint == "" {
+		return pointfmt.Printable(info.Name)
+	}
 	return pointfmt.Printable(fmt.Sprintf("%s at step %d (%s)", info.Name, info.Step, info.Checkpoint))
 }

@@ -18,9 +18,9 @@ import (
 
 const maxInputLine = 16 << 20
 
-func isDirectory(path string) bool {
+func isFile(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+	return err == nil && !info.IsDir()
 }
 
 // predictLines gives a prediction for each line of standard input, an empty one too, without waiting for a full batch.

@@ -142,7 +142,8 @@ func (a *app) newRootCommand() *cobra.Command {
 
 	addCommands(root, "Models", a.newModelsCommand(), a.newGraphCommand(), a.newBenchCommand(), newDataCommand())
 	addCommands(root, "Runs", newScalarsCommand(), newPlotCommand(), newCompareCommand(),
-		newEvalCommand(), newExplainCommand(), newPredictCommand(), newGenerateCommand(), newServeCommand(), newExportCommand())
+		newEvalCommand(), newExplainCommand(), newPredictCommand(), newEmbedCommand(), newGenerateCommand(),
+		newServeCommand(), newExportCommand())
 	addCommands(root, "Set-up", newSetupCommand(), newDoctorCommand())
 	root.SetHelpCommandGroupID("Set-up")
 	root.SetCompletionCommandGroupID("Set-up")

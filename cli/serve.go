@@ -63,6 +63,7 @@ Any --host but a loopback one needs a token, which is best given as GRAPHTRAIN_T
 	flags.Var(setting.Whole(&config.MaxBytes, 1, 1<<30), "max-bytes", "the largest request")
 	flags.Var(setting.Whole(&config.MaxInstances, 1, 1<<20), "max-instances", "the most instances in a request")
 	flags.Var(setting.Whole(&config.MaxQueue, 1, 1<<20), "max-queue", "the most requests that wait for their answers")
+	flags.BoolVar(&load.config.Embedding, "embed", false, "answer with vectors, as embed does")
 	load.register(flags)
 	return cmd
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
@@ -39,6 +40,9 @@ func (m *Trained) EvaluateEach(ctx context.Context, source data.Source,
 	each func(batch, outputs data.Batch) error) (*Evaluation, error) {
 	if err := m.usableRun(ctx, "evaluate"); err != nil {
 		return nil, err
+	}
+	if !m.evaluates {
+		return nil, fmt.Errorf("cannot evaluate %s: it has no head, or was loaded with NoEvaluation or Embedding", m.info.Dir)
 	}
 	if source == nil || source.Len() == 0 {
 		return nil, errors.New("there are no examples to evaluate")

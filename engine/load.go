@@ -36,6 +36,10 @@ type LoadConfig struct {
 	// Precision is "float32" (or empty), "mixed" for the faster products of [Config], or "int8", which also keeps the
 	// weights in 8 bits. Export and Weights need float32, and so does a SavedModel from elsewhere.
 	Precision string
+	// Embedding makes [EmbeddingOutput] the only output: for a classifier or a regression, the features that its head reads.
+	Embedding bool
+	// NoEvaluation leaves out what only Evaluate needs, and so loads sooner.
+	NoEvaluation bool
 }
 
 func (c LoadConfig) setup() machine.Setup {
@@ -92,62 +96,85 @@ func loadRun(path string, config LoadConfig) (*Trained, error) {
 	if err := tf.Load(); err != nil {
 		return nil, err
 	}
-	model := &program.Model{Train: &program.Program{Graph: &ir.Graph{}}} // there is nothing to train
+	model := &program.Model{}
 	var evalErr error
 	var reading sync.WaitGroup
-	reading.Go(func() { model.Eval, evalErr = readStored(dir, program.Eval) })
+	if !config.NoEvaluation || config.Embedding {
+		reading.Go(func() { model.Eval, evalErr = readStored(dir, program.Eval) })
+	}
 	model.Predict, err = readStored(dir, program.Predict)
 	if reading.Wait(); err != nil || evalErr != nil {
 		return nil, cmp.Or(err, evalErr)
 	}
-	temperature := dir.Temperature(config.Checkpoint)
-	if temperature != 1 {
-		if err := cmp.Or(passes.Temper(model.Predict, temperature), passes.Temper(model.Eval, temperature)); err != nil {
+	if temperature := dir.Temperature(config.Checkpoint); temperature != 1 && !config.Embedding {
+		if err = passes.Temper(model.Predict, temperature); err == nil && model.Eval != nil {
+			err = passes.Temper(model.Eval, temperature)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	needed := map[string]bool{}
-	for _, b := range slices.Concat(model.Predict.Variables, model.Eval.Variables) {
+	var saved *rundir.Checkpoint
+	m, err := newTrained(model.Predict, model.Eval, config, func(loaded *machine.Machine) error {
+		err := loaded.Weights.SetInParts(func(add func(map[string]data.Tensor) error) (err error) {
+			saved, err = dir.StreamCheckpoint(config.Checkpoint, machine.Bindings(loaded.Variables), add)
+			return err
+		})
+		if err == nil && config.Fold > 0 {
+			var fold map[string]data.Tensor
+			fold, err = dir.ReadFoldWeights(config.Fold)
+			maps.DeleteFunc(fold, func(key string, _ data.Tensor) bool {
+				return !slices.ContainsFunc(loaded.Variables, func(v program.Variable) bool { return v.Name == key })
+			})
+			maps.Copy(saved.Tensors, fold)
+		}
+		if err != nil {
+			return err
+		}
+		return loaded.Weights.Take(saved.Tensors)
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.info.Dir, m.info.Name, m.info.Schema = path, dir.Manifest.Model, dir.Manifest.Data.Schema
+	m.info.Checkpoint, m.info.Step, m.info.Warnings = saved.Name, saved.Loop.Step, saved.Warnings
+	m.batchSize = dir.Manifest.Settings.BatchSize()
+	return m, nil
+}
+
+// newTrained loads the graphs, of which eval may be nil, and has fill give the variables their values.
+func newTrained(predict, eval *program.Program, config LoadConfig, fill func(*machine.Machine) error) (_ *Trained, err error) {
+	if config.Embedding {
+		if predict, err = embeddingProgram(predict, eval); err != nil {
+			return nil, err
+		}
+		eval = nil
+	}
+	empty := func() *program.Program { return &program.Program{Graph: &ir.Graph{}} }
+	model := &program.Model{Train: empty(), Eval: cmp.Or(eval, empty()), Predict: predict}
+	variables, needed := slices.Concat(model.Eval.Variables, predict.Variables), map[string]bool{}
+	for _, b := range variables {
 		if !needed[b.Key] {
 			needed[b.Key] = true
 			model.Variables = append(model.Variables, program.Variable{Name: b.Key, DType: b.DType, Shape: b.Shape})
 		}
 	}
-	// This comes before the checkpoint, since a process's first session sizes TensorFlow's thread pool.
+	// This comes before the weights, since a process's first session sizes TensorFlow's thread pool.
 	loaded, err := machine.New(model, config.setup())
 	if err != nil {
 		return nil, err
 	}
-	var saved *rundir.Checkpoint
-	err = loaded.Weights.SetInParts(func(add func(map[string]data.Tensor) error) (err error) {
-		saved, err = dir.StreamCheckpoint(config.Checkpoint, machine.Bindings(model.Variables), add)
-		return err
-	})
-	if err == nil && config.Fold > 0 {
-		var fold map[string]data.Tensor
-		fold, err = dir.ReadFoldWeights(config.Fold)
-		maps.DeleteFunc(fold, func(key string, _ data.Tensor) bool { return !needed[key] })
-		maps.Copy(saved.Tensors, fold)
-	}
-	if err == nil {
-		err = loaded.Weights.Take(saved.Tensors)
-	}
-	if err != nil {
+	if err := fill(loaded); err != nil {
 		_ = loaded.Close() // err is the cause
 		return nil, err
 	}
 	return &Trained{
-		info: ModelInfo{
-			Dir: path, Name: dir.Manifest.Model, Checkpoint: saved.Name, Step: saved.Loop.Step, Schema: dir.Manifest.Data.Schema,
-			Inputs: publicPorts(model.Predict.Inputs), Outputs: publicPorts(model.Predict.Outputs), Warnings: saved.Warnings,
-		},
-		predict: loaded.Predict.PredictWith, release: loaded.Close,
+		info:    ModelInfo{Inputs: publicPorts(predict.Inputs), Outputs: publicPorts(predict.Outputs)},
+		predict: loaded.Predict.PredictWith, release: loaded.Close, machine: loaded, evaluates: eval != nil,
 		weights: func() (map[string]data.Tensor, []program.Binding, error) {
-			variables := slices.Concat(model.Eval.Variables, model.Predict.Variables)
 			values, err := weightsByKey(loaded, variables)
 			return values, variables, err
 		},
-		machine: loaded, batchSize: dir.Manifest.Settings.BatchSize(),
 	}, nil
 }
 
@@ -159,6 +186,9 @@ func loadSavedModel(dir string, config LoadConfig) (*Trained, error) {
 		return nil, err
 	} else if own != nil {
 		return loadOwnExport(dir, own, config)
+	}
+	if config.Embedding {
+		return nil, fmt.Errorf("%s is a SavedModel from elsewhere, whose vectors are not known; predict gives all its outputs", dir)
 	}
 	if config.Precision != "" && config.Precision != "float32" {
 		return nil, program.BadOption("precision", config.Precision, dir+" is a SavedModel from elsewhere, which runs as it was saved")

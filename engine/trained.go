@@ -26,6 +26,8 @@ type Trained struct {
 	// machine is nil for a SavedModel from elsewhere.
 	machine   *machine.Machine
 	batchSize int
+	// evaluates is set if the graph for that was loaded.
+	evaluates, published bool
 
 	closing sync.Once
 	closed  atomic.Bool
@@ -33,12 +35,12 @@ type Trained struct {
 
 // ModelInfo describes a loaded model. Its slices and Schema are shared, and must not be changed.
 type ModelInfo struct {
-	// Dir is the run directory, or the SavedModel's own, with its version.
+	// Dir is the run directory, the SavedModel's own with its version, or a published model's name.
 	Dir string
 	// Name and Step are those of the run. A SavedModel from elsewhere has neither.
 	Name string
 	Step int
-	// Checkpoint is a name such as "ckpt-470". It is empty for a SavedModel.
+	// Checkpoint is a name such as "ckpt-470". It is empty for a SavedModel or a published model.
 	Checkpoint string
 	// Inputs are what Predict needs, and Outputs what it returns.
 	Inputs, Outputs []Port
@@ -144,7 +146,7 @@ func (m *Trained) usable(ctx context.Context) error {
 }
 
 func (m *Trained) usableRun(ctx context.Context, verb string) error {
-	if err := m.usable(ctx); err != nil || m.info.Checkpoint != "" {
+	if err := m.usable(ctx); err != nil || m.info.Checkpoint != "" || m.published {
 		return err
 	}
 	return fmt.Errorf("cannot %s %s: it is a SavedModel, which only predicts; give the run directory", verb, m.info.Dir)

@@ -44,11 +44,7 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 	if err := tf.Load(); err != nil {
 		return nil, err
 	}
-	b := &build{
-		setting: setting, modelSite: definitionSite(model),
-		trained: map[string]*Variable{}, options: map[string]string{}, freezeMatched: map[string]bool{},
-		gradientOf: map[*ir.Node]*ir.Node{}, madeFromRows: map[*ir.Node]bool{},
-	}
+	b := newBuild(model, setting)
 	defer func() {
 		if late := b.lateError(); late != nil {
 			built, err = nil, late
@@ -70,14 +66,38 @@ func (model Model) Compile(setting program.Setting) (built *program.Model, err e
 			m.Variables = append(m.Variables, v.spec)
 		}
 	})
-	m.Eval = b.graph(Eval, model, func(g *Graph, spec Spec) {
-		g.declareObjectives(spec)
-		g.reportScalars()
-		g.reportDetails()
-	})
-	m.Predict = b.graph(Predict, model, func(*Graph, Spec) {})
+	m.Eval, m.Predict = b.graph(Eval, model, finishEvaluation), b.graph(Predict, model, func(*Graph, Spec) {})
 	m.Options, m.Warnings = maps.Clone(b.options), b.warnings
 	return m, b.checkOptionsRead()
+}
+
+// CompileForUse is Compile for a model that comes with its weights: it builds Predict, and Eval if that is asked for.
+func (model Model) CompileForUse(setting program.Setting, evaluates bool) (built *program.Model, err error) {
+	if err := tf.Load(); err != nil {
+		return nil, err
+	}
+	defer recoverMistake(&err)
+	b := newBuild(model, setting)
+	b.trained = nil
+	m := &program.Model{Predict: b.graph(Predict, model, func(*Graph, Spec) {})}
+	if evaluates {
+		m.Eval = b.graph(Eval, model, finishEvaluation)
+	}
+	return m, nil
+}
+
+func newBuild(model Model, setting program.Setting) *build {
+	return &build{
+		setting: setting, modelSite: definitionSite(model),
+		trained: map[string]*Variable{}, options: map[string]string{}, freezeMatched: map[string]bool{},
+		gradientOf: map[*ir.Node]*ir.Node{}, madeFromRows: map[*ir.Node]bool{},
+	}
+}
+
+func finishEvaluation(g *Graph, spec Spec) {
+	g.declareObjectives(spec)
+	g.reportScalars()
+	g.reportDetails()
 }
 
 // graph runs the model function for one mode, and lets complete add what the mode needs.

@@ -105,7 +105,9 @@ func (g *Graph) checkSame(first, again program.Variable, where string) {
 // addVariableNodes adds v's nodes, under the given node name. Graphs share a variable through its key.
 func (g *Graph) addVariableNodes(v *Variable, nodeName string) *Variable {
 	key := v.spec.Name
-	if !g.Training() {
+	if g.Training() {
+		g.trained[key] = v
+	} else if g.trained != nil { // which it is unless there is no train graph
 		trained := g.trained[key]
 		if trained == nil {
 			g.Failf("variable %q exists in the %v graph but not in the train graph, so it would never be trained", key, g.mode)
@@ -115,8 +117,6 @@ func (g *Graph) addVariableNodes(v *Variable, nodeName string) *Variable {
 		if average := g.trained[key+"/"+averageSlot]; average != nil && average.spec.AverageOf == key {
 			key = average.spec.Name
 		}
-	} else {
-		g.trained[key] = v
 	}
 	defer g.in(ir.Shared, "")()
 	attrs := Attrs{"dtype": v.spec.DType, "shape": v.spec.Shape, "shared_name": key}

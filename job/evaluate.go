@@ -16,6 +16,9 @@ import (
 // OpenTestSet reads labelled examples for [Model.Evaluate]: the test split of source, or all of it if it has none.
 // With an empty source, they are the run's own test set. The caller closes the set, whose examples are its Eval.
 func (m *Model) OpenTestSet(ctx context.Context, source string, options data.Options) (*data.Set, error) {
+	if m.published != nil {
+		return m.openPublishedTestSet(ctx, source, options)
+	}
 	run, err := m.run("evaluate")
 	if err != nil {
 		return nil, err

@@ -2,7 +2,9 @@ package job
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync"
 
@@ -19,23 +21,33 @@ type Model struct {
 	OnNote func(note string)
 
 	noted sync.Map
+	// published is nil for a run or a SavedModel.
+	published *engine.Published
+	embeds    bool
 }
 
-// Load opens a run, which may still be training, or a SavedModel. The caller closes it.
+// Load opens a run, which may still be training, a SavedModel, or a published model by its folder or its Hugging Face name.
+// The caller closes it.
 func Load(ctx context.Context, path string) (*Model, error) {
 	return LoadWith(ctx, path, engine.LoadConfig{})
 }
 
-// LoadWith is Load with a choice of checkpoint and device.
+// LoadWith is Load with a choice of checkpoint, device and precision, or of vectors in place of predictions.
 func LoadWith(ctx context.Context, path string, config engine.LoadConfig) (*Model, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if isPublished(path) {
+		return loadPublished(ctx, path, config)
+	}
 	trained, err := engine.LoadWith(path, config)
+	if errors.Is(err, fs.ErrNotExist) && !exists(path) {
+		err = fmt.Errorf("%w, or a Hugging Face name such as OWNER/MODEL@main", err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Model{Trained: trained}, nil
+	return &Model{Trained: trained, embeds: config.Embedding}, nil
 }
 
 // Close frees the model's memory.
@@ -73,6 +85,9 @@ func (m *Model) Schema() (data.Schema, error) {
 // run opens the directory of a model that is no SavedModel.
 func (m *Model) run(verb string) (*rundir.Dir, error) {
 	info := m.Trained.Info()
+	if m.published != nil {
+		return nil, fmt.Errorf("cannot %s %s in this form: it is a published model, and no run; give a run directory", verb, info.Dir)
+	}
 	if info.Checkpoint == "" {
 		return nil, fmt.Errorf("cannot %s %s: it is a SavedModel, which only predicts; give the run directory", verb, info.Dir)
 	}

@@ -134,5 +134,8 @@ func (m *Model) predictBatch(ctx context.Context, batch data.Batch, rows int) ([
 		return nil, errors.New("the model has no output for each example; name one in its Spec's Outputs")
 	}
 	schema := cmp.Or(info.Schema, &data.Schema{})
+	if m.embeds { // which no task reads
+		schema = &data.Schema{}
+	}
 	return task.Of(schema).Decode(schema, outputs, rows), nil
 }

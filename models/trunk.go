@@ -78,6 +78,8 @@ type Trunk struct {
 
 	tunings        tunings
 	smallest, rank int
+	// embeddingWidth, if not 0, is how many of the first features are an image's vector.
+	embeddingWidth int
 	features       func(images gb.Tensor, with adapters) gb.Tensor
 }
 

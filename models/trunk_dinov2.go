@@ -43,6 +43,7 @@ func dinoV2Trunk(c trunkConfig) (*Trunk, error) {
 	if settings.MaskToken {
 		t.storeUnused("embeddings.mask_token", 1, s.Width)
 	}
+	t.embeddingWidth = s.Width // the class token
 	t.features = func(x gb.Tensor, a adapters) gb.Tensor {
 		tokens := s.encode(x, a, false)
 		return tokens.Slice(1, 0, 1).Reshape(gb.Batch, s.Width).Concat(1, tokens.Slice(1, 1, tokens.Dim(1)).Mean(1))

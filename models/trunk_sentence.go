@@ -141,8 +141,11 @@ func (t *Trunk) readDense(text []byte, dir string, width int) (int, error) {
 }
 
 // Embedding maps an encoder's input, "tokens", to a vector for each text, as sentence-transformers does.
-// Without [Trunk.ReadModules] that is the mean over the text.
+// Without [Trunk.ReadModules] that is the mean over the text. For the input "image", it is the pooled output or the class token.
 func (t *Trunk) Embedding(g *gb.Graph) gb.Tensor {
+	if t.Text == nil {
+		return t.Features(g.Data("image")).Slice(1, 0, cmp.Or(t.embeddingWidth, t.Width))
+	}
 	pass, ids := t.textPass(g, false)
 	defer g.Enter(TrunkScope).Leave()
 	return g.Precompute(t.Text.embed(pass, ids, t.Text.layers))

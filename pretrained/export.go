@@ -136,7 +136,7 @@ func (m *Model) storedTensors(table []models.StoredWeight, weights map[string]da
 		}
 		stored := data.Zeros(data.Float32, w.Shape...)
 		for i, variable := range w.Variables {
-			value, want := weights[variable], permuted(partShape(w), w.Axes)
+			value, want := weights[variable], tensor.Permuted(partShape(w), w.Axes)
 			if value.Err() != nil {
 				return nil, fmt.Errorf("the weights lack %s; only the trunk with a models.Head can be exported in this form", variable)
 			}
@@ -144,7 +144,7 @@ func (m *Model) storedTensors(table []models.StoredWeight, weights map[string]da
 				return nil, fmt.Errorf("%s is %v of shape %v, but this %s with %d outputs needs float32 of shape %v",
 					variable, value.DType(), words.Shape(value.Shape()), m.trunk.Family, outputs, words.Shape(want))
 			}
-			copy(stored.Bytes()[i*len(value.Bytes()):], transpose(value, inverse(w.Axes)).Bytes())
+			copy(stored.Bytes()[i*len(value.Bytes()):], tensor.Transpose(value, inverse(w.Axes)).Bytes())
 			delete(leftOver, variable)
 		}
 		tensors[w.Name] = stored

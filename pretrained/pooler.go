@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
 )
 
@@ -31,7 +32,7 @@ func (m *Model) withAveragingBlock(weights map[string]data.Tensor) (*Model, erro
 		return nil, err
 	}
 	for _, w := range deeper.trunk.Table[len(m.trunk.Table):] {
-		weights[w.Variables[0]] = data.Zeros(data.Float32, permuted(w.Shape, w.Axes)...)
+		weights[w.Variables[0]] = data.Zeros(data.Float32, tensor.Permuted(w.Shape, w.Axes)...)
 	}
 	block := fmt.Sprintf("%s/block%d/", models.TrunkScope, text.Depth+1)
 	if text.Pooling[0] != "cls" {

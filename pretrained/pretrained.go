@@ -163,7 +163,7 @@ func (m *Model) Definition(tune string, head func(features gb.Tensor) gb.Spec) g
 	return d
 }
 
-// Embedding maps an encoder's input, "tokens", to a vector for each text, as sentence-transformers does.
+// Embedding gives a vector for each text or image of the data: see [models.Trunk.Embedding].
 func (m *Model) Embedding(g *gb.Graph) gb.Tensor {
 	defer requireWeights(g)
 	return m.trunk.Embedding(g)

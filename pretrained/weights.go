@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,51 +25,69 @@ import (
 )
 
 // Weights returns the value of every variable of [Model.Features], by its name. It downloads them if need be.
-func (m *Model) Weights(ctx context.Context) (_ map[string]data.Tensor, err error) {
+func (m *Model) Weights(ctx context.Context) (map[string]data.Tensor, error) {
+	weights := map[string]data.Tensor{}
+	return weights, m.eachWeight(ctx, nil, func(variable string, value data.Tensor, transposed bool) error {
+		if weights[variable] = value; transposed {
+			weights[variable] = tensor.Transpose(value, matrixAxes)
+		}
+		return nil
+	})
+}
+
+// addWeight is given a variable's value. A matrix may be transposed, as the library stores it.
+type addWeight = func(variable string, value data.Tensor, transposed bool) error
+
+var matrixAxes = []int{1, 0}
+
+// eachWeight reads the trunk's variables and those of head, a few at a time, and calls add for one at a time.
+func (m *Model) eachWeight(ctx context.Context, head []models.StoredWeight, add addWeight) (err error) {
 	repo := m.repo
 	if repo == nil {
 		if repo, err = hub.Open(ctx, m.Source.String(), m.Progress); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	weights := map[string]data.Tensor{}
-	if err := m.addDenseWeights(ctx, repo, weights); err != nil {
-		return nil, err
+	if err := m.addDenseWeights(ctx, repo, add); err != nil {
+		return err
 	}
 	paths, err := repo.Weights(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	files, err := safetensors.Open(paths...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer files.Close()
-	names, err := m.matchNames(files)
+	table := slices.Concat(m.trunk.Table, head)
+	for i := len(m.trunk.Table); i < len(table); i++ {
+		table[i].Name = strings.TrimPrefix(table[i].Name, m.trunk.Prefix)
+	}
+	names, err := m.matchNames(files, table)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; its weights and its config.json must be saved together, from an unchanged %s",
+		return fmt.Errorf("%s: %w; its weights and its config.json must be saved together, from an unchanged %s",
 			m.Source.Name, err, m.trunk.Family)
 	}
-	parts := make([][]data.Tensor, len(m.trunk.Table))
+	if err := m.checkTied(files, names); err != nil {
+		return err
+	}
+	var adding sync.Mutex
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, w := range m.trunk.Table {
-		readers.Go(func() (err error) {
-			if err = ctx.Err(); err == nil && len(w.Variables) > 0 {
-				parts[i], err = m.readVariables(files, names[w.Name], w)
+	for _, w := range table {
+		readers.Go(func() error {
+			if err := ctx.Err(); err != nil || len(w.Variables) == 0 {
+				return err
 			}
-			return err
+			return m.readVariables(files, names[w.Name], w, func(variable string, value data.Tensor, transposed bool) error {
+				adding.Lock()
+				defer adding.Unlock()
+				return add(variable, value, transposed)
+			})
 		})
 	}
-	if err := readers.Wait(); err != nil {
-		return nil, err
-	}
-	for i, w := range m.trunk.Table {
-		for j, variable := range w.Variables {
-			weights[variable] = parts[i][j]
-		}
-	}
-	return weights, m.checkTied(files, names)
+	return readers.Wait()
 }
 
 // checkTied refuses a stored table of outputs that differs from the table of tokens to which config.json ties it.
@@ -88,7 +107,7 @@ func (m *Model) checkTied(files *safetensors.Reader, names map[string]string) er
 }
 
 // addDenseWeights reads the layers that sentence-transformers keeps in folders of their own.
-func (m *Model) addDenseWeights(ctx context.Context, repo *hub.Repo, weights map[string]data.Tensor) error {
+func (m *Model) addDenseWeights(ctx context.Context, repo *hub.Repo, add addWeight) error {
 	if m.trunk.Text == nil {
 		return nil
 	}
@@ -108,39 +127,41 @@ func (m *Model) addDenseWeights(ctx context.Context, repo *hub.Repo, weights map
 			if !slices.Equal(stored.Shape(w.Name), w.Shape) {
 				return fmt.Errorf("%s has no %s of shape %v; save the model again", file, w.Name, words.Shape(w.Shape))
 			}
-			values, err := m.readVariables(stored, w.Name, w)
-			if err != nil {
+			if err := m.readVariables(stored, w.Name, w, add); err != nil {
 				return err
 			}
-			weights[w.Variables[0]] = values[0]
 		}
 	}
 	return nil
 }
 
 // readVariables cuts one stored tensor into the values of its variables.
-func (m *Model) readVariables(files *safetensors.Reader, name string, w models.StoredWeight) (values []data.Tensor, err error) {
+func (m *Model) readVariables(files *safetensors.Reader, name string, w models.StoredWeight, add addWeight) error {
 	stored, err := files.Read(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !stored.DType().IsFloat() {
-		return nil, fmt.Errorf("%s: %s holds integers; choose a model that is not quantised", m.Source.Name, name)
+		return fmt.Errorf("%s: %s holds integers; choose a model that is not quantised", m.Source.Name, name)
 	}
 	if stored = stored.Convert(data.Float32); tensor.FirstNonFinite(data.Values[float32](stored)) >= 0 {
-		return nil, fmt.Errorf("%s: %s holds a value that is not finite; download or save the model again", m.Source.Name, name)
+		return fmt.Errorf("%s: %s holds a value that is not finite; download or save the model again", m.Source.Name, name)
 	}
-	rows := partShape(w)[0]
-	for i := range w.Variables {
-		values = append(values, transpose(stored.Rows(i*rows, (i+1)*rows), w.Axes))
+	rows, isMatrix := partShape(w)[0], slices.Equal(w.Axes, matrixAxes)
+	for i := 0; i < len(w.Variables) && err == nil; i++ {
+		part := stored.Rows(i*rows, (i+1)*rows)
+		if !isMatrix {
+			part = tensor.Transpose(part, w.Axes)
+		}
+		err = add(w.Variables[i], part, isMatrix)
 	}
-	return values, nil
+	return err
 }
 
 var oldNormNames = strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 
 // matchNames returns the files' name for each of the table's, if they hold the trunk and nothing but heads beside it.
-func (m *Model) matchNames(files *safetensors.Reader) (map[string]string, error) {
+func (m *Model) matchNames(files *safetensors.Reader, table []models.StoredWeight) (map[string]string, error) {
 	names, leftOver := map[string]string{}, map[string]bool{}
 	for _, stored := range files.Names() {
 		name := oldNormNames.Replace(strings.TrimPrefix(stored, m.trunk.Prefix))
@@ -152,7 +173,7 @@ func (m *Model) matchNames(files *safetensors.Reader) (map[string]string, error)
 		}
 	}
 	var missing []string
-	for _, w := range m.trunk.Table {
+	for _, w := range table {
 		stored, found := names[w.Name]
 		if found {
 			delete(leftOver, stored)
@@ -184,52 +205,10 @@ func partShape(w models.StoredWeight) []int {
 	return append([]int{w.Shape[0] / len(w.Variables)}, w.Shape[1:]...)
 }
 
-func permuted(values, axes []int) []int {
-	result := slices.Clone(values)
-	for i, axis := range axes {
-		result[i] = values[axis]
-	}
-	return result
-}
-
 func inverse(axes []int) []int {
 	result := slices.Clone(axes)
 	for i, axis := range axes {
 		result[axis] = i
 	}
 	return result
-}
-
-// transpose returns the tensor whose axis i is t's axis axes[i]. With no axes, that is t.
-func transpose(t data.Tensor, axes []int) data.Tensor {
-	if axes == nil {
-		return t
-	}
-	shape, strides := t.Shape(), make([]int, len(axes))
-	for axis, stride := len(shape)-1, 1; axis >= 0; axis-- {
-		strides[axis], stride = stride, stride*shape[axis]
-	}
-	result := data.Zeros(data.Float32, permuted(shape, axes)...)
-	gather(data.Values[float32](result), data.Values[float32](t), result.Shape(), permuted(strides, axes))
-	return result
-}
-
-// gather fills to, of the given shape, with the elements of from at the given strides.
-func gather(to, from []float32, shape, strides []int) {
-	size := len(to) / shape[0]
-	if len(shape) > 2 {
-		for i := range shape[0] {
-			gather(to[i*size:][:size], from[i*strides[0]:], shape[1:], strides[1:])
-		}
-		return
-	}
-	// A narrow band of columns at a time keeps what it reads in the processor's cache.
-	const band = 32
-	for first := 0; first < size; first += band {
-		for i := range shape[0] {
-			for j := first; j < min(first+band, size); j++ {
-				to[i*size+j] = from[i*strides[0]+j*strides[1]]
-			}
-		}
-	}
 }

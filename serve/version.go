@@ -35,7 +35,9 @@ type version struct {
 
 // load makes the model as it is now on disk the current one.
 func (s *Server) load(ctx context.Context) error {
-	model, err := job.LoadWith(ctx, s.path, s.config.Load)
+	config := s.config.Load
+	config.NoEvaluation = true
+	model, err := job.LoadWith(ctx, s.path, config)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,13 @@ func WithNotice(ctx context.Context, notice func(line string)) context.Context {
 	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
+// Notice tells a line to whom [WithNotice] named, if anyone.
+func Notice(ctx context.Context, line string) {
+	if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok {
+		notice(line)
+	}
+}
+
 // Request asks for a file from the given byte on. Its errors leave out the address, which may be signed.
 func Request(ctx context.Context, client *http.Client, method, address string, from int64) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address, nil)
@@ -117,9 +124,7 @@ func Retry(ctx context.Context, attempt func() error) error {
 			if pause, waited = max(pause, e.Wait()), waited+e.Wait(); waited > maxWait {
 				return err
 			}
-			if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok {
-				notice(fmt.Sprintf("%v; waiting for %v, as it asks", e, pause))
-			}
+			Notice(ctx, fmt.Sprintf("%v; waiting for %v, as it asks", e, pause))
 		}
 		select {
 		case <-ctx.Done():

@@ -186,16 +186,40 @@ func (w *Weights) Set(values map[string]tensor.Tensor) error {
 // SetInParts is Set for all that each adds. add copies its values, and the variables then keep those copies.
 // There is one call to the session, as it goes through the model's whole graph for each new kind of call.
 func (w *Weights) SetInParts(each func(add func(map[string]tensor.Tensor) error) error) error {
+	return w.setEach(func(call *tf.Call) error {
+		return each(func(values map[string]tensor.Tensor) error {
+			for _, key := range slices.Sorted(maps.Keys(values)) {
+				if err := w.assign(call, key, values[key], false); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// SetEach is SetInParts for a source that must give every variable, and may have others. A matrix may come transposed,
+// as PyTorch stores it: one that is only packed is then never turned round.
+func (w *Weights) SetEach(each func(add func(key string, value tensor.Tensor, transposed bool) error) error) error {
+	return w.setEach(func(call *tf.Call) error {
+		lacking := maps.Clone(w.byKey)
+		err := each(func(key string, value tensor.Tensor, transposed bool) error {
+			if delete(lacking, key); w.byKey[key] == nil {
+				return nil
+			}
+			return w.assign(call, key, value, transposed)
+		})
+		if err == nil && len(lacking) > 0 {
+			err = fmt.Errorf("there are no weights for %s", words.ListAtMost(3, slices.Sorted(maps.Keys(lacking))))
+		}
+		return err
+	})
+}
+
+func (w *Weights) setEach(fill func(*tf.Call) error) error {
 	var all tf.Call
 	defer func() { tf.CloseAll(all.Values) }()
-	err := each(func(values map[string]tensor.Tensor) error {
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if err := w.assign(&all, key, values[key]); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err := fill(&all)
 	if err != nil || len(all.Targets) == 0 {
 		return err
 	}
@@ -205,18 +229,23 @@ func (w *Weights) SetInParts(each func(add func(map[string]tensor.Tensor) error)
 }
 
 // assign adds to a call what gives a variable, and its packed copies, a value.
-func (w *Weights) assign(call *tf.Call, key string, value tensor.Tensor) error {
+func (w *Weights) assign(call *tf.Call, key string, value tensor.Tensor, transposed bool) error {
 	a, ok := w.byKey[key]
+	shape := value.Shape()
+	if transposed {
+		slices.Reverse(shape)
+	}
 	switch {
 	case !ok:
 		return fmt.Errorf("there is no variable %q", key)
 	case value.Err() != nil:
 		return fmt.Errorf("variable %q: %w", key, value.Err())
-	case value.DType() != a.DType || !slices.Equal(value.Shape(), a.Shape):
+	case value.DType() != a.DType || !slices.Equal(shape, a.Shape):
 		return fmt.Errorf("variable %q is %v%v, but the value is %v%v",
-			key, a.DType, words.Shape(a.Shape), value.DType(), words.Shape(value.Shape()))
+			key, a.DType, words.Shape(a.Shape), value.DType(), words.Shape(shape))
 	}
 	for _, c := range a.copies {
+		c.Transposed = c.Transposed != transposed
 		packed, err := c.Pack(tensor.Values[float32](value), w.plan.threads)
 		if err == nil {
 			err = w.feed(call, c.access, packed)
@@ -227,6 +256,9 @@ func (w *Weights) assign(call *tf.Call, key string, value tensor.Tensor) error {
 	}
 	if w.isOnlyPacked(a) {
 		return nil
+	}
+	if transposed {
+		value = tensor.Transpose(value, []int{1, 0})
 	}
 	native, err := toNative(value)
 	if err != nil {

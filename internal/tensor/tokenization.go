@@ -26,6 +26,8 @@ const (
 type Tokenization struct {
 	// Columns are those of a table that hold the text. Several are joined with line breaks.
 	Columns []string `json:"columns,omitempty"`
+	// AnyColumn lets a table that lacks those give another as the text. A published model knows no table.
+	AnyColumn bool `json:"any_column,omitempty"`
 	// CutLongest is set if the longest of them lose their ends when they do not fit. Otherwise the joined text does.
 	CutLongest bool `json:"cut_longest,omitempty"`
 	// Vocabulary is one more than the largest id.

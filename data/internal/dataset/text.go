@@ -21,6 +21,8 @@ type Texter interface {
 	Texts(columns []string) (func(row int) ([]string, error), error)
 	// LanguageColumns returns a language model's column of text, or those of its prompt and then that of its completion.
 	LanguageColumns(r *Request) ([]string, error)
+	// OtherTextColumns names the text for a trained classifier, where the request or the table may choose it.
+	OtherTextColumns(r *Request, label string) ([]string, error)
 }
 
 // knownTokenization returns a copy of the one that the request brings, or nil if one is to be made from the data.
@@ -47,7 +49,7 @@ func chooseMaxLength(r *Request, t *tensor.Tokenization, usual int) error {
 }
 
 // texts returns what reads the text of each example.
-func (e *Examples) texts(columns []string) (func(index int) ([]string, error), error) {
+func (e *Examples) texts(r *Request, columns []string) (func(index int) ([]string, error), error) {
 	readers := make([]func(int) ([]string, error), len(e.parts))
 	for i, p := range e.parts {
 		texter, ok := p.Inputs.(Texter)
@@ -55,7 +57,13 @@ func (e *Examples) texts(columns []string) (func(index int) ([]string, error), e
 			return nil, fmt.Errorf("%s holds no text, which the model needs", p.Name)
 		}
 		var err error
-		if readers[i], err = texter.Texts(columns); err != nil {
+		own := columns
+		if r.Like != nil && r.Like.Columns == nil && (r.Like.Tokenization.AnyColumn || r.Text != nil) {
+			if own, err = texter.OtherTextColumns(r, p.LabelName); err != nil {
+				return nil, err
+			}
+		}
+		if readers[i], err = texter.Texts(own); err != nil {
 			return nil, err
 		}
 	}
@@ -70,7 +78,7 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 	const pretrainedLength, ownLength = 256, 512
 	t, usual := r.knownTokenization(), pretrainedLength
 	if t == nil {
-		file, err := learnWords(train, schema.Tokenization.Columns)
+		file, err := learnWords(r, train, schema.Tokenization.Columns)
 		if err != nil {
 			return err
 		}
@@ -90,9 +98,9 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 }
 
 // learnWords makes a tokenizer from evenly spaced texts. A rare word stays in pieces, which it shares with its kin.
-func learnWords(train *Examples, columns []string) ([]byte, error) {
+func learnWords(r *Request, train *Examples, columns []string) ([]byte, error) {
 	const mostTexts, mostBytes, mostTokens, leastCount = 100_000, 32 << 20, 30_000, 3
-	read, err := train.texts(columns)
+	read, err := train.texts(r, columns)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +128,7 @@ func tokenize(r *Request, e *Examples, which string) error {
 	if err != nil {
 		return err
 	}
-	read, err := e.texts(t.Columns)
+	read, err := e.texts(r, t.Columns)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 	"task":            {"graphbuild/...", "internal/..."},
 	"job":             {"engine", "models", "pretrained", "task", "graphbuild/...", "summaries", "data", "internal/..."},
 	"serve":           {"job", "engine", "task", "data", "internal/..."},
-	"pretrained/...":  {"pretrained/internal/...", "task", "models", "graphbuild/...", "data", "internal/..."},
+	"pretrained/...":  {"pretrained/internal/...", "engine", "task", "models", "graphbuild/...", "data", "internal/..."},
 	"engine/...":      {"engine/internal/...", "task", "graphbuild/...", "summaries", "data", "internal/..."},
 	"graphbuild":      {"graphbuild/internal/...", "internal/..."},
 	"graphbuild/...":  {"graphbuild", "graphbuild/internal/...", "internal/..."},
