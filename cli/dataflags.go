@@ -42,8 +42,11 @@ func (f *dataFlags) readOptions(progress io.Writer) (data.Options, error) {
 // slowWorkReporter writes a line every few seconds, so quick work says nothing.
 func slowWorkReporter(w io.Writer) func(what string, done, total int64) {
 	const interval = 3 * time.Second
-	last := time.Now()
+	var last time.Time
 	return func(what string, done, total int64) {
+		if last.IsZero() { // loading a model does not count
+			last = time.Now()
+		}
 		if time.Since(last) < interval {
 			return
 		}

@@ -40,11 +40,13 @@ func isPublished(path string) bool {
 	switch {
 	case exists(path) || owner == "" || strings.ContainsAny(owner[:1], ".~") || strings.Contains(model, "/"):
 		return false
+	case slices.Contains(usualFolders, strings.ToLower(owner)):
+		return false
 	case hasRevision:
 		return true
 	}
 	elsewhere, _ := filepath.Glob(filepath.Join("*", model, "run.json")) // as for rusn/tickets
-	return model != "" && !exists(owner) && !slices.Contains(usualFolders, strings.ToLower(owner)) && len(elsewhere) == 0
+	return model != "" && !exists(owner) && len(elsewhere) == 0
 }
 
 func loadPublished(ctx context.Context, name string, config engine.LoadConfig) (*Model, error) {
