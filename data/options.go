@@ -120,7 +120,6 @@ func (o *Options) Flags() setting.Groups {
 			flag("channels", setting.AtLeast(&o.Channels, 0),
 				"1 for grey or 3 for colour (default: 3 if any image is stored in colour)"),
 			flag("categorical", names(&o.Categorical), "`columns` that hold categories, even if they look like numbers"),
-			flag("text", names(&o.Text), "`columns` that hold the text; for a language model, a prompt's and then its completion's"),
 			flag("max-length", setting.AtLeast(&o.MaxLength, 0), "the most `tokens` in an example (default: follows the model)"),
 			flag("tokenizer", text(&o.Tokenizer).Offering(dataset.CharacterTokens, dataset.ByteTokens),
 				"characters or bytes, for a language model from nothing (default: characters, if there are at most 1,000)"),
@@ -128,6 +127,7 @@ func (o *Options) Flags() setting.Groups {
 		"reading": {
 			flag("label", joined(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels, or several columns, as a,b"),
 			flag("input", text(&o.Input), "`name` of the TFRecord feature or array that holds the images or features"),
+			flag("text", names(&o.Text), "`columns` that hold the text; for a language model, a prompt's and then its completion's"),
 			flag("ignore", names(&o.Ignore), "`columns` to leave out"),
 			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
 			flag("date-order", text(&o.DateOrder).Offering(tensor.DateOrders[:]...),

@@ -73,7 +73,7 @@ func TestAPublishedClassifierKeepsItsHeadAndLabels(t *testing.T) {
 	defer set.Close()
 	e, err := published.Evaluate(t.Context(), set.Eval)
 	require.NoError(t, err)
-	assert.InDelta(t, want[0].Probability, e.Describe(0, "csv")[3].Value, 1e-5)
+	assert.InDelta(t, want[0].Probability, math.Exp(-e.Values["loss"]), 1e-5)
 	_, err = published.OpenTestSet(t.Context(), "", data.Options{})
 	assert.ErrorContains(t, err, "name one with --data")
 }

@@ -108,7 +108,7 @@ func (h headSettings) describeLabels(s *data.Schema) (outputs int, err error) {
 	if outputs < 1 || outputs > rawlabel.MaxClasses {
 		return 0, fmt.Errorf("%s gives it %d labels; save the model again", hub.ConfigFile, outputs)
 	}
-	if h.Problem == "regression" || outputs == 1 {
+	if h.Problem == "regression" || outputs == 1 && h.Problem == "" {
 		s.Task = task.Regression.Name()
 		s.Fields = append(s.Fields, data.Field{Name: tensor.LabelField, DType: data.Float32, Shape: []int{outputs}})
 		return outputs, nil
@@ -127,10 +127,10 @@ func (h headSettings) describeLabels(s *data.Schema) (outputs int, err error) {
 			classes[i] = "LABEL_" + classes[i]
 		}
 	}
-	if h.Problem == "multi_label_classification" {
-		return 0, fmt.Errorf("its problem_type, %s, is not supported; embed gives its vectors", h.Problem)
+	label := data.Field{Name: tensor.LabelField, DType: data.Int32, Shape: []int{}}
+	if s.Task, s.Classes = task.Classification.Name(), classes; h.Problem == "multi_label_classification" {
+		s.Task, label.DType, label.Shape = task.MultiLabel.Name(), data.Float32, []int{outputs}
 	}
-	s.Task, s.Classes = task.Classification.Name(), classes
-	s.Fields = append(s.Fields, data.Field{Name: tensor.LabelField, DType: data.Int32, Shape: []int{}})
+	s.Fields = append(s.Fields, label)
 	return outputs, nil
 }

@@ -87,6 +87,7 @@ func (c *client) answersAsPredict(body string, inputs ...any) {
 
 func train(t testing.TB, spec job.Spec) string {
 	spec.Dir, spec.Model, spec.Training = t.TempDir(), "mlp", engine.Config{Epochs: 2}
+	spec.Reading.Folds = 1
 	_, err := job.Train(t.Context(), spec)
 	require.NoError(t, err)
 	return spec.Dir

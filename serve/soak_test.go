@@ -99,6 +99,7 @@ func TestARunIsFollowedAsItTrains(t *testing.T) {
 		rows = append(rows, map[string]any{"x": i % 13, "y": float64(i%13) + 0.5})
 	}
 	spec := job.Spec{Rows: rows, Label: "y", Model: "mlp", Dir: t.TempDir(), Training: engine.Config{Epochs: 9, MaxSteps: 2}}
+	spec.Reading.Folds = 1
 	_, err := job.Train(t.Context(), spec)
 	require.NoError(t, err)
 	c := start(t, spec.Dir, Config{Poll: 10 * time.Millisecond})

@@ -150,8 +150,8 @@ func (s *Server) watch(ctx context.Context, seen string) {
 
 // telling lists the files that change when a run, an export or a published model's folder gets new weights.
 var telling = []string{
-	"checkpoints/checkpoint", "saved_model.pb", "variables/*", "[0-9]*/saved_model.pb", "[0-9]*/variables/*", "[0-9]*/assets.extra/*",
-	"config.json", "*.safetensors",
+	"run.json", "checkpoints/checkpoint", "saved_model.pb", "variables/*", "[0-9]*/saved_model.pb", "[0-9]*/variables/*",
+	"[0-9]*/assets.extra/*", "config.json", "*.safetensors",
 }
 
 // stamp is empty for a name on Hugging Face, which stays at the revision that was loaded.
