@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"net/http"
@@ -76,6 +77,15 @@ func TestAPublishedClassifierKeepsItsHeadAndLabels(t *testing.T) {
 	assert.InDelta(t, want[0].Probability, math.Exp(-e.Values["loss"]), 1e-5)
 	_, err = published.OpenTestSet(t.Context(), "", data.Options{})
 	assert.ErrorContains(t, err, "name one with --data")
+
+	config, err := os.ReadFile(filepath.Join(folder, "config.json"))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "config.json"), bytes.Replace(config, []byte("single_"), []byte("multi_"), 1), 0o666))
+	several, err := loadWith(t, folder, engine.LoadConfig{}).Predict(t.Context(), texts[0])
+	require.NoError(t, err)
+	logit := func(p float32) float64 { return math.Log(float64(p / (1 - p))) }
+	assert.InDelta(t, math.Log(float64(got[0].Probabilities[1]/got[0].Probabilities[0])),
+		logit(several[0].Probabilities[1])-logit(several[0].Probabilities[0]), 1e-3, "the same logits, each through a sigmoid")
 }
 
 func TestARunsVectorsAreWhatItsHeadReads(t *testing.T) {

@@ -57,7 +57,12 @@ func (m *Model) Published(ctx context.Context, forEmbedding bool) (engine.Publis
 	if err != nil {
 		return p, fmt.Errorf("%s: %w", p.Name, err)
 	}
-	p.Weights = func(add addWeight) error { return m.eachWeight(ctx, table, add) }
+	p.Weights = func(add addWeight) error {
+		if err := m.eachWeight(ctx, table, add); err != nil || p.Schema.Task != task.MultiLabel.Name() {
+			return err
+		}
+		return add("labels/thresholds", data.Of(slices.Repeat([]float32{0.5}, len(p.Schema.Classes))), false) // as is usual in transformers
+	}
 	return p, nil
 }
 
