@@ -134,7 +134,7 @@ func (f rowFlow) visit(n *ir.Node, training bool) bool {
 			f.reach[n] = apart
 		}
 		return true
-	case f.hasRowsSecond(n.Out(0)) || f.hasRowsSecond(x):
+	case f.hasRowsSecond(n.Out(0)) || slices.ContainsFunc(n.Inputs, f.hasRowsSecond):
 		return f.keepsRowsSecond(n)
 	case n.Op == "Cast" && n.Outputs[0].DType.IsFloat() && !f.hasRows(x):
 		f.reach[n], f.counts[n] = apart, true
