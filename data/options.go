@@ -42,8 +42,10 @@ type Options struct {
 
 	// Label names the column, TFRecord feature or .npz array that holds the labels. It may list several columns, as "width,height".
 	Label string `json:"label,omitempty"`
-	// Input names the TFRecord feature or .npz array that holds the images or features.
+	// Input names the column of photos, or the TFRecord feature or .npz array that holds the images or features.
 	Input string `json:"input,omitempty"`
+	// Images is the folder of the photos that a table names. The default is the table's own.
+	Images string `json:"images,omitempty"`
 	// Task is "classification", "multilabel", "regression", "language" to learn a text's next tokens, or empty to guess from the labels.
 	Task string `json:"task,omitempty"`
 	// Classes names the labels 0, 1, 2 and so on.
@@ -126,8 +128,9 @@ func (o *Options) Flags() setting.Groups {
 		},
 		"reading": {
 			flag("label", joined(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels, or several columns, as a,b"),
-			flag("input", text(&o.Input), "`name` of the TFRecord feature or array that holds the images or features"),
 			flag("text", names(&o.Text), "`columns` that hold the text; for a language model, a prompt's and then its completion's"),
+			flag("input", text(&o.Input), "`name` of the column, TFRecord feature or array that holds the images or features"),
+			flag("images", setting.Path(&o.Images), "`folder` of the photos that a table names (default: the table's own)"),
 			flag("ignore", names(&o.Ignore), "`columns` to leave out"),
 			flag("decimal", text(&o.Decimal), "a table's decimal `mark`, '.' or ',' (default: worked out from the numbers)"),
 			flag("date-order", text(&o.DateOrder).Offering(tensor.DateOrders[:]...),

@@ -55,7 +55,7 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	}
 	if c.Train, c.Eval, c.Folds = j.set.Train, j.set.Eval, j.set.Folds; s.Rows == nil {
 		c.Origin = &engine.Origin{Source: absoluteSource(s.Data), Options: s.Reading}
-		c.Origin.Options.EvalData = absoluteSource(s.Reading.EvalData)
+		c.Origin.Options.EvalData, c.Origin.Options.Images = absoluteSource(s.Reading.EvalData), absoluteSource(s.Reading.Images)
 	}
 	return nil
 }

@@ -153,6 +153,7 @@ func (m *Model) openOwnTestSet(ctx context.Context, run *rundir.Dir, given data.
 	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
 	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad
+	options.Images = cmp.Or(given.Images, options.Images)
 	options.Ignore = append(options.Ignore, given.Ignore...)
 	set, err := data.Open(ctx, stored.Origin.Source, options)
 	if err != nil && ctx.Err() == nil {

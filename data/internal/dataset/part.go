@@ -20,6 +20,8 @@ type Part struct {
 	// Digest identifies the inputs. It goes into the fingerprint that a run stores, so its value must never change.
 	Digest func() ([]byte, error)
 	Inputs Inputs
+	// Table is the rows that list the Inputs, if those are photos in a table.
+	Table  Inputs
 	Labels rawlabel.Column
 	// InputName and LabelName are the feature, array or column that each came from.
 	InputName, LabelName string

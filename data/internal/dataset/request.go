@@ -42,7 +42,7 @@ type Options struct {
 	SplitBy                           string
 	Folds, FoldsUpTo                  int
 	Seed                              uint64
-	Label, Input, Task                string
+	Label, Input, Images, Task        string
 	Classes                           []string
 	ImageHeight, ImageWidth, Channels int
 	Preprocessing                     *tensor.Preprocessing
@@ -70,6 +70,8 @@ type Request struct {
 	NoLabels bool
 	// LabelColumn is that of the first table read.
 	LabelColumn string
+	// HasPhotos is set where the tables came with photos, which they must then name.
+	HasPhotos bool
 	// ReadsTables is set once a table is being read, and MostRows, unless it is 0, limits the rows of each.
 	ReadsTables bool
 	MostRows    int

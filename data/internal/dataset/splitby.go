@@ -38,7 +38,8 @@ func (r *Request) SplitColumn() string {
 
 // splitKeys goes by the column that was asked for, or else by the table's dates, or else by copies. Without any, Values is nil.
 func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
-	splitter, isTable := e.parts[0].Inputs.(Splitter)
+	rows := e.asRows()
+	splitter, isTable := rows.parts[0].Inputs.(Splitter)
 	column := cmp.Or(r.SplitColumn(), e.schema.HeldOutBy)
 	if isTable && r.SplitBy == "" && r.Like == nil {
 		column = splitter.TimeColumn(e.schema)
@@ -46,7 +47,7 @@ func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
 	if column != "" && !isTable {
 		return keys, errors.New("--split-by is for the columns of a table, and this data has none")
 	} else if column != "" {
-		if keys, err = splitter.SplitKeys(r, column, e); err != nil || keys.distinct(e) > 1 {
+		if keys, err = splitter.SplitKeys(r, column, rows); err != nil || keys.distinct(e) > 1 {
 			return keys, err
 		} else if r.SplitColumn() != "" {
 			return keys, fmt.Errorf("column %.80q has only one value, so --split-by cannot part the rows by it", keys.Column)
@@ -61,6 +62,19 @@ func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
 		r.Notef("%s of the examples repeat others, and stay on the same side of the split as those", words.Thousands(len(copies)-keys.distinct(e)))
 	}
 	return keys, err
+}
+
+// asRows has, in the place of photos, the rows of the table that lists them.
+func (e *Examples) asRows() *Examples {
+	rows := &Examples{schema: e.schema, pool: e.pool, entries: e.entries}
+	for _, p := range e.parts {
+		if p.Table != nil {
+			p = new(*p)
+			p.Inputs = p.Table
+		}
+		rows.parts = append(rows.parts, p)
+	}
+	return rows
 }
 
 func (k SplitKeys) distinct(e *Examples) int {

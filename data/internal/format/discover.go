@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
-	"github.com/graphtrain/graphtrain/data/internal/picture"
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
@@ -75,6 +74,9 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 	if err != nil {
 		return nil, err
 	}
+	if found, err := discoverPhotoTables(r, dir, l); found != nil || err != nil {
+		return found, err
+	}
 	if depth < maxDescent && !inSplit {
 		if areSplits(r, l.dirs) {
 			return discoverSplitDirs(r, dir, l, depth, splitOfWord)
@@ -96,11 +98,7 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 	}
 	if classes < 2 {
 		if byFormat := dataFiles(r, l.files); len(byFormat) > 0 {
-			onlyTables := len(byFormat) == 1 && byFormat[formatOf(csvFiles{})] != nil
-			if onlyTables && (classes > 0 || slices.ContainsFunc(l.files, picture.Extension.MatchString)) {
-				r.Notef("%s: the images are not used, only the table; to train on them, put them in one folder for each class",
-					dir)
-			}
+			r.HasPhotos = r.HasPhotos || r.Like == nil && classes > 0 && hasClassFolders(r, dir, 0)
 			return discoverOneFormat(r, dir, byFormat)
 		}
 	}
@@ -123,7 +121,7 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 		found.splits[noSplit] = func() ([]*dataset.Part, error) { return readClassFolders(r, dir, l) }
 		return found, nil
 	case holdsImages(r, dir, 0):
-		return nil, unlabelledf("%s: the images have no labels: put them in one folder for each class", words.Printable(dir))
+		return nil, unlabelledf("%s: the images have no labels: put them in one folder for each class, or list them in a table", words.Printable(dir))
 	}
 	if found, err := discoverTexts(r, dir, l); found != nil || err != nil {
 		return found, err

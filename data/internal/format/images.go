@@ -74,6 +74,11 @@ type header struct {
 	colour, deep, bigTIFF bool
 }
 
+func (h header) addTo(images *input.Images, digest *store.Digest) {
+	images.Add(int(h.height), int(h.width), h.colour, h.deep, int64(h.size))
+	digest.Add(rawmem.Bytes([]uint32{uint32(h.size), h.checksum}))
+}
+
 // readImageFiles reads the headers of files, and keeps those that are images. classOf may be nil.
 func readImageFiles(r *dataset.Request, name string, files *store.Paths, classOf func(file int) string) ([]*dataset.Part, error) {
 	headers := make([]header, files.Len())
@@ -115,8 +120,7 @@ func readImageFiles(r *dataset.Request, name string, files *store.Paths, classOf
 		if kept = append(kept, i); classOf != nil {
 			p.Labels.Texts = append(p.Labels.Texts, classOf(i))
 		}
-		images.Add(int(h.height), int(h.width), h.colour, h.deep, int64(h.size))
-		digest.Add(rawmem.Bytes([]uint32{uint32(h.size), h.checksum}))
+		h.addTo(images, &digest)
 	}
 	if len(others) > 0 {
 		r.Notef("%s: passed over files that are not images (%s), such as %s",
@@ -125,19 +129,21 @@ func readImageFiles(r *dataset.Request, name string, files *store.Paths, classOf
 	p.Count = len(kept)
 	p.Place = func(index int) string { return files.At(kept[index]) }
 	p.Digest = func() ([]byte, error) { return digest.Sum(), nil }
-	images.Load = func(index int, resize func(int) []byte) error {
-		file, size, err := openImage(p.Place(index))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		_, err = io.ReadFull(file, resize(int(size)))
-		return store.Cause(err)
-	}
+	images.Load = func(index int, resize func(int) []byte) error { return loadImage(p.Place(index), resize) }
 	if p.Count == 0 {
 		return []*dataset.Part{}, nil
 	}
 	return []*dataset.Part{p}, nil
+}
+
+func loadImage(path string, resize func(int) []byte) error {
+	file, size, err := openImage(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.ReadFull(file, resize(int(size)))
+	return store.Cause(err)
 }
 
 func openImage(path string) (*os.File, int64, error) {
@@ -148,19 +154,23 @@ func openImage(path string) (*os.File, int64, error) {
 	return file, size, err
 }
 
-// readHeader reads a small file whole, and a large one's start and end unless its header needs more.
 func readHeader(path string, buffer []byte) (header, error) {
 	file, size, err := openImage(path)
 	if err != nil {
 		return header{}, err
 	}
 	defer file.Close()
+	return probeImage(file, size, buffer)
+}
+
+// probeImage reads a small file whole, and a large one's start and end unless its header needs more.
+func probeImage(file io.ReaderAt, size int64, buffer []byte) (header, error) {
 	head := buffer[:min(size, headSize)]
 	tail := buffer[len(head):][:min(size-int64(len(head)), headSize/16)]
-	if _, err := io.ReadFull(file, head); err != nil {
+	if _, err := file.ReadAt(head, 0); err != nil {
 		return header{}, store.Cause(err)
 	}
-	if _, err := file.ReadAt(tail, size-int64(len(tail))); err != nil {
+	if _, err := file.ReadAt(tail, size-int64(len(tail))); err != nil && len(tail) > 0 {
 		return header{}, store.Cause(err)
 	}
 	info, err := picture.Probe(head, size)

@@ -90,6 +90,6 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 				return nil, err
 			}
 		}
-		return tablePart(r, t)
+		return tablePart(r, t, path)
 	})
 }

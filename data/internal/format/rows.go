@@ -11,7 +11,7 @@ func ReadRows(r *dataset.Request, rows any) (*dataset.Contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := tablePart(r, t)
+	p, err := tablePart(r, t, "")
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func tableOptions(r *dataset.Request) table.Options {
 		options.Decimal = r.Decimal[0]
 	}
 	if r.Like != nil {
-		options.Known = append(options.Known, r.Like.LabelName)
+		options.Known = append(options.Known, r.Like.LabelName, r.Like.InputName)
 		names := columnsRead(*r.Like)
 		options.Known = append(options.Known, names[:min(len(names), 8)]...)
 		options.SeldomHeaded = r.NoLabels && hadNoHeader(*r.Like)
@@ -48,8 +48,8 @@ func tableOptions(r *dataset.Request) table.Options {
 }
 
 // tablePart finds a table's labels, whatever its format. A table of pixels, or one for a run that was not
-// trained on a table, becomes an array.
-func tablePart(r *dataset.Request, t *table.Table) (_ *dataset.Part, err error) {
+// trained on a table, becomes an array, and one that lists photos becomes those. path is empty for rows in memory.
+func tablePart(r *dataset.Request, t *table.Table, path string) (_ *dataset.Part, err error) {
 	if r.Version() >= tensor.RichTables {
 		if t, err = t.WithoutTotals(r.Pool, r.Version() < tensor.WholeTables); err != nil {
 			return nil, err
@@ -77,6 +77,11 @@ func tablePart(r *dataset.Request, t *table.Table) (_ *dataset.Part, err error) 
 		if err := readTableLabels(r, p, t, label, isFirst); err != nil {
 			return nil, err
 		}
+	}
+	if photos, err := findPhotoColumn(r, t, path, label); err != nil {
+		return nil, err
+	} else if photos != nil {
+		return p, readPhotos(r, p, t, photos)
 	}
 	if columns, shape := arrayColumns(r, t, label); shape != nil {
 		err = tableToArray(r, p, t, columns, shape)

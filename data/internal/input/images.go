@@ -42,7 +42,9 @@ func (im *Images) Add(height, width int, colour, deep bool, size int64) {
 	if im.sizes == nil {
 		im.sizes = map[[2]int]int{}
 	}
-	im.sizes[[2]int{height, width}]++
+	if size > 0 { // else it is a row whose photo is left out
+		im.sizes[[2]int{height, width}]++
+	}
 	im.colour, im.bytes = im.colour || colour, im.bytes+size
 	if deep {
 		im.deep = append(im.deep, im.count)
