@@ -57,6 +57,9 @@ func discoverMatches(r *dataset.Request, pattern string, paths []string) (*colle
 				words.Printable(pattern), words.Printable(path))
 		}
 		f, err := sniff(r, path)
+		if err == nil && len(byFormat) == 0 && !r.IsLanguage() && r.Label == "" && r.Like == nil {
+			err = checkAnnotationFile(path)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -76,6 +79,9 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 	}
 	if found, err := discoverPhotoTables(r, dir, l); found != nil || err != nil {
 		return found, err
+	}
+	if err := checkAnnotations(r, dir, l); err != nil {
+		return nil, err
 	}
 	if depth < maxDescent && !inSplit {
 		if areSplits(r, l.dirs) {

@@ -69,6 +69,9 @@ func tablePart(r *dataset.Request, t *table.Table, path string) (_ *dataset.Part
 	}
 	isFirst := r.LabelColumn == ""
 	label, err := findLabel(r, t)
+	if isFirst {
+		err = cmp.Or(checkAnnotationColumns(r, t, label), err)
+	}
 	if err != nil {
 		return nil, err
 	}
