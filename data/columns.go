@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -12,21 +13,19 @@ import (
 
 // Column returns each example's cell in a column of the tables, as it is written, whether or not the model reads it.
 func (in *Inputs) Column(name string) ([]string, error) {
-	column := make([]string, in.Len())
+	column, byPart := make([]string, in.Len()), map[*dataset.Part][]string{}
 	for index := range column {
 		part, row := in.examples.Locate(index)
-		t, isTable := part.Inputs.(input.Table)
-		if !isTable {
+		if part.AsWritten == nil {
 			return nil, fmt.Errorf("%s is not a table, so it has no column %.80q", part.Name, name)
 		}
-		place := t.Find(name)
-		if place < 0 {
-			return nil, fmt.Errorf("%s has no column %.80q; its columns are %s", part.Name, name, words.List(t.Names()))
+		if byPart[part] == nil {
+			var err error
+			if byPart[part], err = part.AsWritten(name); err != nil {
+				return nil, err
+			}
 		}
-		var err error
-		if column[index], err = t.Cell(row, place); err != nil {
-			return nil, part.At(row, err)
-		}
+		column[index] = byPart[part][row]
 	}
 	return column, nil
 }

@@ -27,6 +27,8 @@ type Part struct {
 	InputName, LabelName string
 	// LabelColumns are the places of the label in a table.
 	LabelColumns []int
+	// AsWritten is set for a table. It reads a column again, with the white space around its cells.
+	AsWritten func(column string) ([]string, error)
 	// Prose is set, and Inputs is not, for a language model's file of plain text. It visits the text in chunks.
 	Prose func(visit func(chunk string) error) error
 

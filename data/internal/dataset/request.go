@@ -70,6 +70,8 @@ type Request struct {
 	NoLabels bool
 	// LabelColumn is that of the first table read.
 	LabelColumn string
+	// KeepSpace keeps the white space around a table's cells.
+	KeepSpace bool
 	// HasPhotos is set where the tables came with photos, which they must then name.
 	HasPhotos bool
 	// ReadsTables is set once a table is being read, and MostRows, unless it is 0, limits the rows of each.

@@ -90,6 +90,6 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 				return nil, err
 			}
 		}
-		return tablePart(r, t, path)
+		return tablePart(r, t, path, func(r *dataset.Request) (*table.Table, error) { return read(r, path) })
 	})
 }

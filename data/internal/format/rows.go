@@ -3,6 +3,7 @@ package format
 import (
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/input"
+	"github.com/graphtrain/graphtrain/data/internal/table"
 )
 
 // ReadRows is ReadForTraining for a slice of structs or maps.
@@ -11,7 +12,7 @@ func ReadRows(r *dataset.Request, rows any) (*dataset.Contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := tablePart(r, t, "")
+	p, err := tablePart(r, t, "", func(*dataset.Request) (*table.Table, error) { return t, nil })
 	if err != nil {
 		return nil, err
 	}

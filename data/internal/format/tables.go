@@ -29,7 +29,7 @@ var (
 func tableOptions(r *dataset.Request) table.Options {
 	// A cell that says y is too common to mark the header.
 	options := table.Options{Known: slices.Concat([]string{r.Label}, strings.Split(r.Label, ","), usualLabelColumns[:3], usualLabelColumns[4:5]), Reject: r.Reject}
-	options.Header, options.MostRows, r.ReadsTables = r.Header, r.MostRows, true
+	options.Header, options.MostRows, options.KeepSpace, r.ReadsTables = r.Header, r.MostRows, r.KeepSpace, true
 	if options.Known = append(options.Known, r.Text...); r.IsLanguage() {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
 		options.KeepSpace = r.Version() >= tensor.WholeTables
@@ -48,8 +48,9 @@ func tableOptions(r *dataset.Request) table.Options {
 }
 
 // tablePart finds a table's labels, whatever its format. A table of pixels, or one for a run that was not
-// trained on a table, becomes an array, and one that lists photos becomes those. path is empty for rows in memory.
-func tablePart(r *dataset.Request, t *table.Table, path string) (_ *dataset.Part, err error) {
+// trained on a table, becomes an array, and one that lists photos becomes those.
+// path is empty for rows in memory. read gives the table again.
+func tablePart(r *dataset.Request, t *table.Table, path string, read func(*dataset.Request) (*table.Table, error)) (_ *dataset.Part, err error) {
 	if r.Version() >= tensor.RichTables {
 		if t, err = t.WithoutTotals(r.Pool, r.Version() < tensor.WholeTables); err != nil {
 			return nil, err
@@ -64,6 +65,7 @@ func tablePart(r *dataset.Request, t *table.Table, path string) (_ *dataset.Part
 	p := &dataset.Part{
 		Name: t.Name, Count: t.Len(), Place: t.Place, Inputs: input.Table{Table: t}, Digest: sync.OnceValues(t.Blob.Digest),
 	}
+	p.AsWritten = func(name string) ([]string, error) { return columnAsWritten(*r, t, name, read) }
 	if r.IsLanguage() {
 		return p, nil
 	}
@@ -90,6 +92,31 @@ func tablePart(r *dataset.Request, t *table.Table, path string) (_ *dataset.Part
 		err = tableToArray(r, p, t, columns, shape)
 	}
 	return p, err
+}
+
+// columnAsWritten gives a cell for each of t's rows. It reads the file again, since t's own cells are trimmed.
+func columnAsWritten(r dataset.Request, t *table.Table, name string, read func(*dataset.Request) (*table.Table, error)) ([]string, error) {
+	place := t.Find(name)
+	if place < 0 {
+		return nil, fmt.Errorf("%s has no column %.80q; its columns are %s", t.Name, name, words.List(t.Names()))
+	}
+	r.KeepSpace = true
+	spaced, err := read(&r)
+	if err != nil {
+		return nil, err
+	}
+	cells, same := make([]string, t.Len()), 0
+	for row := 0; row < len(cells) && err == nil; row++ {
+		for same < spaced.Len() && spaced.Place(same) != t.Place(row) { // t may have lost a row of totals
+			same++
+		}
+		if same < spaced.Len() && place < len(spaced.Columns) {
+			cells[row], err = spaced.Cell(same, place)
+		} else {
+			cells[row], err = t.Cell(row, place)
+		}
+	}
+	return cells, err
 }
 
 var numberedColumn = regexp.MustCompile(`^column\d+$`)
