@@ -148,7 +148,9 @@ func chooseLabels(probabilities, labels gb.Tensor) (chosen, counts gb.Tensor) {
 	return chosen, counts
 }
 
-func f1Of(counts gb.Tensor) gb.Tensor { return counts.Slice(0, 0, 1).Div(counts.Slice(0, 1, 2).AddScalar(1e-9)).Sum(0) }
+func f1Of(counts gb.Tensor) gb.Tensor {
+	return counts.Slice(0, 0, 1).Div(counts.Slice(0, 1, 2).AddScalar(1e-9)).Sum(0)
+}
 
 func (multiLabel) Tags(s *tensor.Schema, gives func(string, int) bool) []string {
 	if gives("labels", len(s.Classes)) {
