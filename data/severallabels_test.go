@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,6 +80,13 @@ func TestATestSetMayJoinItsLabelsInAnotherWay(t *testing.T) {
 	assert.Equal(t, []float32{1, 1, 1, 0, 0, 1}, all(t, set.Eval, "label"))
 	_, err := OpenEval(t.Context(), writeFile(t, "e.tsv", labelsIn("war", "war;film noir")), schema, Options{})
 	assert.ErrorContains(t, err, `e.tsv:3: class "film noir" is missing from the training set`)
+}
+
+func TestARareSpellingOfATagIsASlip(t *testing.T) {
+	cells := append(slices.Repeat([]string{"war", "love", "war;love", "love;war"}, 5), "War.;love")
+	set := open(t, writeFile(t, "t.tsv", labelsIn(cells...)), everyRow)
+	assert.Equal(t, []string{"love", "war"}, set.Train.Schema().Classes)
+	assert.Equal(t, []float32{1, 1}, all(t, set.Train, "label")[40:])
 }
 
 func TestSeveralNumbersMayHaveCommasInTheirNames(t *testing.T) {

@@ -103,33 +103,37 @@ func JoiningOf(cells map[string]int) Joining {
 	return best
 }
 
+// Split returns a cell's tags.
+func (j Joining) Split(cell string) []string { return split(cell, j.Separator) }
+
 // Recurs reports whether the joined cells are made of tags that other cells have too. "Portland, OR" is so only by half.
 func (j Joining) Recurs() bool { return j.Reused > 0.6 }
 
 func joiningBy(cells map[string]int, separator string) Joining {
 	j := Joining{Separator: separator, Tags: map[string]int{}, Cells: len(cells)}
-	var joined []string
+	joined := map[string]int{} // the rows that join each tag to others
 	sizes := map[int]bool{}
-	for cell := range cells {
+	for cell, rows := range cells {
 		tags := split(cell, separator)
 		if _, isList := List(cell); isList {
 			j.Lists++
 		}
 		for _, tag := range tags {
-			j.Tags[tag]++
+			if j.Tags[tag]++; len(tags) > 1 {
+				joined[tag] += rows
+			}
 		}
 		if sizes[len(tags)] = true; len(tags) > 1 {
-			if j.Joined, joined = j.Joined+1, append(joined, tags...); j.Example == "" || cell < j.Example {
+			if j.Joined++; j.Example == "" || cell < j.Example {
 				j.Example = cell
 			}
 		}
 	}
-	reused, alone := 0, 0
-	for _, tag := range joined {
-		reused, alone = reused+min(j.Tags[tag]-1, 1), alone+min(cells[tag], 1)
+	all, reused, alone := 0, 0, 0
+	for tag, rows := range joined {
+		all, reused, alone = all+rows, reused+rows*min(j.Tags[tag]-1, 1), alone+rows*min(cells[tag], 1)
 	}
-	all := float64(max(len(joined), 1))
-	j.Reused, j.Alone, j.Varies = float64(reused)/all, float64(alone)/all, len(sizes) > 1
+	j.Reused, j.Alone, j.Varies = float64(reused)/float64(max(all, 1)), float64(alone)/float64(max(all, 1)), len(sizes) > 1
 	return j
 }
 

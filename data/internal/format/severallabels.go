@@ -77,6 +77,7 @@ func readTableLabels(r *dataset.Request, p *dataset.Part, t *table.Table, column
 			p.Labels.Texts[row] = strings.Clone(cell)
 		}
 	}
+	mendTagSlips(r, p, rawlabel.JoiningOf(cells))
 	return nil
 }
 
