@@ -23,9 +23,9 @@ func TestSplitFoldersAsTheyAreDownloaded(t *testing.T) {
 
 func TestUnusedImagesAndSplitsAreReported(t *testing.T) {
 	image := flatPNG(1, 1, 1)
-	set := open(t, files{"images/1.png": image, "labels.csv": "age,label\n1,a\n2,b\n3,a\n"}.write(t), Options{})
-	assert.Contains(t, notes(set), "the images are not used")
-	set = open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t),
+	_, err := Open(t.Context(), files{"images/1.png": image, "labels.csv": "age,label\n1,a\n2,b\n3,a\n"}.write(t), Options{})
+	assert.ErrorContains(t, err, "no column names the photos")
+	set := open(t, files{"a/train/1.png": image, "a/test/1.png": image, "b/train/1.png": image, "b/test/1.png": image}.write(t),
 		Options{})
 	assert.Contains(t, notes(set), "splits inside a class's folder are pooled")
 }

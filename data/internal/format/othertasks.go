@@ -60,10 +60,10 @@ func checkAnnotationFile(path string) error {
 // checkAnnotations fails for photos that are labelled by boxes or masks. Their folders would otherwise pass for classes.
 func checkAnnotations(r *dataset.Request, dir string, l listing) error {
 	const few = 8
-	hasPhotos := holdsImages(r, dir, 0) || slices.ContainsFunc(l.dirs, func(sub string) bool {
+	isOfPhotos := holdsImages(r, dir, 0) || slices.ContainsFunc(l.dirs, func(sub string) bool {
 		return isPhotoFolder(sub) && holdsImages(r, sub, maxDescent)
 	})
-	if !hasPhotos || r.NoLabels {
+	if !isOfPhotos || r.NoLabels {
 		return nil
 	}
 	files := slices.Clone(l.files)

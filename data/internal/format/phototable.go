@@ -233,6 +233,13 @@ func hasClassFolders(r *dataset.Request, dir string, depth int) bool {
 	return false
 }
 
+// hasPhotos passes over a few loose pictures, as a table often has a chart or a logo beside it.
+func hasPhotos(r *dataset.Request, dir string, l listing) bool {
+	const fewest = 5
+	return slices.ContainsFunc(l.dirs, func(sub string) bool { return isPhotoFolder(sub) && holdsImages(r, sub, maxDescent) }) ||
+		len(newPhotoFinder(dir, noSplit, func(string) bool { return true }).byStem) >= fewest
+}
+
 // discoverPhotoTables returns nil unless a directory has photos, and tables that are to label them.
 // Folders of classes need no table, so they are taken unless --label or the run names a column.
 func discoverPhotoTables(r *dataset.Request, dir string, l listing) (*collection, error) {
@@ -244,10 +251,9 @@ func discoverPhotoTables(r *dataset.Request, dir string, l listing) (*collection
 			byFormat[f] = append(byFormat[f], path)
 		}
 	}
-	const fewestPhotos = 5 // a table often has a chart or a logo beside it
 	named := r.Label != "" || r.Like != nil && r.Like.InputName != ""
 	if len(byFormat) == 0 || r.IsLanguage() || r.Like != nil && tensor.Input(*r.Like).Name != tensor.ImageField ||
-		len(newPhotoFinder(dir, noSplit, func(string) bool { return true }).byStem) < fewestPhotos ||
+		!hasPhotos(r, dir, l) ||
 		!named && (len(l.dirs) > 1 || areSplits(r, l.dirs)) && hasClassFolders(r, dir, 0) {
 		return nil, nil
 	}
