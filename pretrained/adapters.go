@@ -83,7 +83,7 @@ func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classe
 		if f.tensors, err = m.storedTensors(table, trained, outputs); err != nil {
 			return f, err
 		}
-		if f.files, err = m.settings(classes, outputs); err != nil {
+		if f.files, err = m.settings(classes, outputs, weights); err != nil {
 			return f, err
 		}
 		// Beside an adapter, config.json would pass the folder off as a whole model. Its class names are still needed.

@@ -48,7 +48,7 @@ func (m *Model) Export(dir string, weights map[string]data.Tensor, classes []str
 		outputs := countOutputs(weights, classes)
 		f.weightsFile = "model.safetensors"
 		if f.tensors, err = m.storedTensors(append(table, m.headTable(outputs)...), weights, outputs); err == nil {
-			f.files, err = m.settings(classes, outputs)
+			f.files, err = m.settings(classes, outputs, weights)
 		}
 		return f, err
 	})
@@ -149,6 +149,8 @@ func (m *Model) storedTensors(table []models.StoredWeight, weights map[string]da
 		}
 		tensors[w.Name] = stored
 	}
+	delete(leftOver, labelThresholds) // the settings have them
+	delete(leftOver, labelCounts)
 	if len(leftOver) > 0 {
 		return nil, fmt.Errorf("a %s has no place for %s; only the trunk with a models.Head can be exported in this form",
 			m.trunk.Family, words.ListAtMost(3, slices.Sorted(maps.Keys(leftOver))))
@@ -157,7 +159,7 @@ func (m *Model) storedTensors(table []models.StoredWeight, weights map[string]da
 }
 
 // settings returns the contents of the files other than the weights, by name.
-func (m *Model) settings(classes []string, outputs int) (map[string]any, error) {
+func (m *Model) settings(classes []string, outputs int, weights map[string]data.Tensor) (map[string]any, error) {
 	files, err := m.preparation()
 	if err != nil {
 		return nil, err
@@ -168,6 +170,9 @@ func (m *Model) settings(classes []string, outputs int) (map[string]any, error) 
 	}
 	if !isTransformers(m.trunk) {
 		config, err := m.timmConfig(source, classes, outputs)
+		if err == nil {
+			addThresholds(config, weights)
+		}
 		return map[string]any{hub.ConfigFile: config}, err
 	}
 	config := map[string]any{}
@@ -181,7 +186,9 @@ func (m *Model) settings(classes []string, outputs int) (map[string]any, error) 
 		return files, nil
 	}
 	config["problem_type"] = "single_label_classification"
-	if len(classes) == 0 {
+	if addThresholds(config, weights) {
+		config["problem_type"] = "multi_label_classification"
+	} else if len(classes) == 0 {
 		config["problem_type"] = "regression"
 		for i := range outputs {
 			classes = append(classes, fmt.Sprint("value_", i))
@@ -204,6 +211,18 @@ func (m *Model) preparation() (map[string]any, error) {
 		return nil, err
 	}
 	return map[string]any{preprocessorFile: forTransformers(m.Preprocessing)}, nil
+}
+
+// The states of a head for several labels.
+const labelThresholds, labelCounts = "labels/thresholds", "labels/counts"
+
+// addThresholds stores the probability above which each of several labels applies, if the model has such.
+func addThresholds(config map[string]any, weights map[string]data.Tensor) bool {
+	thresholds, has := weights[labelThresholds]
+	if has {
+		config["label_thresholds"] = data.Values[float32](thresholds)
+	}
+	return has
 }
 
 // timmConfig starts afresh, since the rest of the source's file describes its old classes and its test size.
