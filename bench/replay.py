@@ -86,7 +86,9 @@ def check(directory: Path) -> bool:
     loss = results[min(updated) - 1][np.fromfile(directory / "loss_at", np.int32)[0]]
     loss_error = abs(loss / np.fromfile(directory / "loss", np.float32)[0] - 1)
     update_error = np.linalg.norm(got - want) / np.linalg.norm(want)
-    print(f"{directory.name}: loss {loss:.6f}, off by {loss_error:.1e}; {len(updated)} updates, off by {update_error:.1e}")
+    print(
+        f"{directory.name}: loss {loss:.6f}, off by {loss_error:.1e}; {len(updated)} updates, off by {update_error:.1e}"
+    )
     slack = 1 if device.platform == "cpu" else 100  # TensorFloat-32
     return bool(loss_error < 1e-5 * slack and update_error < 1e-3 * slack)
 
@@ -108,8 +110,14 @@ def count(program: Any, executable: Any) -> str:
             moved += sizes[name] + sum(sizes[operand] for operand in re.findall(r"%[\w.-]+", operands))
     written = _jax.hlo_module_cost_analysis(jax.devices("cpu")[0].client, program.get_hlo_module())
     memory = executable.get_compiled_memory_stats()
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes + memory.temp_size_in_bytes
-    return f"{written['flops'] / 1e9:,.0f} GFLOP, {kernels:,} kernels, {moved / 1e9:,.2f} GB moved, {held / 1e9:,.2f} GB held"
+    held = (
+        memory.argument_size_in_bytes
+        + memory.output_size_in_bytes
+        - memory.alias_size_in_bytes
+        + memory.temp_size_in_bytes
+    )
+    gflop = written["flops"] / 1e9
+    return f"{gflop:,.0f} GFLOP, {kernels:,} kernels, {moved / 1e9:,.2f} GB moved, {held / 1e9:,.2f} GB held"
 
 
 def time_step(program: Any, executable: Any, device: Any) -> str:
@@ -159,7 +167,7 @@ def main() -> None:
         else:
             device = jax.devices()[0]
             executable = compile_for(program, device)
-            print(f"{name} on {device.device_kind}: {time_step(program, executable, device)}, {count(program, executable)}")
+            print(f"{name} on {device.device_kind}: {time_step(program, executable, device)}", flush=True)
     if wrong:
         sys.exit(f"the replay differs from graphtrain for {', '.join(wrong)}")
 
