@@ -76,7 +76,7 @@ def draw(frame: pd.DataFrame, copies: bool, random: np.random.Generator) -> tupl
 
 def trial(train: str, sample: pd.DataFrame, rest: pd.DataFrame, flags: list[str]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        sample.to_csv(f"{folder}/sample.csv", index=False)
+        sample.rename(columns={"label": "target"}).to_csv(f"{folder}/sample.csv", index=False)
         rest.drop(columns="label").to_csv(f"{folder}/rest.csv", index=False)
 
         def output(*words: str) -> str:

@@ -43,7 +43,7 @@ func (regression) Claims(s *tensor.Schema, labels *rawlabel.Set) (bool, string) 
 	kinds := len(labels.Counts())
 	few, repeated := kinds <= rawlabel.MostGuessedClasses, 2*kinds <= labels.Len
 	areIndices := first.Indices && (tensor.Input(*s).Name == tensor.ImageField || few || repeated && largest <= float64(kinds))
-	areClasses := areIndices || kinds <= 2 || few && repeated || classColumn.MatchString(s.LabelName)
+	areClasses := areIndices || kinds <= 2 || few && repeated || (few || repeated) && classColumn.MatchString(s.LabelName)
 	return !areClasses, "many different numbers"
 }
 
