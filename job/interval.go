@@ -13,6 +13,10 @@ const (
 	resamples, mostResampled = 200, 4000
 	// The bootstrap sees only the luck of the test examples. A model has luck of its own, and folds share most of their training.
 	widening = 1.2
+	// The time to come has luck of its own too: that of half the periods that were tested, so the variance triples.
+	wideningByTime = 1.75
+	// A test set seldom holds the largest misses, so an error is more often too low than too high.
+	wideningUpwards = 1.6
 )
 
 // resample draws groups of examples with replacement, and passes each draw to use. The draws of a large set are smaller than it,
@@ -79,13 +83,16 @@ func (s spreads) reach(chance float64) float64 {
 }
 
 // interval holds the score on new examples 95 times in 100. That of a share is Wilson's, which stays within 0 and 1
-// and has a width even where every example was right. That of an error is even on a logarithmic scale.
-func (s spreads) interval(tag string, value float64) []float64 {
+// and has a width even where every example was right. That of an error stays above 0.
+func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 	z, se := widening*s.reach(0.975), s.own[tag]
+	if byTime {
+		z *= wideningByTime
+	}
 	if lowerIsBetter(tag) && value <= 0 {
 		return []float64{value - z*se, value + z*se}
 	} else if lowerIsBetter(tag) {
-		return []float64{value * math.Exp(-z*se/value), value * math.Exp(z*se/value)}
+		return []float64{value * math.Exp(-z*se/value), value + wideningUpwards*z*se}
 	}
 	n := float64(s.independent)
 	if se > 0 && value > 0 && value < 1 {

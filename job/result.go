@@ -91,7 +91,7 @@ func (j *Job) judge(ctx context.Context, r *Result, held *engine.HeldOut) error 
 		v.spreads.independent = max(len(held.Examples), sizeOf(j.Config.Eval))
 	}
 	if v.spreads.independent > 0 {
-		r.Interval = v.spreads.interval(r.Headline, r.Scores[r.Headline])
+		r.Interval = v.spreads.interval(r.Headline, r.Scores[r.Headline], schema.HeldOutBy != "")
 	}
 	r.Warnings = v.warnings()
 	return err
