@@ -50,6 +50,9 @@ TUNING = {
     "bike": Table(PYCARET + "bike.csv", "cnt", False, "Fanaee-T and Gama 2013", ("instant", "dteday")),
     "california": Table("ageron/datasets/housing/housing.csv", "median_house_value", False, "Pace and Barry 1997"),
     "adult": Table(PYCARET + "income.csv", "income >50K", True, "Becker and Kohavi 1996"),
+    "sacramento": Table("modeldata::Sacramento", "price", False, "Sacramento Bee 2008"),
+    "visits": Table("AER::NMES1988", "visits", False, "Deb and Trivedi 1997"),
+    "texas": Table("ggplot2::txhousing", "volume", False, "Texas A&M Real Estate Center", ("sales", "date")),
 }
 
 HELD_OUT = {
@@ -71,4 +74,14 @@ HELD_OUT = {
     "flights": Table(
         "nycflights13::flights", "arr_delay", False, "US BTS", ("year", "arr_time", "air_time", "time_hour")
     ),
+    "saratoga": Table("mosaicData::SaratogaHouses", "price", False, "Corvetti 2006"),
+    "mortgages": Table("AER::HMDA", "deny", True, "Munnell et al. 1996"),
+    "email": Table("openintro::email", "spam", True, "Diez 2012", ("time",)),
+    "phoneme": Table("jbrownlee/phoneme.csv", "5", True, "ELENA project 1993", headed=False),
+    "computers": Table("Ecdat::Computers", "price", False, "Stengos and Zacharias 2006"),
+    "telco": Table("modeldata::wa_churn", "churn", True, "IBM, simulated"),
+    "grid": Table(PYCARET + "electrical_grid.csv", "stabf", True, "Arzamasov et al. 2018, simulated"),
+    "deliveries": Table("modeldata::deliveries", "time_to_delivery", False, "Kuhn and Johnson"),
+    "checks": Table("modeldata::check_times", "check_time", False, "CRAN, by Kuhn 2020", ("package", "status")),
+    "hotel": Table("modeldata::hotel_rates", "avg_price_per_room", False, "Antonio et al. 2019", ("arrival_date",)),
 }
