@@ -12,7 +12,7 @@ are kept in DATA/cache. It needs the Python packages pandas, scikit-learn, catbo
 """
 
 import argparse
-import json
+import io
 import statistics
 import subprocess
 import sys
@@ -48,6 +48,10 @@ def splits(table: Table, data: Path, cache: Path) -> list[Path]:
     return sorted(cache.iterdir())
 
 
+def error_of(predicted: np.ndarray, truth: np.ndarray, classify: bool) -> float:
+    return float(np.mean(predicted != truth) if classify else np.sqrt(np.mean((predicted - truth) ** 2)))
+
+
 def fit_peer(peer: str, classify: bool, split: Path, threads: int) -> float:
     training = pd.read_csv(split / "train.csv")
     x = pd.concat([training, pd.read_csv(split / "test.csv")], ignore_index=True)
@@ -69,7 +73,7 @@ def fit_peer(peer: str, classify: bool, split: Path, threads: int) -> float:
             LogisticRegression(max_iter=1000) if classify else RidgeCV(np.logspace(-3, 4, 15)),
         )
     predicted = model.fit(x[:rows], y[:rows]).predict(x[rows:]).ravel()
-    return float(np.mean(predicted != y[rows:]) if classify else np.sqrt(np.mean((predicted - y[rows:]) ** 2)))
+    return error_of(predicted, y[rows:], classify)
 
 
 def peer_error(peer: str, classify: bool, split: Path, threads: int) -> float:
@@ -79,15 +83,21 @@ def peer_error(peer: str, classify: bool, split: Path, threads: int) -> float:
     return float(kept.read_text())
 
 
-def our_error(command: list[str], classify: bool, split: Path) -> float:
-    task, tag = ("classification", "error") if classify else ("regression", "rmse")
-    data = ["--data", str(split / "train.csv"), "--eval-data", str(split / "test.csv"), "--task", task]
-    with tempfile.TemporaryDirectory() as logdir:
-        output = ["--logdir", logdir, "--log-format", "json"]
-        done = subprocess.run([*command, *data, *output], capture_output=True, text=True)
+def output_of(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return float(json.loads(done.stdout.splitlines()[-1])["eval"][tag])
+    return done.stdout
+
+
+def our_error(command: list[str], classify: bool, split: Path) -> float:
+    """Scores our predictions, since the score that a run prints leaves out test rows that training has too."""
+    test, task = str(split / "test.csv"), "classification" if classify else "regression"
+    with tempfile.TemporaryDirectory() as run:
+        output_of([*command, "--data", str(split / "train.csv"), "--eval-data", test, "--task", task, "--logdir", run])
+        answers = pd.read_csv(io.StringIO(output_of([command[0], "predict", run, test, "--format", "csv"])))
+    predicted = answers["class" if classify else "values"].to_numpy()
+    return error_of(predicted, pd.read_csv(test)["label"].to_numpy(), classify)
 
 
 def main() -> None:

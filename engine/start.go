@@ -64,10 +64,10 @@ func (r *Run) findStart() (startingPoint, error) {
 		}
 	}
 	switch {
-	case c.InitFrom == "" || c.Schema == nil:
+	case c.Schema == nil:
 	case stored != nil:
-		start.Schema = withStoredScaling(*c.Schema, stored.Data.Schema)
-	default:
+		start.Schema = withStoredScaling(*c.Schema, stored.Data.Schema, c.InitFrom != "")
+	case c.InitFrom != "":
 		// Whatever is wrong with the source is reported when its weights are read.
 		if source, err := rundir.Open(c.InitFrom); err == nil && source.Manifest.Data.Schema != nil {
 			start.Schema = withScalingOf(*c.Schema, *source.Manifest.Data.Schema)
@@ -76,14 +76,20 @@ func (r *Run) findStart() (startingPoint, error) {
 	return start, nil
 }
 
-func withStoredScaling(schema data.Schema, stored *data.Schema) *data.Schema {
+// withStoredScaling keeps the label's scale and floor as the run began. Its means are kept only if they were borrowed
+// from another run, since others that differ show that the data has changed.
+func withStoredScaling(schema data.Schema, stored *data.Schema, borrowed bool) *data.Schema {
 	if stored == nil {
 		return nil
 	}
 	schema.Fields = slices.Clone(schema.Fields)
 	for i, f := range schema.Fields {
 		if before, ok := stored.Field(f.Name); ok && slices.Equal(before.Shape, f.Shape) {
-			schema.Fields[i].Mean, schema.Fields[i].Std = before.Mean, before.Std
+			if borrowed {
+				f.Mean, f.Std = before.Mean, before.Std
+			}
+			f.NonNegative, f.LogUpTo = before.NonNegative, before.LogUpTo
+			schema.Fields[i] = f
 		}
 	}
 	return &schema

@@ -15,9 +15,9 @@ func tabularBatchSize(examples int) int {
 	return min(max(examples/16/8*8, 16), 256)
 }
 
-// tabularEpochs falls in steps: 35 from 700 rows, 20 from 3,500, and fewer past 30,000.
+// tabularEpochs falls in steps: 35 from 700 rows, 20 from 3,500, and fewer past 22,000.
 func tabularEpochs(examples int) int {
-	return min(max(24_000/examples, min(70_000/examples, 35), 20), 100, max(600_000/examples, 4))
+	return min(max(24_000/examples, min(70_000/examples, 35), 20), 100, max(440_000/examples, 4))
 }
 
 // tabularRecipe must be called when all layers but the last have been built.
