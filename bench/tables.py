@@ -1,7 +1,7 @@
 """Compares the plain command on public tables with CatBoost, LightGBM and a linear model, on the same splits.
 
 The trees have their defaults. The linear model is ridge regression with its penalty chosen by leaving one out, or
-logistic regression, on standardised numbers and a feature for each category.
+logistic regression, on standardised numbers and a feature for each of a column's 200 commonest categories.
 
 The error is the error rate or the RMSE, on a quarter of the rows; under 2,000 rows, it is the mean over all four
 quarters. Ours is that of the last epoch. Choose defaults with `--half tuning` only. Flags after -- go to every run.
@@ -67,7 +67,7 @@ def fit_peer(peer: str, classify: bool, split: Path, threads: int) -> float:
         model = (lightgbm.LGBMClassifier if classify else lightgbm.LGBMRegressor)(n_jobs=threads, verbose=-1)
     else:
         numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
-        categories = (OneHotEncoder(handle_unknown="ignore"), texts)
+        categories = (OneHotEncoder(handle_unknown="ignore", max_categories=200), texts)
         model = make_pipeline(
             make_column_transformer(categories, remainder=numbers, sparse_threshold=0),
             LogisticRegression(max_iter=1000) if classify else RidgeCV(np.logspace(-3, 4, 15)),

@@ -148,7 +148,7 @@ func TestAModelThatRanksARareClassIsNotCalledUseless(t *testing.T) {
 		debt := random.Float64()
 		return map[string]any{"debt": debt, "age": random.Float64(), "label": random.Float64() < 0.3*debt*debt}
 	})
-	result := trainOn(t, job.Spec{Rows: loans, Reading: data.Options{Folds: 2}, Training: engine.Config{Epochs: 3}})
+	result := trainOn(t, job.Spec{Rows: loans, Reading: data.Options{Folds: 2}, Training: engine.Config{Epochs: 20}})
 	assert.NotContains(t, strings.Join(result.Warnings, "\n"), "no better")
 	assert.Contains(t, result.Warnings[0], "does tell the classes apart (auc 0.")
 }
