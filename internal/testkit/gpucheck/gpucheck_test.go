@@ -28,7 +28,7 @@ func smallResNet(t *testing.T) *program.Model {
 
 func build(t *testing.T, definition gb.Definition, options map[string]string) *program.Model {
 	model, err := definition.Build.Compile(program.Setting{
-		Classes: classes, TotalSteps: 400, Options: options,
+		Task: "classification", Classes: classes, TotalSteps: 400, Options: options,
 		Fields: []program.Field{
 			{Name: "image", DType: data.Uint8, Shape: []int{side, side, 1}, Mean: []float32{128}, Std: []float32{74}},
 			{Name: "label", DType: data.Int32},
