@@ -55,7 +55,7 @@ func EncodeRows(like Schema, rows ...map[string]any) (Batch, error) {
 			err = input.EncodeRow(like.Columns, row, Values[float32](batch[f.Name])[i*f.Shape[0]:])
 		}
 		if err == nil && text != nil {
-			tokens[i], err = input.EncodeText(text, row)
+			tokens[i], err = input.EncodeText(like, row)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("row %d: %w", i+1, err)

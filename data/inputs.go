@@ -57,6 +57,9 @@ func (in *Inputs) Read(index int, into Batch) error { return in.examples.Read(in
 // counted from 1, or file[N] for an array's row, counted from 0.
 func (in *Inputs) Name(index int) string { return Name(in, index) }
 
+// Text returns the text that a model of text reads for an example.
+func (in *Inputs) Text(index int) (string, error) { return in.examples.Text(index) }
+
 // Name says where an example of a [Set] came from, as [Inputs.Name] does. For other sources it is "example N".
 func Name(source Source, index int) string {
 	if v, ok := source.(viewBuiltin); ok {

@@ -46,7 +46,7 @@ type Options struct {
 	Input string `json:"input,omitempty"`
 	// Images is the folder of the photos that a table names. The default is the table's own.
 	Images string `json:"images,omitempty"`
-	// Task is "classification", "multilabel", "regression", "language" to learn a text's next tokens, or empty to guess from the labels.
+	// Task is "classification", "multilabel", "regression", "tagging", "language" to learn a text's next tokens, or empty to guess from the labels.
 	Task string `json:"task,omitempty"`
 	// Classes names the labels 0, 1, 2 and so on.
 	Classes []string `json:"classes,omitempty"`

@@ -24,6 +24,8 @@ type Example struct {
 	tensors data.Batch
 	// length counts the positions of the ragged tensors, such as a text's tokens.
 	length int
+	// tagged is the text in which a tagger's entities are found.
+	tagged *string
 }
 
 // Prepare is the first half of [Model.Predict], for one input: it decodes, tokenizes and checks it.
@@ -52,8 +54,10 @@ func (m *Model) Prepare(input any) (Example, error) {
 		return Example{}, err
 	}
 	example := m.exampleAt(&schema, batch, 0)
-	example.name = name
-	return example, nil
+	if example.name = name; m.tags() {
+		example.tagged, err = taggedText(schema, input)
+	}
+	return example, err
 }
 
 func (m *Model) encodeRow(schema data.Schema, input any) (data.Batch, error) {
@@ -75,7 +79,7 @@ func (m *Model) encodeRow(schema data.Schema, input any) (data.Batch, error) {
 		return nil, fmt.Errorf("it is a %T; this model takes a struct or a map with %s", input, words.List(names))
 	}
 	batch, err := data.EncodeRows(schema, row)
-	if t := schema.Tokenization; err == nil && t != nil && slices.Contains(batch[tensor.TokensField].Lengths(), t.MaxLength) {
+	if t := schema.Tokenization; err == nil && t != nil && !t.ByWords && slices.Contains(batch[tensor.TokensField].Lengths(), t.MaxLength) {
 		m.note(fmt.Sprintf("the model reads at most %s tokens of a text", words.Thousands(t.MaxLength)))
 	}
 	return batch, err
@@ -157,6 +161,11 @@ func (m *Model) PredictPrepared(ctx context.Context, examples []Example) ([]task
 		for row, i := range group {
 			all[i] = predictions[row]
 			all[i].Input = examples[i].name
+			if text := examples[i].tagged; text != nil {
+				if err := task.FindEntities(m.Trained.Info().Schema, &all[i], *text); err != nil {
+					return nil, err
+				}
+			}
 		}
 		order = order[len(group):]
 	}

@@ -61,6 +61,8 @@ type Job struct {
 	set                 *data.Set
 	resumes             bool
 	notes, dataWarnings []string
+	// changeDefaultTune is nil unless there is a pretrained model, and the spec leaves its tuning open.
+	changeDefaultTune func(tune string)
 }
 
 // Train trains a model, or resumes its run. When ctx ends, it writes a checkpoint and returns ctx's error.
@@ -87,7 +89,7 @@ func Open(ctx context.Context, spec Spec) (*Job, error) {
 	if s.Tune != "" {
 		c.Options["tune"] = s.Tune
 	}
-	for _, step := range []func(context.Context) error{j.resume, j.usePretrained, j.checkModel, j.openData, j.chooseModel} {
+	for _, step := range []func(context.Context) error{j.resume, j.usePretrained, j.checkModel, j.openData, j.suitTagging, j.chooseModel} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, j.Close())
 		}

@@ -87,6 +87,13 @@ func (m *Model) PredictAll(ctx context.Context, inputs *data.Inputs, batchSize i
 		for row, index := range shard.Indices {
 			examples[row] = m.exampleAt(&schema, shard.Batch, row)
 			examples[row].name = inputs.Name(index)
+			if m.tags() {
+				text, err := inputs.Text(index)
+				if err != nil {
+					return err
+				}
+				examples[row].tagged = &text
+			}
 		}
 		predictions, err := m.PredictPrepared(ctx, examples)
 		if err != nil {

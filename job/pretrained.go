@@ -44,15 +44,22 @@ func (j *Job) usePretrained(ctx context.Context) error {
 	if !slices.Contains([]string{pretrained.TuneHead, pretrained.TuneAll, pretrained.TuneLoRA}, tune) {
 		return program.BadOption("tune", tune, "it must be head, all or lora")
 	}
-	definition := trunk.Definition(tune, own.Head)
-	if own.Head != nil {
-		definition.Name, definition.Options = own.Name, slices.Concat(own.Options, definition.Options)
+	others, frozen := s.Models, c.Freeze
+	use := func(tune string) {
+		definition := trunk.Definition(tune, own.Head)
+		if own.Head != nil {
+			definition.Name, definition.Options = own.Name, slices.Concat(own.Options, definition.Options)
+		}
+		s.Models, s.Model = slices.Concat([]gb.Definition{definition}, others), definition.Name
+		c.Options["tune"], c.Pretrained, c.Freeze = tune, trunk, frozen
+		if tune != pretrained.TuneAll && !slices.Contains(frozen, models.TrunkScope) {
+			c.Freeze = append(frozen, models.TrunkScope)
+		}
 	}
-	s.Models, s.Model = slices.Concat([]gb.Definition{definition}, s.Models), definition.Name
-	c.Options["tune"], c.Pretrained = tune, trunk
-	if tune != pretrained.TuneAll && !slices.Contains(c.Freeze, models.TrunkScope) {
-		c.Freeze = append(c.Freeze, models.TrunkScope)
+	if c.Options["tune"] == "" {
+		j.changeDefaultTune = use
 	}
+	use(tune)
 	if o.Tokenization = trunk.Tokenization; o.Tokenization != nil {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package models
 
 import (
+	"cmp"
+
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 )
@@ -51,10 +53,16 @@ func (t *Trunk) PooledFeatures(g *gb.Graph) gb.Tensor {
 }
 
 // TokenFeatures maps an encoder's input, "tokens", to [Batch, length, Width] as transformers does for a classifier of tokens.
+// A text that is longer than the data's MaxLength goes through in overlapping windows.
 func (t *Trunk) TokenFeatures(g *gb.Graph) gb.Tensor {
 	pass, ids := t.textPass(g, false)
 	scope := g.Enter(TrunkScope)
-	x, _ := pass.encode(ids, false)
+	_, limit := g.Tokens()
+	x := inWindows(ids, g.Lengths(tokensField), min(cmp.Or(limit, t.Text.Context), t.Text.Context), func(ids, mask gb.Tensor) gb.Tensor {
+		pass.mask = mask
+		states, _ := pass.encode(ids, false)
+		return states
+	})
 	if scope.Leave(); t.Text.pooler.forTokens {
 		return t.Text.pooler.apply(x)
 	}

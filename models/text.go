@@ -21,6 +21,9 @@ func Text() gb.Definition {
 		Options: []gb.Flag{dropout, smoothingOption},
 		Epochs:  func(examples int) int { return min(max((80_000+examples-1)/examples, 3), 20) },
 		Build: func(g *gb.Graph) gb.Spec {
+			if taskOf(g) == task.Tagging {
+				return tagger(g, fraction(g, dropout))
+			}
 			x := nn.Dropout{Rate: fraction(g, dropout)}.Apply("dropout", readText(g, "text"))
 			if slices.Contains(g.Fields(), "features") {
 				x = withColumns(x)

@@ -6,6 +6,7 @@ import (
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/graphbuild/opt"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // The ways of tuning a trunk, which package pretrained describes.
@@ -87,6 +88,8 @@ func (t *Trunk) Definition(name, tune string, head func(features gb.Tensor) gb.S
 				return trunk.LanguageModel(g, recipe.optimizer(g))
 			case trunk.Text == nil:
 				features = trunk.Features(g.Data("image"))
+			case taskOf(g) == task.Tagging:
+				features = trunk.TokenFeatures(g)
 			case tune == tuneHead:
 				features = trunk.MeanFeatures(g)
 			default:

@@ -50,6 +50,7 @@ func (m *Model) merged(weights map[string]data.Tensor) (map[string]data.Tensor, 
 
 // ExportAdapter is [Model.Export] for the weights of [TuneLoRA], and writes only the adapters and any head, for PEFT.
 func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classes []string) error {
+	classes = m.labelsOf(classes)
 	return writeFolder(dir, func() (f folder, err error) {
 		const prefix = "base_model.model."
 		rank, outputs := m.adapterRank(weights), countOutputs(weights, classes)
@@ -101,6 +102,8 @@ func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classe
 		}
 		if m.isLanguageModel() {
 			config["task_type"] = "CAUSAL_LM"
+		} else if m.tags() {
+			config["task_type"] = "TOKEN_CLS"
 		} else if m.trunk.Text != nil {
 			config["task_type"] = "SEQ_CLS"
 		}

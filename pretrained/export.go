@@ -29,12 +29,13 @@ const headKernel, headBias = "logits/kernel", "logits/bias"
 // Adapters are merged into their kernels. No classes means a regression.
 // The folder must be new or empty, and appears only when it is complete.
 func (m *Model) Export(dir string, weights map[string]data.Tensor, classes []string) error {
+	classes = m.labelsOf(classes)
 	return writeFolder(dir, func() (f folder, err error) {
 		weights, err := m.merged(weights)
 		if err != nil {
 			return f, err
 		}
-		if _, pooled := weights[poolerKernel]; m.trunk.Text != nil && !m.isLanguageModel() && !pooled {
+		if _, pooled := weights[poolerKernel]; m.trunk.Text != nil && !m.isLanguageModel() && !m.tags() && !pooled {
 			if m, err = m.withAveragingBlock(weights); err != nil {
 				return f, err
 			}
@@ -118,10 +119,14 @@ func (m *Model) headTable(outputs int) (table []models.StoredWeight) {
 	if m.isLanguageModel() {
 		return nil
 	}
+	classifier := m.trunk.Classifier
 	if m.trunk.Text != nil {
-		table = m.trunk.PoolerTable(false)
+		table = m.trunk.PoolerTable(m.tags())
 	}
-	dense(m.trunk.Classifier, headKernel, headBias, outputs)
+	if m.tags() {
+		classifier = taggerClassifier
+	}
+	dense(classifier, headKernel, headBias, outputs)
 	return table
 }
 
@@ -186,7 +191,9 @@ func (m *Model) settings(classes []string, outputs int, weights map[string]data.
 		return files, nil
 	}
 	config["problem_type"] = "single_label_classification"
-	if addThresholds(config, weights) {
+	if m.tags() {
+		config["architectures"] = []string{strings.Replace(m.trunk.Class, "ForSequence", "ForToken", 1)}
+	} else if addThresholds(config, weights) {
 		config["problem_type"] = "multi_label_classification"
 	} else if len(classes) == 0 {
 		config["problem_type"] = "regression"

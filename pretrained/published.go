@@ -51,6 +51,10 @@ func (m *Model) Published(ctx context.Context, forEmbedding bool) (engine.Publis
 			}
 			return models.Head{}.Apply(m.trunk.Features(g.Data(tensor.ImageField)))
 		}
+	case kind == "TokenClassification":
+		if _, err = head.describeLabels(&p.Schema); err == nil {
+			table, err = m.publishTagger(&p)
+		}
 	default:
 		err = fmt.Errorf("its head, for %.80s, is not supported; embed gives its vectors, and --pretrained trains a new head", kind)
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -63,25 +61,6 @@ func openText(ctx context.Context, repo *hub.Repo, source Source, trunk *models.
 		t.Start, _ = parsed.Framing()
 	}
 	return m, nil
-}
-
-// readTokenizer returns tokenizer.json, which it makes for an older BERT that has only its vocabulary.
-func readTokenizer(ctx context.Context, repo *hub.Repo, source Source, trunk *models.Trunk) ([]byte, error) {
-	file, err := repo.Read(ctx, tokenizer.File)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return file, err
-	}
-	config := struct {
-		Class       string `json:"tokenizer_class"`
-		SplitsWords bool   `json:"do_basic_tokenize"`
-	}{strings.Replace(trunk.Class, "ForSequenceClassification", "Tokenizer", 1), true}
-	damaged := cmp.Or(source.decode(hub.ConfigFile, &config), source.decode(tokenizerConfigFile, &config))
-	if class := strings.TrimSuffix(strings.TrimPrefix(config.Class, "Distil"), "Fast"); class == "BertTokenizer" && config.SplitsWords && damaged == nil {
-		if lines, err := repo.Read(ctx, tokenizer.VocabularyFile); !errors.Is(err, fs.ErrNotExist) {
-			return tokenizer.FromVocabulary(lines), err
-		}
-	}
-	return nil, fmt.Errorf("%w; load the model's tokenizer with transformers' AutoTokenizer, and save it beside the model", err)
 }
 
 // addFiles reads those of Files that the model has.
@@ -249,6 +228,10 @@ func (m *Model) tokenizerFiles() (map[string]any, error) {
 		config["padding_side"], config["model_max_length"] = "right", cmp.Or(t.MaxLength, t.Context)
 	}
 	files := map[string]any{tokenizer.File: tensor.TokenizerFile(t), tokenizerConfigFile: config}
+	if t.ByWords { // each word followed a space in training
+		files[tokenizer.File] = tokenizer.Settings{PrefixSpace: new(true)}.Apply(tensor.TokenizerFile(t))
+		config["add_prefix_space"] = true
+	}
 	for _, name := range []string{templateFile, generationFile} {
 		if text := m.Source.file(name); text != nil {
 			files[name] = text

@@ -123,6 +123,26 @@ func TestABERTMayHaveOnlyItsVocabulary(t *testing.T) {
 	assert.Equal(t, want, got)
 }
 
+func TestARoBERTaMayHaveOnlyItsVocabularyAndMerges(t *testing.T) {
+	dir := copyOf(t, "text/roberta")
+	model, merges := readJSON(t, dir, "tokenizer.json")["model"].(object), "#version: 0.2\n"
+	for _, pair := range model["merges"].([]any) {
+		merges += pair.([]any)[0].(string) + " " + pair.([]any)[1].(string) + "\n"
+	}
+	vocabulary := model["vocab"].(object)
+	vocabulary["</s>"] = vocabulary["<|end|>"]
+	change(t, dir, "vocab.json", vocabulary)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "merges.txt"), []byte(merges), 0o600))
+	require.NoError(t, os.Remove(filepath.Join(dir, "tokenizer.json")))
+	change(t, dir, "tokenizer_config.json", object{"tokenizer_class": "RobertaTokenizer", "add_prefix_space": true})
+	const text = "The ferry's <s> Café  東京"
+	want, _, err := open(t, "testdata/text/roberta").Tokenization.Encode(text)
+	require.NoError(t, err)
+	got, _, err := open(t, dir).Tokenization.Encode(text)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
 func TestTheBaseOfRotationMayLieInRopeScaling(t *testing.T) {
 	dir := copyOf(t, "text/llama")
 	change(t, dir, "config.json", object{"rope_parameters": nil, "rope_scaling": object{"rope_theta": 500}})

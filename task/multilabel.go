@@ -165,6 +165,11 @@ const (
 	labelStates      = 4
 )
 
+func (c *Counts) add(state int) {
+	truth, chosen := state&isTrue, state&isChosen/isChosen
+	*c = Counts{c.Support + truth, c.Predicted + chosen, c.Right + truth*chosen}
+}
+
 // Judge counts each wrong label as 1, and more if the model was sure.
 func (multiLabel) Judge(s *tensor.Schema, batch, outputs tensor.Batch) (outcomes []Outcome) {
 	label, width := batch[tensor.LabelField], len(s.Classes)
@@ -195,8 +200,7 @@ func (multiLabel) Score(s *tensor.Schema, outcomes []Outcome) Scores {
 	counts := make(ByClass, len(s.Classes))
 	for _, o := range outcomes {
 		for _, entry := range o[1:] {
-			c, truth, chosen := &counts[int(entry)/labelStates], int(entry)&isTrue, int(entry)&isChosen/isChosen
-			*c = Counts{c.Support + truth, c.Predicted + chosen, c.Right + truth*chosen}
+			counts[int(entry)/labelStates].add(int(entry))
 		}
 	}
 	return Scores{ByClass: counts, Values: map[string]float64{"micro_f1": counts.Total().F1(), "macro_f1": counts.Macro(Counts.F1)}}

@@ -19,6 +19,8 @@ type Prediction struct {
 	Probabilities []float32
 	// Labels are the classes that apply, the likeliest first, where an example may have several.
 	Labels []string
+	// Entities are those that a tagger found, in the order of the text.
+	Entities []Entity
 	// Values are a regression's numbers, in the label's units.
 	Values []float32
 	// Outputs holds the model's other outputs for this example.

@@ -15,7 +15,7 @@ import (
 )
 
 // all lists the tasks in the order in which they may claim labels. The last claims any.
-var all = []Task{Language, MultiLabel, Regression, Classification}
+var all = []Task{Language, Tagging, MultiLabel, Regression, Classification}
 
 // Task is one kind of problem.
 type Task interface {
@@ -58,6 +58,8 @@ type HeadOptions struct {
 	Smoothing float64
 	// Vocabulary has a row for each token, which a language model compares its features with.
 	Vocabulary gb.Tensor
+	// Tags, for a tagger that was trained with tags of its own, has the one of [Tagging] that each of those counts as.
+	Tags []int
 	// Adjust, if set, changes what a regression's last layer gives. It may ask for the loss of predictions of its own,
 	// of shape [Batch, outputs].
 	Adjust func(predictions gb.Tensor, loss func(gb.Tensor) gb.Tensor) gb.Tensor

@@ -30,6 +30,8 @@ type Tokenization struct {
 	AnyColumn bool `json:"any_column,omitempty"`
 	// CutLongest is set if the longest of them lose their ends when they do not fit. Otherwise the joined text does.
 	CutLongest bool `json:"cut_longest,omitempty"`
+	// ByWords is set for tagging. Each word is then encoded by itself, and no text is cut: MaxLength is the model's window.
+	ByWords bool `json:"by_words,omitempty"`
 	// Vocabulary is one more than the largest id.
 	Vocabulary int `json:"vocabulary"`
 	// MaxLength is the most tokens in an example, and Context the most that the model takes.
@@ -119,6 +121,13 @@ func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error
 		return nil, false, fmt.Errorf("a length of %d leaves no room for text beside the model's own tokens: raise --max-length", limit)
 	}
 	texts = slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" })
+	if t.ByWords {
+		const most = 100_000 // all of a text's windows are computed at once
+		if ids, _ = parsed.EncodeWords(strings.Join(texts, "\n")); len(ids) > most {
+			return nil, false, fmt.Errorf("the text has %d tokens, and the limit for tagging is %d; split it", len(ids), most)
+		}
+		return ids, false, parsed.Err()
+	}
 	ids = parsed.Encode(strings.Join(texts, "\n"))
 	if cut = len(ids) > room; cut && t.CutLongest && len(texts) > 1 {
 		parts, start := make([][]int32, len(texts)), 0

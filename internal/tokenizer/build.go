@@ -58,9 +58,18 @@ func build(tokens []string, merges [][2]string, withEnd bool, file object) []byt
 // Words returns the file of a tokenizer that ignores case and spacing, and splits words into the pieces that are common
 // in texts: byte-level BPE (Sennrich et al., 2016), with every merge that occurs leastCount times, up to mostTokens.
 func Words(texts []string, leastCount, mostTokens int) []byte {
+	return learnPieces(texts, leastCount, mostTokens, true)
+}
+
+// CasedWords is [Words] with capitals, by which names are told.
+func CasedWords(texts []string, leastCount, mostTokens int) []byte {
+	return learnPieces(texts, leastCount, mostTokens, false)
+}
+
+func learnPieces(texts []string, leastCount, mostTokens int, lowercase bool) []byte {
 	steps := object{
 		"normalizer": object{"type": "Sequence", "normalizers": []object{{"type": "NFKC"}, {
-			"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "strip_accents": false, "lowercase": true,
+			"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "strip_accents": false, "lowercase": lowercase,
 		}}},
 		"pre_tokenizer": object{"type": "Sequence", "pretokenizers": []object{{"type": "BertPreTokenizer"}, byteLevelSettings(true)}},
 		"decoder":       byteLevelSettings(true),

@@ -40,6 +40,39 @@ func FromVocabulary(lines []byte) []byte {
 	return file
 }
 
+// The two files that an older GPT-2 or RoBERTa has of its tokenizer.
+const TokensFile, MergesFile = "vocab.json", "merges.txt"
+
+// FromMerges returns the tokenizer.json that transformers makes of those files, before any [Settings].
+func FromMerges(tokens, merges []byte, forRoBERTa bool) []byte {
+	var vocabulary map[string]int
+	_ = json.Unmarshal(tokens, &vocabulary) // Parse reports the lack of a vocabulary
+	pairs, added, special := []string{}, []object{}, []string{EndToken}
+	for line := range strings.Lines(string(merges)) {
+		if line = strings.TrimRight(line, "\r\n"); line != "" && !strings.HasPrefix(line, "#version") {
+			pairs = append(pairs, line)
+		}
+	}
+	step := object{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true}
+	file := object{"version": "1.0", "pre_tokenizer": step, "decoder": step, "model": object{"type": "BPE", "vocab": vocabulary, "merges": pairs}}
+	if forRoBERTa {
+		special = []string{"<s>", "<pad>", "</s>", "<unk>", "<mask>"}
+		file["post_processor"] = object{
+			"type": "RobertaProcessing", "cls": []any{"<s>", vocabulary["<s>"]}, "sep": []any{"</s>", vocabulary["</s>"]},
+			"trim_offsets": true, "add_prefix_space": false,
+		}
+	}
+	for _, token := range special {
+		if id, found := vocabulary[token]; found {
+			added = append(added, specialToken(id, token))
+			added[len(added)-1]["lstrip"] = token == "<mask>"
+		}
+	}
+	file["added_tokens"] = added
+	text, _ := json.Marshal(file) // it holds only text and numbers
+	return text
+}
+
 func specialToken(id int, content string) object {
 	return object{"id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false}
 }

@@ -202,6 +202,9 @@ func describeSchema(s tensor.Schema) string {
 	if len(s.Classes) == 0 {
 		return text + ", " + task.Of(&s).Name()
 	}
+	if task.Of(&s) == task.Tagging {
+		return text + ", " + words.Count(len(s.Classes), "type") + " of entities"
+	}
 	if task.Of(&s) == task.MultiLabel {
 		return text + ", any of " + words.Count(len(s.Classes), "label")
 	}

@@ -28,6 +28,7 @@ type Examples struct {
 	// tokens has the ids of each example's text, from its entry in tokenStarts to the next.
 	tokens      storedIDs
 	tokenStarts []int64
+	readTexts   func(index int) ([]string, error)
 }
 
 // Len returns the number of examples.

@@ -90,7 +90,7 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", task.Language.Name())
 	}
 	t.Columns, schema.Tokenization = schema.Tokenization.Columns, t
-	t.CutLongest = len(t.Columns) > 1
+	t.CutLongest, t.ByWords = len(t.Columns) > 1, r.IsTagging()
 	if _, ok := schema.Field(tensor.TokensField); !ok {
 		schema.Fields = append(schema.Fields, tensor.TokenField(tensor.TokensField))
 	}
@@ -114,6 +114,10 @@ func learnWords(r *Request, train *Examples, columns []string) ([]byte, error) {
 			texts[j] = text[:min(len(text), mostBytes/len(sample)/len(texts))]
 		}
 		sample[i] = strings.Join(texts, "\n")
+	}
+	if r.IsTagging() { // most names then stay in pieces, as new ones will be
+		const leastCount = 20
+		return tokenizer.CasedWords(sample, leastCount, mostTokens), nil
 	}
 	return tokenizer.Words(sample, leastCount, mostTokens), nil
 }
@@ -141,12 +145,15 @@ func tokenize(r *Request, e *Examples, which string) error {
 	}
 	before, after := parsed.Framing()
 	cut, empty := 0, 0
-	e.tokenStarts = make([]int64, 1, e.Len()+1)
+	e.tokenStarts, e.readTexts = make([]int64, 1, e.Len()+1), read
 	e.tokens, err = spoolIDs(r, func(w *idWriter) error {
 		return encodeAll(r, e.Len(), func(index int) (x encoded, err error) {
 			texts, err := read(index)
 			if err == nil {
-				x.ids, x.cut, err = t.Encode(texts...)
+				if x.ids, x.cut, err = t.Encode(texts...); err != nil && t.ByWords {
+					p, at := e.Locate(index)
+					err = p.At(at, err)
+				}
 			}
 			return x, err
 		}, func(_ int, x encoded) error {
@@ -160,11 +167,24 @@ func tokenize(r *Request, e *Examples, which string) error {
 			return err
 		})
 	})
-	noteCut(r, cut, e.Len(), which, t.MaxLength)
+	if !t.ByWords {
+		noteCut(r, cut, e.Len(), which, t.MaxLength)
+	} else if err == nil {
+		err = tagTokens(r, e, which)
+	}
 	if empty > 0 {
 		r.Notef("%s of the %s are empty", words.Thousands(empty), words.Count(e.Len(), which+"text"))
 	}
 	return err
+}
+
+// CheckLegible is the check that files get, for the columns of one text. A run of an earlier release takes any.
+func CheckLegible(s tensor.Schema, texts []string) error {
+	parsed, err := tensor.TokenizerOf(s.Tokenization)
+	if err != nil || s.Version < tensor.WholeTables {
+		return err
+	}
+	return checkLegible("the text", parsed, 1, func(int) ([]string, error) { return texts, nil })
 }
 
 // checkLegible refuses texts of which the tokenizer loses most, going by evenly spaced ones.

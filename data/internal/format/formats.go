@@ -45,12 +45,13 @@ var formats = []*format{
 	{name: "JSON Lines", reader: jsonLinesFiles{}, fileName: endsIn(`\.(jsonl|ndjson)(\.gz)?`), commonStart: true},
 	{name: "JSON", reader: jsonFiles{}, fileName: endsIn(`\.json(\.gz)?`), commonStart: true, lastResort: true},
 	{name: "fastText", reader: fastTextFiles{}},
+	{name: "CoNLL", reader: conllFiles{}, fileName: endsIn(`\.(conll|iob2?|bio|bioes|bmes)(\.gz)?`)},
 	{name: "text", reader: textFiles{}, commonStart: true},
 	// Any text passes for a table, so this row stays last.
 	{name: "table", reader: csvFiles{}, fileName: endsIn(`\.(csv|tsv|tab)(\.gz)?`), commonStart: true},
 }
 
-const readableFormats = "image and text folders, CSV, TSV, Excel, Parquet, JSON, JSON Lines, fastText, TFRecord, .npy, .npz, IDX and CIFAR binary files"
+const readableFormats = "image and text folders, CSV, TSV, Excel, Parquet, JSON, JSON Lines, fastText, CoNLL, TFRecord, .npy, .npz, IDX and CIFAR binary files"
 
 // unreadableFormats has advice by the first bytes of a file that no format above has claimed.
 var unreadableFormats = map[string]string{

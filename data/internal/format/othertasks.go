@@ -109,9 +109,9 @@ func checkAnnotationColumns(r *dataset.Request, t *table.Table, label []int) err
 		case isBox && most(cells, nestedList.MatchString), isBox && !isLabel && hasPhotoCells(t):
 			return lackingTask(where, "boxes", detection)
 		case isLabel && r.Task == "" && most(cells, nestedList.MatchString):
-			return lackingTask(where, "lists of lists or of records", "finding boxes or spans")
+			return lackingTask(where, "lists of lists or of records", "finding boxes or relations")
 		case isLabel && r.Task == "" && most(cells, tagsEachWord) && !areVectors(cells):
-			return lackingTask(where, "lists in which labels repeat", "tagging each word")
+			return fmt.Errorf(`%s holds lists in which labels repeat, as for tagging each word; that needs the words as a list in a column "tokens"`, where)
 		}
 	}
 	return nil

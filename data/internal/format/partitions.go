@@ -77,6 +77,9 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 	followsOthers := r.ReadsTables // as a test set does
 	addFiles(r, found, paths, filepath.Base, func(r *dataset.Request, path string) (*dataset.Part, error) {
 		t, err := read(r, path)
+		if err == nil && guessTagging(r, t) {
+			t, err = read(r, path)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -34,6 +34,9 @@ func tableOptions(r *dataset.Request) table.Options {
 		options.Known = append(options.Known, "text", "prompt", "instruction", "question", "input")
 		options.KeepSpace = r.Version() >= tensor.WholeTables
 	}
+	if r.IsTagging() {
+		options.Known, options.KeepSpace = slices.Concat(options.Known, tokenColumns, taggedTextColumns[:1]), true
+	}
 	options.Older, options.KeepEmpty = r.Version() < tensor.WholeTables, r.NoLabels
 	if r.Decimal != "" {
 		options.Decimal = r.Decimal[0]
@@ -51,6 +54,9 @@ func tableOptions(r *dataset.Request) table.Options {
 // trained on a table, becomes an array, and one that lists photos becomes those.
 // path is empty for rows in memory. read gives the table again.
 func tablePart(r *dataset.Request, t *table.Table, path string, read func(*dataset.Request) (*table.Table, error)) (_ *dataset.Part, err error) {
+	if r.IsTagging() {
+		return entityPart(r, t)
+	}
 	if r.Version() >= tensor.RichTables {
 		if t, err = t.WithoutTotals(r.Pool, r.Version() < tensor.WholeTables); err != nil {
 			return nil, err

@@ -45,7 +45,8 @@ func isPlainText(r *dataset.Request, start fileStart) bool {
 	if r.IsLanguage() {
 		return true
 	}
-	if !r.NoLabels || r.Like == nil || r.Like.Tokenization == nil || r.Like.Columns != nil || (fastTextFiles{}).recognises(start) {
+	if !r.NoLabels || r.Like == nil || r.Like.Tokenization == nil || r.Like.Columns != nil || (fastTextFiles{}).recognises(start) ||
+		(conllFiles{}).recognises(start) {
 		return false
 	}
 	lines := table.NewLineScanner(bufio.NewReader(bytes.NewReader(start.head)))
@@ -138,7 +139,14 @@ func readTextFiles(r *dataset.Request, name string, paths, classes []string) ([]
 		for i, path := range paths {
 			r.ReportProgress("reading "+name, int64(i), int64(len(paths)))
 			cells[0] = ""
-			err := eachChunk(r, path, func(text string) error { cells[0] = strings.TrimSpace(text); return enough })
+			err := eachChunk(r, path, func(text string) error {
+				if r.IsTagging() { // which reads all of it, and counts its characters
+					cells[0] += text
+					return nil
+				}
+				cells[0] = strings.TrimSpace(text)
+				return enough
+			})
 			if err != nil && !errors.Is(err, enough) {
 				err = r.Reject(err)
 			} else if kept, err = append(kept, path), add(len(kept)+1, cells); classes != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/graphtrain/graphtrain/data/internal/dataset"
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -41,7 +42,8 @@ func EncodeRow(columns []tensor.Column, row map[string]any, features []float32) 
 }
 
 // EncodeText gives the ids of a row's text.
-func EncodeText(t *tensor.Tokenization, row map[string]any) ([]int32, error) {
+func EncodeText(s tensor.Schema, row map[string]any) ([]int32, error) {
+	t := s.Tokenization
 	var texts []string
 	for _, name := range t.Columns {
 		given, ok := row[name]
@@ -50,6 +52,9 @@ func EncodeText(t *tensor.Tokenization, row map[string]any) ([]int32, error) {
 		}
 		text, _ := spellValue(given)
 		texts = append(texts, text)
+	}
+	if err := dataset.CheckLegible(s, texts); err != nil {
+		return nil, err
 	}
 	ids, _, err := t.Encode(texts...)
 	return ids, err
