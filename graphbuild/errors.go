@@ -86,7 +86,7 @@ func callSite() string { return siteOutside("graphbuild/", "internal/") }
 
 // userSite also passes over the built-in models, whose lines are not the user's to change.
 func userSite() string {
-	return siteOutside("graphbuild/", "internal/", "models/", "pretrained/")
+	return siteOutside("graphbuild/", "internal/", "models/", "pretrained/", "task/")
 }
 
 func siteOutside(dirs ...string) string {

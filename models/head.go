@@ -29,4 +29,10 @@ func (h Head) Apply(features gb.Tensor) gb.Spec {
 	return taskOf(features.Graph()).Head(features, task.HeadOptions{Optimizer: h.Optimizer, Smoothing: h.Smoothing})
 }
 
-func taskOf(g *gb.Graph) task.Task { return cmp.Or(task.Named(g.Task()), task.Regression) }
+// taskOf goes by the classes where the data names no task.
+func taskOf(g *gb.Graph) task.Task {
+	if g.Task() == "" && g.Classes() > 0 {
+		return task.Classification
+	}
+	return cmp.Or(task.Named(g.Task()), task.Regression)
+}

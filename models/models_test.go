@@ -221,7 +221,7 @@ func TestDataThatAModelCannotUseIsExplained(t *testing.T) {
 		{models.CNN(), imageSetting(3, 1, 3, nil), "cnn needs images of at least 4×4 pixels, but these are 3×3"},
 		{models.MLP(), imageSetting(3, 1, 1, nil), "a classifier needs at least 2 classes"},
 		{models.MLP(), imageSetting(3, 1, 0, nil), "the data names no classes"},
-		{models.VGGCenter(), imageSetting(8, 1, 0, nil), "a classifier needs at least 2 classes"},
+		{models.VGGCenter(), imageSetting(8, 1, 0, nil), "vgg-center needs one class for each example"},
 	} {
 		_, err := gradcheck.Build(t, c.model.Build, c.setting)
 		require.ErrorContains(t, err, c.want)

@@ -30,7 +30,11 @@ func tabularRecipe(g *gb.Graph, hasLine bool) gb.Optimizer {
 	plan, groups := g.Plan(), []opt.Group{{Match: "*/bias", NoDecay: true}}
 	// Muon would learn a small table's classes by heart, so AdamW does those, and more slowly the less they tell.
 	if share := float64(plan.Examples) * math.Log2(float64(g.Classes())) / 4000; g.Classes() > 0 && plan.Examples > 0 && share < 0.9 {
-		rate := fittedRate(g, max(0.04*share*share, 0.002), math.Sqrt)
+		haste := 1.0 // a run that is cut to a few epochs must still get somewhere
+		if usual := tabularEpochs(plan.Examples); plan.Epochs > 0 && 2*plan.Epochs < usual {
+			haste = float64(usual) / float64(plan.Epochs)
+		}
+		rate := fittedRate(g, min(haste*max(0.04*share*share, 0.002), 0.04), math.Sqrt)
 		return opt.AdamW{Rate: tabularSchedule(plan, rate), Beta2: 0.99, WeightDecay: tabularDecay(plan, rate, 1), Lazy: true, Groups: groups}
 	}
 	rate, except, strength := muonRate, []string{"logits"}, 1.0

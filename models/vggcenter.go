@@ -41,8 +41,8 @@ func VGGCenter() gb.Definition {
 			}
 			x = nn.GlobalAvgPool{}.Apply("pool", x)
 			embeddings := nn.Dense{Units: embeddingWidth, Init: nn.HeUniform}.Apply("embedding", x)
-			if g.Task() != task.Classification.Name() {
-				g.Failf("vgg-center needs one class for each example, but the task is %s", g.Task())
+			if taskOf(g) != task.Classification {
+				g.Failf("vgg-center needs one class for each example, but the task is %s", taskOf(g).Name())
 			}
 			head := Head{Smoothing: fraction(g, smoothingOption)}.Apply(embeddings)
 			outputs, xent := head.Outputs, head.Loss
