@@ -38,10 +38,10 @@ asan: setup ## test the CPU kernels under AddressSanitizer, and their AVX-512 co
 lint: ## check the Go, Python and shell code
 	scripts/lint.sh
 
-interop: setup ## check our output against Python TensorFlow, TensorBoard, timm and transformers
-	scripts/tools.sh tensorflow pytorch
+interop: setup ## check our output against Python TensorFlow, TensorBoard, timm, transformers and Ollama
+	scripts/tools.sh tensorflow pytorch ollama
 	tools=$$(scripts/tools.sh) && GRAPHTRAIN_PYTHON="$$tools/tensorflow/bin/python" GRAPHTRAIN_PYTORCH="$$tools/pytorch/bin/python" \
-		$(GO) test -tags interop -timeout 30m $(TESTFLAGS) ./interop/...
+		GRAPHTRAIN_OLLAMA="$$tools/ollama/bin/ollama" $(GO) test -tags interop -timeout 30m $(TESTFLAGS) ./interop/...
 
 bench: setup ## time training beside Keras, PyTorch and JAX; ARGS adds flags
 	scripts/tools.sh tensorflow pytorch jax

@@ -65,7 +65,8 @@ def main() -> None:
                 race(job, {"graphtrain": [*ours, "--model", "gpt"], "PyTorch": [*PEER, job, *files]})
             elif job == "lora":
                 peer = [*PEER, job, LANGUAGE_MODEL, *files]
-                race(job, {"graphtrain": [*ours, "--pretrained", LANGUAGE_MODEL], "PEFT": peer})
+                ours += ["--pretrained", LANGUAGE_MODEL, "--lora-layers", "query-value"]
+                race(job, {"graphtrain": ours, "PEFT": peer})
             else:
                 compare_generation(args.train, f"{work}/lora", f"{work}/merged")
 

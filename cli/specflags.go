@@ -109,7 +109,10 @@ func (f *specFlags) registerModel(cmd *cobra.Command, models []gb.Definition) {
 			"fine-tune this model of images or text: a Hugging Face `name`, with an optional @revision, or a folder")
 		flags.Var(setting.Text(&f.spec.Tune).Offering(pretrained.TuneHead, pretrained.TuneAll, pretrained.TuneLoRA), "tune",
 			"with --pretrained: head for the new last layer alone, all, or lora for small adapters (default: the `way` that suits the model)")
-		f.addOptions(flags, []gb.Flag{gb.Option[int]{Name: "lora-rank", Usage: "the size of each adapter (default 8)"}})
+		f.addOptions(flags, []gb.Flag{
+			gb.Option[int]{Name: "lora-rank", Usage: "the size of each adapter (default 8)"},
+			gb.Option[string]{Name: "lora-layers", Usage: "which layers of a language model get adapters: all or query-value (default all)"},
+		})
 	})
 }
 

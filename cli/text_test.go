@@ -183,7 +183,7 @@ func TestMistakesWithTextNameTheFix(t *testing.T) {
 		"--data tickets.csv --label topic --pretrained model --max-length 500": "takes at most 96 tokens",
 		"--data tickets.csv --label topic --model mlp":                         "use the model text",
 		"--data cut.jsonl --model gpt":                                         "cut.jsonl:2: unexpected end of JSON input",
-		"--data chat.jsonl --model gpt":                                        "no chat template is applied",
+		"--data chat.jsonl --model gpt":                                        "the model has no chat template",
 		"--data plain.txt --model gpt --heads 5":                               "it must divide the width",
 	} {
 		status, _, stderr := executeApp(t, models.All(), strings.Fields(flags)...)

@@ -55,7 +55,11 @@ func describeScores(outcome *job.Result, result fields) (lines []string) {
 	}
 	if lines = append(lines, headline); outcome.Baseline != nil {
 		result["baseline"] = map[string]float64{tag: outcome.Baseline.Value}
-		lines = append(lines, fmt.Sprintf("Baseline: %s %s, by always answering %s", tag, words.Score(outcome.Baseline.Value), outcome.Baseline.Answer))
+		how := "by always answering " + outcome.Baseline.Answer
+		if outcome.Untuned != nil {
+			how = "before tuning"
+		}
+		lines = append(lines, fmt.Sprintf("Baseline: %s %s, %s", tag, words.Score(outcome.Baseline.Value), how))
 	}
 	if others := slices.DeleteFunc(scoreOrder(outcome.Scores), func(t string) bool { return t == tag || t == "error" }); len(others) > 0 {
 		lines = append(lines, "Also: "+describeValues(outcome.Scores, others, ", "))

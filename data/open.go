@@ -59,13 +59,6 @@ func openForTraining(ctx context.Context, options Options, read func(*dataset.Re
 		if err != nil {
 			return err
 		}
-		if r.IsLanguage() {
-			train, test, err := dataset.LanguageForTraining(r, found)
-			if set.Train = train; test != nil {
-				set.Eval = test
-			}
-			return err
-		}
 		train, split, err := dataset.ForTraining(r, found)
 		set.Train, set.Folds, set.Groups = &fileSource{train}, split.Folds, split.Groups
 		if err == nil && split.Test.Len() > 0 {
@@ -82,10 +75,6 @@ func OpenEval(ctx context.Context, source string, like Schema, options Options) 
 	return openWith(ctx, options, func(r *dataset.Request, set *Set) error {
 		found, err := format.ReadForEvaluation(r, source)
 		if err != nil {
-			return err
-		}
-		if r.IsLanguage() {
-			set.Eval, err = dataset.LanguageForEvaluation(r, found)
 			return err
 		}
 		test, err := dataset.ForEvaluation(r, found)

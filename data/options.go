@@ -68,6 +68,8 @@ type Options struct {
 	Tokenizer string `json:"tokenizer,omitempty"`
 	// Tokenization splits text as a pretrained model or another run expects it. Without it, one is made from the data.
 	Tokenization *Tokenization `json:"-"`
+	// Raw learns prompts and completions as they are written, without the model's chat template.
+	Raw bool `json:"raw,omitempty"`
 
 	// Ignore lists columns of a table to leave out.
 	Ignore []string `json:"ignore,omitempty"`
@@ -123,6 +125,7 @@ func (o *Options) Flags() setting.Groups {
 				"1 for grey or 3 for colour (default: 3 if any image is stored in colour)"),
 			flag("categorical", names(&o.Categorical), "`columns` that hold categories, even if they look like numbers"),
 			flag("max-length", setting.AtLeast(&o.MaxLength, 0), "the most `tokens` in an example (default: follows the model)"),
+			flag("raw", setting.Switch(&o.Raw), "learn prompts and completions as they are written, without the model's chat template"),
 			flag("tokenizer", text(&o.Tokenizer).Offering(dataset.CharacterTokens, dataset.ByteTokens),
 				"characters or bytes, for a language model from nothing (default: characters, if there are at most 1,000)"),
 		},
@@ -214,6 +217,8 @@ func (o Options) checkText() error {
 	switch {
 	case o.MaxLength != 0 && (o.MaxLength < fewestTokens || o.MaxLength > maxTokens):
 		return fmt.Errorf("--max-length is %d; it must be from %d to %d", o.MaxLength, fewestTokens, maxTokens)
+	case o.Raw && o.Task != task.Language.Name() && o.Like == nil:
+		return errors.New("--raw is for a language model that has a chat template; leave it out")
 	case o.Tokenizer == "":
 	case o.Tokenizer != dataset.CharacterTokens && o.Tokenizer != dataset.ByteTokens:
 		return fmt.Errorf("--tokenizer is %q; it must be characters or bytes, as a pretrained model brings its own", o.Tokenizer)

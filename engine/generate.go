@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/chat"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -18,6 +19,9 @@ import (
 )
 
 const logitsOutput = "logits"
+
+// DefaultTokens is the most tokens that are generated, unless a number is given.
+const DefaultTokens = 200
 
 // GenerateConfig says how [Trained.Generate] picks tokens.
 type GenerateConfig struct {
@@ -29,6 +33,14 @@ type GenerateConfig struct {
 	TopP float64
 	// Seed, such as new(uint64(7)), fixes the draws. Without one, each call draws fresh numbers.
 	Seed *uint64
+
+	// History has the messages that come before the prompt, for a model that chats. A system prompt is the first of them.
+	// Without one, the model gets the system prompt that it was tuned with.
+	History []data.Message
+	// Raw continues the prompt as it is, without the model's chat template.
+	Raw bool
+	// OnLimit, if set, is called if the model has not ended its text within Tokens.
+	OnLimit func()
 }
 
 func (c GenerateConfig) check() error {
@@ -44,7 +56,8 @@ func (c GenerateConfig) check() error {
 }
 
 // Generate streams a language model's continuation of the prompt, in whole characters, until the model ends the text or has
-// made enough tokens. An error ends the stream. Once the text outgrows the model's context, its start is forgotten.
+// made enough tokens. To a model that chats, the prompt is a user's message, and the text is the answer.
+// An error ends the stream. Once the text outgrows the model's context, its start is forgotten.
 //
 // The model takes "tokens", and its output "logits" scores the next one. It computes each token's keys and values
 // once, if it declares them with graphbuild's Tensor.Cached.
@@ -61,7 +74,7 @@ func (m *Trained) Generate(ctx context.Context, prompt string, config GenerateCo
 		}
 		var ids []int32
 		if err == nil {
-			ids, err = encodePrompt(g.tokenization, prompt)
+			ids, err = encodePrompt(g.tokenization, prompt, config)
 		}
 		if err == nil {
 			err = g.generate(ctx, ids, config, func(text string) bool { return yield(text, nil) })
@@ -73,7 +86,12 @@ func (m *Trained) Generate(ctx context.Context, prompt string, config GenerateCo
 }
 
 // encodePrompt gives at least one token.
-func encodePrompt(t *data.Tokenization, prompt string) ([]int32, error) {
+func encodePrompt(t *data.Tokenization, prompt string, config GenerateConfig) ([]int32, error) {
+	if t.Chat != nil && !config.Raw {
+		return chat.Prompt(t, append(slices.Clone(config.History), data.Message{Role: chat.User, Content: prompt}))
+	} else if len(config.History) > 0 {
+		return nil, errors.New("a system prompt and earlier messages need a chat template, and none is in use; write them into the prompt")
+	}
 	parsed, err := tensor.TokenizerOf(t)
 	if err != nil {
 		return nil, err
@@ -105,7 +123,7 @@ func (g generator) generate(ctx context.Context, ids []int32, config GenerateCon
 	}
 	var cache *machine.Continuation
 	if g.forward != nil && len(g.forward.Program.Caches) > 0 {
-		if cache, err = g.forward.Continue(logitsOutput, min(len(ids)+cmp.Or(config.Tokens, 200), t.Context)); err != nil {
+		if cache, err = g.forward.Continue(logitsOutput, min(len(ids)+cmp.Or(config.Tokens, DefaultTokens), t.Context)); err != nil {
 			return err
 		}
 		defer cache.Reset()
@@ -115,8 +133,8 @@ func (g generator) generate(ctx context.Context, ids []int32, config GenerateCon
 		stream.Add(id) // a token's text depends on whether it comes first
 	}
 	ids = ids[max(len(ids)-t.Context, 0):]
-	cached := 0
-	for range cmp.Or(config.Tokens, 200) {
+	cached, ended := 0, false
+	for range cmp.Or(config.Tokens, DefaultTokens) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -130,14 +148,16 @@ func (g generator) generate(ctx context.Context, ids []int32, config GenerateCon
 			return err
 		}
 		id := draws.pick(logits)
-		if slices.Contains(t.End, id) {
+		if ended = slices.Contains(t.End, id); ended {
 			break
 		}
 		if ids, cached = append(ids, id), len(ids); !emitSome(emit, stream.Add(id)) {
 			return nil
 		}
 	}
-	emitSome(emit, stream.Flush())
+	if emitSome(emit, stream.Flush()) && !ended && config.OnLimit != nil {
+		config.OnLimit()
+	}
 	return nil
 }
 

@@ -81,6 +81,8 @@ type Status struct {
 	Finished, StoppedEarly bool
 	// Train holds the last finished epoch's values, and Eval the latest evaluation's. Either may be nil.
 	Train, Eval map[string]float64
+	// Untuned holds the held-out scores that a language model had before it was tuned, or is nil.
+	Untuned map[string]float64
 	// NeverPredicted names the classes that the latest evaluation had examples of, and never answered with.
 	NeverPredicted []string
 	// BestEpoch is the epoch of the best checkpoint, or 0. BestValue is its value of the tag Monitor.
@@ -95,6 +97,7 @@ func (r *Run) Status() Status {
 		Dir: r.config.Dir, Step: r.loop.Step, Epoch: r.loop.Epoch, StepsPerEpoch: r.config.stepsPerEpoch(),
 		Parameters: r.model.Parameters(), Machine: r.machine.Description, Worker: r.group.Rank(), Workers: r.group.Size(),
 		BatchSize: r.config.BatchSize, ClipNorm: r.model.ClipNorm, Options: maps.Clone(r.model.Options),
+		Untuned:  convert[float64](r.loop.Untuned),
 		Finished: r.finished(), StoppedEarly: r.loop.StoppedEarly, Monitor: r.monitor.tag,
 		Train: convert[float64](r.loop.Train), Eval: convert[float64](r.loop.Eval),
 	}
@@ -183,7 +186,9 @@ func (r *Run) begin() error {
 	if err := r.dir.WriteManifest(r.manifest); err != nil {
 		return r.cannotWrite(err)
 	}
-	r.recorder = newRecorder(r.dir.Path, r.loop)
+	if r.recorder = newRecorder(r.dir.Path, r.loop); r.lacksUntuned() {
+		r.recorder.firstX[evalEpochs] = 0
+	}
 	return r.cannotWrite(r.recorder.start(r.model.Train.Graph, r.manifest, r.loop.Step == 0 || changed))
 }
 

@@ -10,8 +10,10 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/events"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tokenizer"
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const sampleTag = "sample"
@@ -44,6 +46,38 @@ func (r *Run) noteUnreadText() {
 	if tokenizationOf(r.config.Schema) != nil && !slices.ContainsFunc(r.model.Train.Inputs, reads) {
 		r.notef("warning: this model does not read the data's text, %q; the model text does", tensor.TokensField)
 	}
+}
+
+// lacksUntuned reports a language model that is about to be tuned, and has not been scored.
+func (r *Run) lacksUntuned() bool {
+	c, t := r.config, tokenizationOf(r.config.Schema)
+	return t != nil && t.Language && (c.Pretrained != nil || c.InitFrom != "") && (c.Eval != nil || c.Folds != nil) &&
+		r.loop.Step == 0 && r.loop.Untuned == nil
+}
+
+// recordUntuned gives such a model its epoch 0: the scores of the weights that it starts from.
+func (r *Run) recordUntuned(ctx context.Context) error {
+	if !r.lacksUntuned() {
+		return nil
+	}
+	c, source := r.config, r.config.Eval
+	if c.Folds != nil {
+		var tested []int
+		for _, fold := range c.Folds {
+			tested = append(tested, fold.Test...)
+		}
+		source = data.Subset(c.Train, tested)
+	}
+	e, err := r.evaluate(ctx, source, otherData)
+	if err == nil {
+		err = r.begin()
+	}
+	if err != nil {
+		return err
+	}
+	r.loop.Untuned, r.unsaved = convert[rundir.Number](e.Values), true
+	r.notef("before tuning, the held-out loss is %s", words.Score(e.Values["loss"]))
+	return r.cannotWrite(r.recorder.epoch(EpochResult{Eval: e.Values}))
 }
 
 // recordSample has a language model continue the start of the first test example, with the same draws in every epoch.

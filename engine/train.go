@@ -43,7 +43,10 @@ func (r *Run) Train(ctx context.Context) error {
 	if err := r.mayAdvance("Train"); err != nil {
 		return err
 	}
-	err := r.trainEpochs(ctx)
+	err := r.recordUntuned(ctx)
+	if err == nil {
+		err = r.trainEpochs(ctx)
+	}
 	if errors.Is(err, ErrStop) {
 		err = nil
 	}

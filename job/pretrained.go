@@ -29,8 +29,8 @@ func (j *Job) usePretrained(ctx context.Context) error {
 		return err
 	case trunk == nil && c.Options["tune"] != "":
 		return setting.Usagef("--tune needs --pretrained; to train only part of another model, use --freeze")
-	case trunk == nil && c.Options["lora-rank"] != "":
-		return setting.Usagef("--lora-rank needs --pretrained and --tune lora")
+	case trunk == nil && c.Options["lora-rank"]+c.Options["lora-layers"] != "":
+		return setting.Usagef("--lora-rank or --lora-layers needs --pretrained and --tune lora")
 	case trunk == nil:
 		o.Tokenization = cmp.Or(o.Tokenization, storedTokenization(c.Dir, c.InitFrom))
 		return nil

@@ -35,6 +35,7 @@ type Result struct {
 }
 
 // Baseline is the score of the best answer that ignores the input, which is learned from the training examples.
+// For a language model it is the score before tuning, and has no Answer.
 type Baseline struct {
 	Tag    string
 	Value  float64
@@ -72,6 +73,8 @@ func (j *Job) judge(ctx context.Context, r *Result, held *engine.HeldOut) error 
 			v.baseline["auc"] = 0.5
 		}
 		r.Baseline = &Baseline{r.Headline, v.baseline[r.Headline], answer}
+	} else if r.Untuned != nil && r.Eval != nil {
+		v.baseline, r.Baseline = r.Untuned, &Baseline{Tag: r.Headline, Value: r.Untuned[r.Headline]}
 	}
 	switch {
 	case held == nil:

@@ -23,7 +23,7 @@ func (v verdict) warnings() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("the model is much worse on held-out examples than in training (%s %s against %s). %s",
 			tag, words.Score(v.Scores[tag]), words.Score(v.Train[tag]), v.againstOverfitting()))
 	}
-	if _, language := v.Scores["perplexity"]; language && v.Eval != nil && v.Finished && v.BestEpoch < v.Epoch &&
+	if _, language := v.Scores["perplexity"]; language && warnings == nil && v.Eval != nil && v.Finished && v.BestEpoch < v.Epoch &&
 		v.Monitor == "loss" && v.Scores["loss"] > 1.1*v.BestValue {
 		warnings = append(warnings, "the test loss has risen since its best epoch, so the model is learning its text by heart; "+
 			"use --checkpoint best, fewer --epochs, or more text.")
@@ -80,10 +80,14 @@ func (v verdict) whyNoBetter() string {
 	switch by := v.config.Train.Schema().HeldOutBy; {
 	case !v.Finished:
 		return "The run is not finished; resume it without --max-steps."
+	case v.Untuned != nil && v.BestEpoch < v.Epoch:
+		return "It is learning its text by heart; use --checkpoint best, fewer --epochs, or more text."
 	case v.Step < fewSteps:
 		return fmt.Sprintf("It has had only %s; try more --epochs, or a smaller --batch-size.", words.Count(v.Step, "step"))
 	case v.config.Options["lr"] != "":
 		return "The rate may be too high or too low; try the default, without --lr."
+	case v.Untuned != nil:
+		return "It may write such text well already; if its answers do not suit you, add examples."
 	case v.Headline == "accuracy" && v.Baseline.Value >= 0.9:
 		return "Nearly all examples are of one class; add examples of the others, or inputs that tell them apart."
 	case by != "":

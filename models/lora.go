@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -22,7 +23,12 @@ type Adapter struct {
 	// Kernel, A and B name variables, of the shapes [In, Out], [In, rank] and [rank, Out].
 	Kernel, A, B string
 	In, Out      int
+	// further is set for a layer that computes neither queries nor values.
+	further bool
 }
+
+// The values of --lora-layers. Runs from before that option have the first.
+const queriesAndValues, allLayers = "query-value", "all"
 
 // WithAdapters returns the trunk with its Adapters in use, at a rank of 1 or more. They start by adding nothing.
 func (t *Trunk) WithAdapters(rank int) *Trunk {
@@ -31,11 +37,26 @@ func (t *Trunk) WithAdapters(rank int) *Trunk {
 	return &adapted
 }
 
-// offerAdapter lists a layer that computes queries or values, as those are the ones that PEFT adapts by default.
+// adaptingOnly keeps the adapters that the option asks for.
+func (t *Trunk) adaptingOnly(g *gb.Graph, option gb.Option[string]) *Trunk {
+	switch option.Get(g) {
+	case "", queriesAndValues:
+		fewer := *t
+		fewer.Adapters = slices.DeleteFunc(slices.Clone(t.Adapters), func(a Adapter) bool { return a.further })
+		return &fewer
+	case allLayers:
+	default:
+		option.Refuse(g, "it must be "+allLayers+" or "+queriesAndValues)
+	}
+	return t
+}
+
+// offerAdapter lists every layer of a language model. Of other models it lists those that PEFT adapts by default.
 func (t *Trunk) offerAdapter(scope string, in, out int) {
-	if _, layer, _ := strings.Cut(scope, "/attention/"); layer == "query" || layer == "value" || layer == "joined" {
+	_, layer, _ := strings.Cut(scope, "/attention/")
+	if further := layer != "query" && layer != "value" && layer != "joined"; !further || t.Text != nil && t.Text.Language {
 		own := AdapterScope + "/" + strings.ReplaceAll(scope, "/", ".")
-		t.Adapters = append(t.Adapters, Adapter{TrunkScope + "/" + scope + "/kernel", own + "/a", own + "/b", in, out})
+		t.Adapters = append(t.Adapters, Adapter{TrunkScope + "/" + scope + "/kernel", own + "/a", own + "/b", in, out, further})
 	}
 }
 

@@ -166,7 +166,7 @@ func (p transformerPass) attend(x, memory gb.Tensor) gb.Tensor {
 		k, v = k.Cached(), v.Cached()
 	}
 	y := nn.DotProductAttention{Causal: p.causal, Start: p.start, Mask: p.mask, Window: p.window, Dropout: p.dropout}.Apply("core", q, k, v)
-	return p.branchEnd().Apply("output", y.Reshape(y.Dim(0), y.Dim(1), p.heads*p.headSize))
+	return adapted.dense(p.branchEnd(), "output", y.Reshape(y.Dim(0), y.Dim(1), p.heads*p.headSize))
 }
 
 func inHeads(x gb.Tensor, heads int) gb.Tensor {
@@ -174,13 +174,13 @@ func inHeads(x gb.Tensor, heads int) gb.Tensor {
 }
 
 func (p transformerPass) feedForward(x gb.Tensor) gb.Tensor {
-	y := p.dense(p.hidden).Apply("expand", x)
+	y := p.adapters.dense(p.dense(p.hidden), "expand", x)
 	if p.gated {
-		y = y.Mul(p.activation(p.dense(p.hidden).Apply("gate", x)))
+		y = y.Mul(p.activation(p.adapters.dense(p.dense(p.hidden), "gate", x)))
 	} else {
 		y = p.activation(y)
 	}
-	return p.branchEnd().Apply("reduce", y)
+	return p.adapters.dense(p.branchEnd(), "reduce", y)
 }
 
 func (s transformer) dense(units int) nn.Dense {

@@ -61,9 +61,10 @@ func (t *Trunk) Definition(name, tune string, head func(features gb.Tensor) gb.S
 	}
 	tuneOption := gb.Option[string]{Name: "tune", Default: tune}
 	rank := gb.Option[int]{Name: "lora-rank", Default: 8}
+	layers := gb.Option[string]{Name: "lora-layers", Default: allLayers}
 	d := gb.Definition{
 		Name:      name,
-		Options:   []gb.Flag{tuneOption, rank, dropoutOption, smoothingOption},
+		Options:   []gb.Flag{tuneOption, rank, layers, dropoutOption, smoothingOption},
 		Language:  language,
 		BatchSize: recipe.batchSize,
 		Epochs: func(examples int) int {
@@ -76,7 +77,9 @@ func (t *Trunk) Definition(name, tune string, head func(features gb.Tensor) gb.S
 				if len(t.Adapters) == 0 {
 					tuneOption.Refuse(g, "adapters need a transformer, and this is a "+t.Family+"; use head or all")
 				}
-				trunk = t.WithAdapters(bounded(g, rank, t.Adapters[0].In))
+				if trunk = t.WithAdapters(bounded(g, rank, t.Adapters[0].In)); language {
+					trunk = trunk.adaptingOnly(g, layers)
+				}
 			}
 			var features gb.Tensor
 			switch {

@@ -23,13 +23,22 @@ func (m *Model) adapterRank(weights map[string]data.Tensor) int {
 	return 0
 }
 
+// adaptersIn leaves out those of a language model that its run did not use.
+func (m *Model) adaptersIn(weights map[string]data.Tensor) []models.Adapter {
+	return slices.DeleteFunc(slices.Clone(m.trunk.Adapters), func(a models.Adapter) bool {
+		_, hasA := weights[a.A]
+		_, hasB := weights[a.B]
+		return m.isLanguageModel() && !hasA && !hasB
+	})
+}
+
 // merged returns a copy of the map in which any adapters have been added to their kernels.
 func (m *Model) merged(weights map[string]data.Tensor) (map[string]data.Tensor, error) {
 	rank, weights := m.adapterRank(weights), maps.Clone(weights)
 	if rank == 0 {
 		return weights, nil
 	}
-	for _, adapter := range m.trunk.Adapters {
+	for _, adapter := range m.adaptersIn(weights) {
 		a, b := data.Values[float32](weights[adapter.A]), data.Values[float32](weights[adapter.B])
 		kernel := slices.Clone(data.Values[float32](weights[adapter.Kernel]))
 		if len(a) != adapter.In*rank || len(b) != rank*adapter.Out || len(kernel) != adapter.In*adapter.Out {
@@ -65,7 +74,7 @@ func (m *Model) ExportAdapter(dir string, weights map[string]data.Tensor, classe
 			table[i].Name, heads[module] = prefix+w.Name, true
 		}
 		inputsFirst := false
-		for _, a := range m.trunk.Adapters {
+		for _, a := range m.adaptersIn(weights) {
 			kernel := m.trunk.Table[slices.IndexFunc(m.trunk.Table, func(w models.StoredWeight) bool {
 				return slices.Contains(w.Variables, a.Kernel)
 			})]

@@ -59,8 +59,37 @@ func openText(ctx context.Context, repo *hub.Repo, source Source, trunk *models.
 	}
 	if parsed, _ := tensor.TokenizerOf(t); t.Language {
 		t.Start, _ = parsed.Framing()
+		err = m.readChat()
 	}
-	return m, nil
+	return m, err
+}
+
+// readChat gives the Tokenization the model's chat template, if it has one.
+func (m *Model) readChat() error {
+	settings, err := m.tokenizerConfig()
+	if err != nil {
+		return err
+	}
+	c := &tensor.Chat{Tokens: map[string]string{}}
+	var named []struct{ Name, Template string }
+	for key, value := range settings {
+		var token struct{ Content string }
+		text, _ := json.Marshal(value) // it came from JSON
+		if key == "chat_template" && json.Unmarshal(text, &c.Template) != nil {
+			_ = json.Unmarshal(text, &named) // anything else is no template
+		} else if strings.HasSuffix(key, "_token") && (json.Unmarshal(text, &token.Content) == nil || json.Unmarshal(text, &token) == nil) {
+			c.Tokens[key] = token.Content
+		}
+	}
+	for _, one := range named {
+		if one.Name == "default" {
+			c.Template = one.Template
+		}
+	}
+	if c.Template = cmp.Or(m.Source.Files[templateFile], c.Template); c.Template != "" {
+		m.Tokenization.Chat = c
+	}
+	return nil
 }
 
 // addFiles reads those of Files that the model has.
@@ -199,10 +228,9 @@ var usualSpecialTokens = map[string][]string{
 	"unk_token": {"[UNK]", "<unk>", tokenizer.EndToken}, "bos_token": {"<s>", tokenizer.EndToken}, "eos_token": {"</s>", tokenizer.EndToken},
 }
 
-// tokenizerFiles make transformers split a text exactly as training did.
-func (m *Model) tokenizerFiles() (map[string]any, error) {
-	t := m.Tokenization
-	parsed, err := tensor.TokenizerOf(t)
+// tokenizerConfig returns the tokenizer's settings, with the special tokens that its class assumes.
+func (m *Model) tokenizerConfig() (map[string]any, error) {
+	parsed, err := tensor.TokenizerOf(m.Tokenization)
 	if err != nil {
 		return nil, err
 	}
@@ -222,6 +250,16 @@ func (m *Model) tokenizerFiles() (map[string]any, error) {
 		if !strings.HasSuffix(key, "name_or_path") && !strings.HasSuffix(key, "_file") { // paths on the machine that saved it
 			config[key] = value
 		}
+	}
+	return config, nil
+}
+
+// tokenizerFiles make transformers split a text exactly as training did.
+func (m *Model) tokenizerFiles() (map[string]any, error) {
+	t := m.Tokenization
+	config, err := m.tokenizerConfig()
+	if err != nil {
+		return nil, err
 	}
 	config["tokenizer_class"], config["model_input_names"] = plainTokenizer, []string{"input_ids", "attention_mask"}
 	if !t.Language {

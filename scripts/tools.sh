@@ -22,10 +22,11 @@ install_environment() {
 		[[ $1 != tensorflow ]] || wheels+=("$tensorflow==2.22.0")
 		;;
 	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*' numpy=2.5) ;;
+	ollama) packages=('ollama=0.24=cpu*') ;;
 	uv) packages=(uv) ;;
 	lint) packages=(python=3.14 golangci-lint=2.12.2 ruff=0.16.9 mypy=1.20.0 shellcheck) ;;
 	*)
-		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, jax, uv, lint and debian" >&2
+		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, jax, ollama, uv, lint and debian" >&2
 		exit 2
 		;;
 	esac

@@ -26,6 +26,8 @@ type Loop struct {
 	// Eval holds that evaluation's results, and Train those of the last finished epoch.
 	Eval  map[string]Number `json:"eval"`
 	Train map[string]Number `json:"train"`
+	// Untuned holds a language model's held-out scores before its first step.
+	Untuned map[string]Number `json:"untuned,omitempty"`
 	// NeverPredicted lists the classes that the evaluation had examples of, and never answered with.
 	NeverPredicted []int `json:"never_predicted,omitempty"`
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tokenizer"
@@ -42,10 +43,23 @@ type Tokenization struct {
 	Language bool    `json:"language,omitempty"`
 	Start    []int32 `json:"start,omitempty"`
 	End      []int32 `json:"end,omitempty"`
+	// Chat is set for a model that answers messages. A run has it only if its data went through the template.
+	Chat *Chat `json:"chat,omitempty"`
 	// Checksum is the CRC-32 of the tokenizer's file.
 	Checksum uint32 `json:"tokenizer_crc32"`
 
 	file *tokenizerFile
+}
+
+// Chat says how a conversation becomes text.
+type Chat struct {
+	// Template is the model's own, in Jinja. Tokens has the special tokens that it may name, such as bos_token.
+	Template string            `json:"template"`
+	Tokens   map[string]string `json:"tokens,omitempty"`
+	// System is the system prompt that the training examples shared, if they did.
+	System string `json:"system,omitempty"`
+	// Date is the day on which training began, if the template writes the date. Otherwise a run could not resume on another.
+	Date time.Time `json:"date,omitzero"`
 }
 
 // tokenizerFile is parsed on first use, since most of those who open a run need no tokenizer.

@@ -46,7 +46,9 @@ func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err err
 	if err == nil {
 		s, err = split(r, found, train)
 	}
-	if err == nil && r.Like == nil {
+	if err == nil && r.IsLanguage() {
+		s.cutIntoWindows(train)
+	} else if err == nil && r.Like == nil {
 		err = fit(r, train, s.Test)
 	}
 	if err == nil {
@@ -59,9 +61,9 @@ func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err err
 		return nil, s, err
 	}
 	noteUnseen(r, s.Test)
-	what := "examples, " + describeSchema(train.schema)
+	what := "examples, " + describeExamples(r, train, s.Test)
 	if r.EvalData != "" && s.Folds == nil {
-		what = fmt.Sprintf("examples (%s), %s", found.TestOrigin, describeSchema(train.schema))
+		what = fmt.Sprintf("examples (%s), %s", found.TestOrigin, describeExamples(r, train, s.Test))
 	} else if found.Sample && r.ImageHeight == 0 && r.Channels == 0 && r.Preprocessing == nil && r.Task == "" {
 		what = "images"
 	}
@@ -86,11 +88,14 @@ func ForEvaluation(r *Request, found *Contents) (*Examples, error) {
 	if err := assignLabels(r, found.Name, test, nil); err != nil {
 		return nil, err
 	}
+	if r.IsLanguage() {
+		test.cutIntoWindows()
+	}
 	if err := tokenize(r, test, ""); err != nil {
 		return nil, err
 	}
 	noteUnseen(r, test)
-	r.headline("%s: %s (%s), %s", found.title(), words.Count(test.Len(), "example"), found.TestOrigin, describeSchema(*r.Like))
+	r.headline("%s: %s (%s), %s", found.title(), words.Count(test.Len(), "example"), found.TestOrigin, describeExamples(r, test))
 	return test, nil
 }
 
@@ -115,6 +120,8 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 	first := found.Train[0]
 	if r.Like != nil {
 		return *r.Like, checkColumnOrder(first, *r.Like)
+	} else if r.IsLanguage() {
+		return describeLanguage(r, found)
 	}
 	schema, err := first.Inputs.Describe(r, found.Train, found.Test)
 	schema.InputName, schema.LabelName = first.InputName, first.LabelName
@@ -186,8 +193,12 @@ func noteUnseen(r *Request, e *Examples) {
 	}
 }
 
-// describeSchema puts the input and the task in words.
-func describeSchema(s tensor.Schema) string {
+// describeExamples puts the input and the task in words.
+func describeExamples(r *Request, sets ...*Examples) string {
+	if r.IsLanguage() {
+		return describeTargets(r, sets...)
+	}
+	s := sets[0].schema
 	input := tensor.Input(s)
 	text := words.Count(tensor.Size(input)/input.DType.Size(), "feature")
 	if input.Name == tensor.ImageField {

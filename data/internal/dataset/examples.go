@@ -11,6 +11,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // entry is one example of a source.
@@ -25,10 +26,10 @@ type Examples struct {
 	pool    *store.Pool
 	parts   []*Part
 	entries []entry
-	// tokens has the ids of each example's text, from its entry in tokenStarts to the next.
-	tokens      storedIDs
-	tokenStarts []int64
-	readTexts   func(index int) ([]string, error)
+	// tokens has the ids of the examples' texts, and spans says where each is.
+	tokens    storedIDs
+	spans     []span
+	readTexts func(index int) ([]string, error)
 }
 
 // Len returns the number of examples.
@@ -79,11 +80,9 @@ func (e *Examples) ReadView(index int, memory [][]byte, frame picture.Framing) e
 		}
 		p, at := e.Locate(index)
 		var err error
-		switch {
-		case e.tokenStarts != nil && e.schema.Fields[i].Name == tensor.TokensField:
-			var ids []int32
-			ids, err = e.tokens.read(e.tokenStarts[index], e.Length(index))
-			memory[i] = rawmem.Bytes(ids)
+		switch name := e.schema.Fields[i].Name; {
+		case e.spans != nil && (name == tensor.TokensField || name == tensor.NextTokensField):
+			memory[i], err = e.readTokens(index, name == tensor.NextTokensField)
 		case frame != nil:
 			err = p.decoder.DecodeView(at, dst, frame)
 		default:
@@ -114,6 +113,9 @@ func (e *Examples) Digest() ([]byte, error) {
 		return nil, err
 	}
 	defer e.pool.Release()
+	if task.Of(&e.schema) == task.Language {
+		return e.corpusDigest()
+	}
 	var digest store.Digest
 	for _, p := range e.parts {
 		contents, err := p.Digest()

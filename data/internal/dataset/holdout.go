@@ -59,15 +59,17 @@ func (e *Examples) holdOut(share float64, seed uint64) (*Examples, error) {
 
 // moveOut moves examples to a new source.
 func (e *Examples) moveOut(held func(index int) bool) *Examples {
-	out := &Examples{schema: e.schema, pool: e.pool, parts: e.parts}
-	kept := e.entries[:0]
-	for i, x := range e.entries {
+	out := &Examples{schema: e.schema, pool: e.pool, parts: e.parts, tokens: e.tokens}
+	entries, spans := e.entries, e.spans
+	e.entries, e.spans = entries[:0], spans[:0]
+	for i, x := range entries {
+		to := e
 		if held(i) {
-			out.entries = append(out.entries, x)
-		} else {
-			kept = append(kept, x)
+			to = out
+		}
+		if to.entries = append(to.entries, x); spans != nil {
+			to.spans = append(to.spans, spans[i])
 		}
 	}
-	e.entries = kept
 	return out
 }

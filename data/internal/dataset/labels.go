@@ -19,7 +19,7 @@ func chooseTask(r *Request, found *Contents, train *Examples) error {
 		p, index := train.Locate(example)
 		return &p.Labels, index
 	}}
-	if !slices.ContainsFunc(train.entries, func(x entry) bool { return train.parts[x.part].Labels.IsFinite(int(x.index)) }) {
+	if !r.IsLanguage() && !slices.ContainsFunc(train.entries, func(x entry) bool { return train.parts[x.part].Labels.IsFinite(int(x.index)) }) {
 		p, index := train.Locate(0)
 		return p.At(index, errors.New("no label is a finite number"))
 	}
@@ -44,6 +44,9 @@ func chooseTask(r *Request, found *Contents, train *Examples) error {
 
 // assignLabels has the task encode every example's label. A class with no count in trained, if given, is an error.
 func assignLabels(r *Request, name string, e *Examples, trained []int) error {
+	if r.IsLanguage() {
+		return readCorpus(r, name, e)
+	}
 	f, labelled := e.schema.Field(tensor.LabelField)
 	encode := task.Of(&e.schema).Encoder(&e.schema, len(r.Classes) > 0)
 	for i := range e.entries {

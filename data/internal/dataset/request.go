@@ -50,6 +50,7 @@ type Options struct {
 	MaxLength                         int
 	Tokenizer                         string
 	Tokenization                      *tensor.Tokenization
+	Raw                               bool
 	Ignore, Include, Categorical      []string
 	Decimal, DateOrder                string
 	Header                            *bool

@@ -41,11 +41,18 @@ func split(r *Request, found *Contents, train *Examples) (s Split, err error) {
 	if s.Test = new(Examples); r.EvalSplit < 0 {
 		return s, nil
 	}
+	share := cmp.Or(r.EvalSplit, defaultEvalSplit)
+	if train.parts[0].Prose != nil {
+		s.Test, err = train.holdOutEnd(r, found.Name, share)
+		return s, err
+	} else if r.IsLanguage() && r.Version() < tensor.WholeTables {
+		return Split{Test: train.holdOutAsBefore(share, r.Seed)}, nil
+	}
 	keys, err := splitKeys(r, train)
 	if err != nil {
 		return s, err
 	}
-	share, folds, distinct := cmp.Or(r.EvalSplit, defaultEvalSplit), r.Folds, keys.distinct(train)
+	folds, distinct := r.Folds, keys.distinct(train)
 	isQuick := train.schema.Columns != nil || train.schema.Tokenization != nil || train.schema.Preprocessing != nil
 	if folds == 0 && r.EvalSplit == 0 && isQuick && train.Len() <= r.FoldsUpTo && distinct >= 2*usualFolds {
 		folds = usualFolds
@@ -66,7 +73,8 @@ func split(r *Request, found *Contents, train *Examples) (s Split, err error) {
 	if s.Test, err = train.holdOut(share, r.Seed); err != nil {
 		return s, fmt.Errorf("%s: %w", found.Name, err)
 	}
-	r.Notef("held out %.4g%% as the test set, stratified, with seed %d%s", 100*share, r.Seed, r.trainingFlags("--eval-split, --eval-data"))
+	stratified := map[bool]string{false: " stratified,"}[r.IsLanguage()]
+	r.Notef("held out %.4g%% as the test set,%s with seed %d%s", 100*share, stratified, r.Seed, r.trainingFlags("--eval-split, --eval-data"))
 	return s, nil
 }
 

@@ -20,9 +20,12 @@ type Texter interface {
 	// Texts returns what reads those columns of a row that are not empty. It is called from many goroutines at once.
 	Texts(columns []string) (func(row int) ([]string, error), error)
 	// LanguageColumns returns a language model's column of text, or those of its prompt and then that of its completion.
+	// For r.NoLabels it leaves out the completion's.
 	LanguageColumns(r *Request) ([]string, error)
 	// OtherTextColumns names the text for a trained classifier, where the request or the table may choose it.
 	OtherTextColumns(r *Request, label string) ([]string, error)
+	// HoldsMessages reports a column whose cells are lists of a chat's messages.
+	HoldsMessages(column string) bool
 }
 
 // knownTokenization returns a copy of the one that the request brings, or nil if one is to be made from the data.
@@ -128,15 +131,16 @@ func tokenize(r *Request, e *Examples, which string) error {
 	if t == nil || e.Len() == 0 {
 		return nil
 	}
+	defer noteCut(r, e, which)
 	parsed, err := tensor.TokenizerOf(t)
-	if err != nil {
+	if err != nil || t.Language { // a language model's tokens were read as its labels
 		return err
 	}
 	read, err := e.texts(r, t.Columns)
 	if err != nil {
 		return err
 	}
-	if err := checkLegible(e.parts[0].Name, parsed, e.Len(), read); err != nil {
+	if err := checkLegible(e.schema, e.parts[0].Name, parsed, e.Len(), read); err != nil {
 		return err
 	}
 	type encoded struct {
@@ -144,8 +148,8 @@ func tokenize(r *Request, e *Examples, which string) error {
 		cut bool
 	}
 	before, after := parsed.Framing()
-	cut, empty := 0, 0
-	e.tokenStarts, e.readTexts = make([]int64, 1, e.Len()+1), read
+	empty := 0
+	e.spans, e.readTexts = make([]span, e.Len()), read
 	e.tokens, err = spoolIDs(r, func(w *idWriter) error {
 		return encodeAll(r, e.Len(), func(index int) (x encoded, err error) {
 			texts, err := read(index)
@@ -156,20 +160,15 @@ func tokenize(r *Request, e *Examples, which string) error {
 				}
 			}
 			return x, err
-		}, func(_ int, x encoded) error {
-			if x.cut {
-				cut++
-			} else if len(x.ids) == len(before)+len(after) {
+		}, func(index int, x encoded) error {
+			if len(x.ids) == len(before)+len(after) {
 				empty++
 			}
-			err := w.write(x.ids)
-			e.tokenStarts = append(e.tokenStarts, w.count)
-			return err
+			e.spans[index] = span{start: w.count, length: int64(len(x.ids)), cut: x.cut}
+			return w.write(x.ids)
 		})
 	})
-	if !t.ByWords {
-		noteCut(r, cut, e.Len(), which, t.MaxLength)
-	} else if err == nil {
+	if t.ByWords && err == nil {
 		err = tagTokens(r, e, which)
 	}
 	if empty > 0 {
@@ -181,14 +180,14 @@ func tokenize(r *Request, e *Examples, which string) error {
 // CheckLegible is the check that files get, for the columns of one text. A run of an earlier release takes any.
 func CheckLegible(s tensor.Schema, texts []string) error {
 	parsed, err := tensor.TokenizerOf(s.Tokenization)
-	if err != nil || s.Version < tensor.WholeTables {
+	if err != nil {
 		return err
 	}
-	return checkLegible("the text", parsed, 1, func(int) ([]string, error) { return texts, nil })
+	return checkLegible(s, "the text", parsed, 1, func(int) ([]string, error) { return texts, nil })
 }
 
 // checkLegible refuses texts of which the tokenizer loses most, going by evenly spaced ones.
-func checkLegible(name string, parsed *tokenizer.Tokenizer, count int, read func(index int) ([]string, error)) error {
+func checkLegible(s tensor.Schema, name string, parsed *tokenizer.Tokenizer, count int, read func(index int) ([]string, error)) error {
 	const mostTexts, mostBytes, leastUnread = 200, 4096, 50 // a few signs, such as emoji, are no other script
 	unread, all, sample := 0, 0, min(count, mostTexts)
 	for i := range sample {
@@ -201,7 +200,7 @@ func checkLegible(name string, parsed *tokenizer.Tokenizer, count int, read func
 			unread, all = unread+lost, all+length
 		}
 	}
-	if unread < leastUnread || 2*unread <= all {
+	if s.Version < tensor.WholeTables || unread < leastUnread || 2*unread <= all {
 		return nil
 	}
 	return fmt.Errorf("%s: the model's tokenizer cannot read %d%% of this text; train a model that knows its language: a classifier "+
@@ -210,19 +209,52 @@ func checkLegible(name string, parsed *tokenizer.Tokenizer, count int, read func
 }
 
 // noteCut takes "training ", "test " or "" for which.
-func noteCut(r *Request, cut, count int, which string, length int) {
-	if cut > 0 || which == "training " {
-		r.Notef("cut %s of the %s to %s tokens%s", words.Thousands(cut), words.Count(count, which+"text"),
-			words.Thousands(length), r.trainingFlags("--max-length"))
+func noteCut(r *Request, e *Examples, which string) {
+	cut, t := 0, e.schema.Tokenization
+	for _, s := range e.spans {
+		if s.cut {
+			cut++
+		}
 	}
+	if !t.ByWords && (cut > 0 || which == "training " && !t.Language) {
+		r.Notef("cut %s of the %s to %s tokens%s", words.Thousands(cut), words.Count(e.Len(), which+"text"),
+			words.Thousands(t.MaxLength), r.trainingFlags("--max-length"))
+	}
+}
+
+// span is where an example's ids are stored. A language model does not learn the first few, which are a prompt, nor those
+// that it skips later, which are stored inverted. Its last id is only a target.
+type span struct {
+	start, length   int64
+	prompt, skipped int32
+	cut             bool
 }
 
 // Length returns the number of an example's tokens.
 func (e *Examples) Length(index int) int {
-	if e.tokenStarts == nil {
+	if e.spans == nil {
 		return 0
+	} else if e.schema.Tokenization.Language {
+		return int(e.spans[index].length) - 1
 	}
-	return int(e.tokenStarts[index+1] - e.tokenStarts[index])
+	return int(e.spans[index].length)
+}
+
+// readTokens returns an example's ids, or with next, the id after each, which is -1 where that is not learned.
+func (e *Examples) readTokens(index int, next bool) ([]byte, error) {
+	s := e.spans[index]
+	if next {
+		s.start++
+	}
+	ids, err := e.tokens.read(s.start, e.Length(index))
+	for i, id := range ids {
+		if next && (id < 0 || i+1 < int(s.prompt)) {
+			ids[i] = -1
+		} else if id < 0 {
+			ids[i] = ^id
+		}
+	}
+	return rawmem.Bytes(ids), err
 }
 
 // encodeAll encodes texts in parallel, and passes the results on in order.

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,21 +9,21 @@ import (
 	"unicode"
 
 	"github.com/graphtrain/graphtrain/data/internal/dataset"
+	"github.com/graphtrain/graphtrain/internal/chat"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 var (
 	textColumnName = regexp.MustCompile(
 		`(?i)(^|[-_ ])(text|body|message|review|comment|description|sentence|subject|title|headline|content|tweet|question|query)s?$`)
+	messagesName = regexp.MustCompile(`(?i)^(messages|conversations?)$`)
 	// The last name of each is the completion's.
 	languageColumns = [][]string{
-		{"prompt", "completion"}, {"prompt", "response"}, {"instruction", "output"}, {"instruction", "response"},
-		{"question", "answer"}, {"input", "output"}, {"text"},
+		{"messages"}, {"conversations"}, {"conversation"}, {"prompt", "completion"}, {"prompt", "response"},
+		{"instruction", "output"}, {"instruction", "response"}, {"question", "answer"}, {"input", "output"}, {"text"},
 	}
-	// These join a prompt: the first before it, and the second after it.
-	systemColumns, contextColumns = []string{"system", "system_prompt"}, []string{"input", "context"}
-
-	chatMessages = regexp.MustCompile(`^\[\s*\{\s*"(role|content|from)"`)
+	// These follow a prompt.
+	contextColumns = []string{"input", "context"}
 )
 
 // Texts implements dataset.Texter.
@@ -48,17 +49,26 @@ func (t Table) Texts(columns []string) (func(row int) ([]string, error), error) 
 // LanguageColumns implements dataset.Texter.
 func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 	lacks := func(name string) bool { return t.Find(name) < 0 }
+	wanted := func(names []string) []string {
+		if r.NoLabels && len(names) > 1 && !t.HoldsMessages(names[len(names)-1]) {
+			return names[:len(names)-1]
+		}
+		return names
+	}
 	columns := r.Text
-	if stored := r.Like; columns == nil && stored != nil && stored.Tokenization != nil &&
-		!slices.ContainsFunc(stored.Tokenization.Columns, lacks) {
-		columns = stored.Tokenization.Columns
+	if r.Like != nil && columns == nil && !slices.ContainsFunc(wanted(r.Like.Tokenization.Columns), lacks) {
+		columns = wanted(r.Like.Tokenization.Columns)
 	}
 	for _, names := range languageColumns {
-		if columns != nil || slices.ContainsFunc(names, lacks) {
-			continue
-		}
-		if columns = names; len(names) > 1 {
-			columns = slices.Compact(slices.DeleteFunc(slices.Concat(systemColumns, names[:1], contextColumns, names[1:]), lacks))
+		switch {
+		case columns != nil || slices.ContainsFunc(wanted(names), lacks):
+		case t.HoldsMessages(names[0]):
+			columns = slices.DeleteFunc(slices.Concat(dataset.SystemColumns, []string{dataset.ToolsColumn}, wanted(names)), lacks)
+		case len(names) > 1:
+			all := slices.Concat(dataset.SystemColumns, names[:1], contextColumns, wanted(names)[1:])
+			columns = slices.Compact(slices.DeleteFunc(all, lacks))
+		case names[0] == "text":
+			columns = names
 		}
 	}
 	if columns == nil {
@@ -73,20 +83,22 @@ func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 		}
 		r.Notef("the text is column %.80q (--text)", columns[0])
 	}
-	for _, name := range columns {
-		if place := t.Find(name); place >= 0 && t.Len() > 0 {
-			if cell, _ := t.Cell(0, place); chatMessages.MatchString(cell) {
-				return nil, fmt.Errorf("%s: %.80q holds a chat's messages, and no chat template is applied: "+
-					`write each chat out as a "prompt" and a "completion"`, t.Place(0), name)
-			}
-		}
-	}
-	if r.Text == nil {
+	if r.Text == nil && !r.NoLabels {
 		r.NoteList("left out, as they are not the text: %s", slices.DeleteFunc(t.Names(), func(name string) bool {
 			return slices.ContainsFunc(columns, func(read string) bool { return t.Find(read) == t.Find(name) })
 		}))
 	}
 	return columns, nil
+}
+
+// HoldsMessages implements dataset.Texter. It goes by the first cell that is not empty.
+func (t Table) HoldsMessages(column string) bool {
+	for row, place := 0, t.Find(column); place >= 0 && row < t.Len(); row++ {
+		if cell, _ := t.Cell(row, place); cell != "" { // a row that cannot be read is reported when it is needed
+			return chat.IsList(cell) || cell[0] == '[' && messagesName.MatchString(column) && json.Valid([]byte(cell))
+		}
+	}
+	return false
 }
 
 // textSample is what evenly spaced cells of a column hold, apart from the empty ones.

@@ -49,7 +49,7 @@ var mayImport = map[string][]string{
 var internalOrder = [][]string{
 	{"words", "charset", "durable", "pb", "record", "spelling", "tensor/dtype", "tensor/rawmem", "tokenizer", "cluster/divert", "rowvalues"},
 	{"tensor", "setting", "download", "events", "machine/tuning"},
-	{"rawlabel", "safetensors", "store", "tf/libtf"},
+	{"chat", "rawlabel", "safetensors", "store", "tf/libtf"},
 	{"array", "tf"},
 	{"graph/ir", "kernels"},
 	{"graph/program", "graph/fuse", "cluster"},
