@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const checkout = "../../"
+const checkout, gpuFile, cpuFile = "../../", "Dockerfile.gpu", "Dockerfile.cpu"
 
 func readFile(t *testing.T, name string) string {
 	content, err := os.ReadFile(checkout + name)
@@ -21,8 +21,8 @@ func readFile(t *testing.T, name string) string {
 }
 
 // parseDockerfile fails the test on any error or warning of BuildKit's parser.
-func parseDockerfile(t *testing.T) []instructions.Stage {
-	result, err := parser.Parse(strings.NewReader(readFile(t, "Dockerfile.gpu")))
+func parseDockerfile(t *testing.T, file string) []instructions.Stage {
+	result, err := parser.Parse(strings.NewReader(readFile(t, file)))
 	require.NoError(t, err)
 	assert.Empty(t, result.Warnings)
 	stages, _, err := instructions.Parse(result.AST, linter.New(&linter.Config{
@@ -59,9 +59,20 @@ func runLines(stages ...instructions.Stage) string {
 	return strings.Join(lines, "\n")
 }
 
-func TestStagesArePinnedAndConnected(t *testing.T) {
+func TestDockerfiles(t *testing.T) {
+	for _, file := range []string{gpuFile, cpuFile} {
+		t.Run(file, func(t *testing.T) {
+			stages := parseDockerfile(t, file)
+			checkStagesArePinnedAndConnected(t, stages)
+			checkVersionsMatch(t, stages)
+			checkTrainIsProcessOneAndNotRoot(t, stages)
+		})
+	}
+}
+
+func checkStagesArePinnedAndConnected(t *testing.T, stages []instructions.Stage) {
 	var earlier []string
-	for _, stage := range parseDockerfile(t) {
+	for _, stage := range stages {
 		assert.Regexp(t, `^golang:\d+\.\d+\.\d+-|^debian:\d+\.\d+-`, stage.BaseName)
 		for _, copied := range commands[*instructions.CopyCommand](stage) {
 			if copied.From != "" {
@@ -77,8 +88,7 @@ func TestStagesArePinnedAndConnected(t *testing.T) {
 	}
 }
 
-func TestVersionsMatch(t *testing.T) {
-	stages := parseDockerfile(t)
+func checkVersionsMatch(t *testing.T, stages []instructions.Stage) {
 	assert.Regexp(t, `-bookworm$`, stages[0].BaseName)
 	assert.Regexp(t, `^debian:12\.`, stages[len(stages)-1].BaseName, "train needs the glibc that it was built with")
 
@@ -86,8 +96,7 @@ func TestVersionsMatch(t *testing.T) {
 	assert.Contains(t, stages[0].BaseName, "golang:"+strings.Join(strings.SplitN(goVersion, ".", 3)[:2], ".")+".")
 }
 
-func TestTrainIsProcessOneAndNotRoot(t *testing.T) {
-	stages := parseDockerfile(t)
+func checkTrainIsProcessOneAndNotRoot(t *testing.T, stages []instructions.Stage) {
 	assert.False(t, lastCommand[*instructions.EntrypointCommand](t, stages).PrependShell, "a shell would swallow SIGTERM")
 	assert.False(t, lastCommand[*instructions.CmdCommand](t, stages).PrependShell)
 	assert.Regexp(t, `^[1-9]\d*:[1-9]\d*$`, lastCommand[*instructions.UserCommand](t, stages).User)

@@ -50,7 +50,7 @@ func countTo(n int) (steps []string) {
 }
 
 func TestImage(t *testing.T) {
-	im := buildImage(t)
+	im := buildImage(t, gpuFile)
 	require.NoError(t, os.CopyFS(im.path("/usr/share/datasets/fashion-mnist"), os.DirFS("/usr/share/datasets/fashion-mnist")))
 
 	t.Run("only the driver is missing", func(t *testing.T) {

@@ -35,7 +35,7 @@ func host(t *testing.T, words ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func buildImage(t *testing.T) *image {
+func buildImage(t *testing.T, file string) *image {
 	require.Zero(t, os.Geteuid(), "run this test as root: it changes user and makes namespaces")
 	tools := host(t, "scripts/tools.sh")
 	host(t, "scripts/tools.sh", "debian")
@@ -43,16 +43,17 @@ func buildImage(t *testing.T) *image {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(work)) })
 	im := &image{
-		root: work + "/root", stages: parseDockerfile(t), user: "0:0", workdir: "/",
+		root: work + "/root", stages: parseDockerfile(t, file), user: "0:0", workdir: "/",
 		env: []string{"HOME=/", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 	}
 
-	// What `make cuda-check` has installed spares `train setup` a second download.
 	built, step := work+"/built", regexp.MustCompile(`make image-root DESTDIR=/image .*`).FindString(runLines(im.stages[0]))
 	require.NotEmpty(t, step)
-	host(t, "make", "cuda-library")
-	require.NoError(t, os.MkdirAll(built+"/opt/libtensorflow", 0o755))
-	host(t, "sh", "-c", `cp -al "$0"/libtensorflow-* "$1"`, tools+"/cuda", built+"/opt/libtensorflow")
+	if file == gpuFile { // what `make cuda-check` has installed spares `train setup` a second download
+		host(t, "make", "cuda-library")
+		require.NoError(t, os.MkdirAll(built+"/opt/libtensorflow", 0o755))
+		host(t, "sh", "-c", `cp -al "$0"/libtensorflow-* "$1"`, tools+"/cuda", built+"/opt/libtensorflow")
+	}
 	host(t, "sh", "-c", strings.Replace(step, "/image", `"$0"`, 1), built)
 
 	host(t, "cp", "-a", tools+"/debian", im.root)

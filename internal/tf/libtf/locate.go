@@ -59,7 +59,7 @@ func searchOrder() []Place {
 		absolute, err := filepath.Abs(path)
 		return []Place{{Path: absolute, Source: "from " + EnvVar, Problem: err}}
 	}
-	places := []Place{cachedPlace()}
+	places := append(besideProgram(), cachedPlace())
 	if prefix := os.Getenv("CONDA_PREFIX"); filepath.IsAbs(prefix) {
 		places = append(places, Place{Path: libraryIn(prefix), Source: "the active conda environment"})
 	}
@@ -67,6 +67,29 @@ func searchOrder() []Place {
 		places = append(places, Place{Path: name, Source: "the system loader"})
 	}
 	return places
+}
+
+// besideProgram finds a library that was shipped with the program: in its directory, or in lib there.
+func besideProgram() []Place {
+	program, err := os.Executable()
+	home := filepath.Dir(program)
+	if err != nil || isShared(home) {
+		return nil
+	}
+	for _, dir := range []string{home, filepath.Join(home, "lib")} {
+		for _, name := range append(libraryNames(), sharedObject("libtensorflow_cc", runtime.GOOS)) {
+			if path := filepath.Join(dir, name); exists(path) && !isShared(dir) {
+				return []Place{{Path: path, Source: "beside the program"}}
+			}
+		}
+	}
+	return nil
+}
+
+// isShared is true of a directory such as /tmp, where any user could leave a library.
+func isShared(dir string) bool {
+	info, err := os.Stat(dir)
+	return err != nil || info.Mode()&0o002 != 0
 }
 
 func cachedPlace() Place {

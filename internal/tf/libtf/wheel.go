@@ -59,6 +59,13 @@ func (p pins) installWheels(ctx context.Context, o Options, m machine, b build, 
 			return fmt.Errorf("unpack %s: %w", source, err)
 		}
 	}
+	for _, name := range []string{"libtensorflow_cc", "libtensorflow_framework"} {
+		if file := filepath.Join(dir, "lib", sharedObject(name, runtime.GOOS)); exists(file) {
+			if err := stripSymbols(file); err != nil {
+				return fmt.Errorf("strip %s: %w", file, err)
+			}
+		}
+	}
 	return errors.Join(os.Symlink(sharedObject("libtensorflow_cc", runtime.GOOS), libraryIn(dir)), os.RemoveAll(scratch))
 }
 
