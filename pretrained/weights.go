@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -72,6 +73,7 @@ func (m *Model) eachWeight(ctx context.Context, head []models.StoredWeight, add 
 	if err := m.checkTied(files, names); err != nil {
 		return err
 	}
+	const largeTensor = 1 << 23
 	var adding sync.Mutex
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(runtime.GOMAXPROCS(0))
@@ -79,6 +81,9 @@ func (m *Model) eachWeight(ctx context.Context, head []models.StoredWeight, add 
 		readers.Go(func() error {
 			if err := ctx.Err(); err != nil || len(w.Variables) == 0 {
 				return err
+			}
+			if count, _ := tensor.Elements(w.Shape); count > largeTensor { // or the heap would keep twice its size for the rest
+				defer debug.FreeOSMemory()
 			}
 			return m.readVariables(files, names[w.Name], w, func(variable string, value data.Tensor, transposed bool) error {
 				adding.Lock()

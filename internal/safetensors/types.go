@@ -2,7 +2,6 @@ package safetensors
 
 import (
 	"encoding/binary"
-	"math"
 
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 	"github.com/graphtrain/graphtrain/internal/tensor/rawmem"
@@ -20,7 +19,7 @@ var storedTypes = map[string]storedType{
 	"F64":  {8, dtype.Float64, nil},
 	"F32":  {4, dtype.Float32, nil},
 	"F16":  {2, dtype.Float32, widenPairs(dtype.FromFloat16)},
-	"BF16": {2, dtype.Float32, widenPairs(func(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) })},
+	"BF16": {2, dtype.Float32, widenBFloat16},
 	"I64":  {8, dtype.Int64, nil},
 	"I32":  {4, dtype.Int32, nil},
 	"I16":  {2, dtype.Int32, widenPairs(func(bits uint16) int32 { return int32(int16(bits)) })},
@@ -39,6 +38,14 @@ func widenPairs[T float32 | int32](convert func(uint16) T) func(to, from []byte)
 		for i := range len(from) / 2 {
 			values[i] = convert(binary.LittleEndian.Uint16(from[2*i:]))
 		}
+	}
+}
+
+// widenBFloat16 is widenPairs without a call for each value, as most language models are stored so.
+func widenBFloat16(to, from []byte) {
+	wide := rawmem.As[int32](to)[:len(from)/2]
+	for i := range wide {
+		wide[i] = int32(binary.LittleEndian.Uint16(from[2*i:])) << 16
 	}
 }
 
