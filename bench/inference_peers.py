@@ -61,7 +61,7 @@ def main() -> None:
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), out / Path(file).name)
     for name, network in (
         ("resnet18", timm.create_model("resnet18.a1_in1k", pretrained=True)),
-        ("dinov2", transformers.AutoModel.from_pretrained("facebook/dinov2-small", return_dict=False)),
+        ("dinov2", transformers.AutoModel.from_pretrained("facebook/dinov2-small")),
     ):
         example = (torch.zeros(1, 3, 224, 224),)
         torch.onnx.export(network.eval(), example, out / f"{name}.onnx", input_names=["pixels"], dynamo=False)
