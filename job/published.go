@@ -50,6 +50,8 @@ func isPublished(path string) bool {
 }
 
 func loadPublished(ctx context.Context, name string, config engine.LoadConfig) (*Model, error) {
+	ctx, cancel := context.WithCancel(ctx) // which ends a download if the load fails
+	defer cancel()
 	source, err := pretrained.Open(ctx, name)
 	if err != nil && !exists(name) && ctx.Err() == nil {
 		err = fmt.Errorf("there is no directory %s, so it was taken for a name on Hugging Face: %w", name, err)

@@ -68,6 +68,8 @@ type Model struct {
 
 	trunk *models.Trunk
 	repo  *hub.Repo // nil after New
+	// weightFiles, if set, waits for a search that has already begun.
+	weightFiles func() ([]string, error)
 }
 
 // Open takes a folder, or a Hugging Face name with an optional "@revision". It reads no weights.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
@@ -60,6 +61,12 @@ func (m *Model) Published(ctx context.Context, forEmbedding bool) (engine.Publis
 	}
 	if err != nil {
 		return p, fmt.Errorf("%s: %w", p.Name, err)
+	}
+	// The weights' checksum takes as long as building the graph, so both go at once. Dense layers must be fetched before them.
+	if m.repo != nil && (m.trunk.Text == nil || len(m.trunk.Text.DenseTables) == 0) {
+		m = new(*m)
+		m.weightFiles = sync.OnceValues(func() ([]string, error) { return m.repo.Weights(ctx) })
+		go func() { _, _ = m.weightFiles() }() // Weights gets the result
 	}
 	p.Weights = func(add addWeight) error {
 		if err := m.eachWeight(ctx, table, add); err != nil || p.Schema.Task != task.MultiLabel.Name() {

@@ -52,7 +52,11 @@ func (m *Model) eachWeight(ctx context.Context, head []models.StoredWeight, add 
 	if err := m.addDenseWeights(ctx, repo, add); err != nil {
 		return err
 	}
-	paths, err := repo.Weights(ctx)
+	find := m.weightFiles
+	if find == nil {
+		find = func() ([]string, error) { return repo.Weights(ctx) }
+	}
+	paths, err := find()
 	if err != nil {
 		return err
 	}
