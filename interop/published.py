@@ -47,8 +47,9 @@ def answer(name: str, kind: str, inputs: list[str]) -> dict[str, Any]:
         return classes(logits, {i: str(i) for i in range(logits.shape[1])})
     pixels = tr.AutoImageProcessor.from_pretrained(name, backend="pil")(photos, return_tensors="pt")
     if kind == "pooled":
-        return {"Values": tr.AutoModel.from_pretrained(name)(**pixels).pooler_output.flatten().tolist()}
-    model = tr.AutoModelForImageClassification.from_pretrained(name)
+        trunk = tr.AutoModel.from_pretrained(name, dtype=torch.float32)
+        return {"Values": trunk(**pixels).pooler_output.flatten().tolist()}
+    model = tr.AutoModelForImageClassification.from_pretrained(name, dtype=torch.float32)
     return classes(model(**pixels).logits, model.config.id2label)
 
 

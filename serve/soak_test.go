@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,8 +25,8 @@ import (
 )
 
 // soak has 64 callers send texts, and bad requests among them, while between is called again and again until it returns false.
-// It returns the number of answers, each of which must be the one that a lone caller got.
-func soak(c *client, between func() bool) int64 {
+// Each answer must be the one that a lone caller got, but for rounding. It counts them, and those that are not the very same.
+func soak(c *client, between func() bool) (all, inexact int64) {
 	var bodies, alone []string
 	for i := range 50 {
 		text := strings.Repeat("my card has not arrived ", i%7) + strings.Repeat("good ", i%5) + strconv.Itoa(i)
@@ -33,7 +36,7 @@ func soak(c *client, between func() bool) int64 {
 		alone = append(alone, answer)
 	}
 	bad := []string{`{"instances": [`, `{"instances": ["a", null]}`, `{"instances": [{"tokens": [99999999], "tokens_lengths": 1}]}`}
-	var answers, differing atomic.Int64
+	var answers, differing, wrong atomic.Int64
 	var callers sync.WaitGroup
 	ctx, stop := context.WithCancel(c.t.Context())
 	for caller := range 64 {
@@ -43,8 +46,10 @@ func soak(c *client, between func() bool) int64 {
 					c.expect(400, "error", predictPath, bad[i/97%len(bad)])
 				}
 				_, answer, _ := c.call(predictPath, bodies[i%len(bodies)])
-				if answers.Add(1); answer != alone[i%len(bodies)] && differing.Add(1) == 1 {
-					c.t.Errorf("alone: %.300s\namong others: %.300s", alone[i%len(bodies)], answer)
+				if answers.Add(1); answer != alone[i%len(bodies)] {
+					if differing.Add(1); !isClose(answer, alone[i%len(bodies)]) && wrong.Add(1) == 1 {
+						c.t.Errorf("alone: %.300s\namong others: %.300s", alone[i%len(bodies)], answer)
+					}
 				}
 			}
 		})
@@ -53,8 +58,20 @@ func soak(c *client, between func() bool) int64 {
 	}
 	stop()
 	callers.Wait()
-	assert.Zero(c.t, differing.Load(), "of %d answers", answers.Load())
-	return answers.Load()
+	assert.Zero(c.t, wrong.Load(), "of %d answers", answers.Load())
+	return answers.Load(), differing.Load()
+}
+
+var number = regexp.MustCompile(`-?\d[\d.]*(e[-+]?\d+)?`)
+
+// isClose lets the numbers in two texts differ by a millionth.
+func isClose(a, b string) bool {
+	return number.ReplaceAllString(a, "0") == number.ReplaceAllString(b, "0") &&
+		slices.EqualFunc(number.FindAllString(a, -1), number.FindAllString(b, -1), func(a, b string) bool {
+			x, _ := strconv.ParseFloat(a, 64)
+			y, _ := strconv.ParseFloat(b, 64)
+			return math.Abs(x-y) <= 1e-6
+		})
 }
 
 // exporter returns a directory with one export of the run, and what adds another.
@@ -121,7 +138,7 @@ func BenchmarkSoak(b *testing.B) {
 	require.NoError(b, err)
 	var resident []int
 	began := time.Now()
-	answers := soak(c, func() bool {
+	answers, inexact := soak(c, func() bool {
 		next := len(resident) + 2
 		require.NoError(b, os.Rename(filepath.Join(dir, strconv.Itoa(next-1)), filepath.Join(dir, strconv.Itoa(next))))
 		c.await("/v1/models/m", fmt.Sprintf(`"version":"%d"`, next))
@@ -133,4 +150,5 @@ func BenchmarkSoak(b *testing.B) {
 	})
 	b.Log("resident MB after each reload:", resident)
 	b.ReportMetric(float64(answers), "answers")
+	b.ReportMetric(float64(inexact), "inexact")
 }

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +59,8 @@ func (s *Server) load(ctx context.Context) error {
 		s.config.OnNote("warning: " + warning)
 	}
 	s.background.Go(func() {
+		defer debug.FreeOSMemory()
+		defer keepThread()()
 		v.computeBatches(s.metrics)
 		if err := model.Close(); err != nil {
 			s.config.OnNote("warning: " + err.Error())
@@ -68,6 +72,13 @@ func (s *Server) load(ctx context.Context) error {
 	s.metrics.version.Set(float64(v.number))
 	s.config.OnNote(fmt.Sprintf("loaded version %d of %s from %s", v.number, s.config.Name, v.info.Dir))
 	return nil
+}
+
+// keepThread ties the goroutine to its thread. C's allocator has a heap for each thread, so a goroutine
+// that wandered would leave a batch's or a model's worth of memory in every one.
+func keepThread() (release func()) {
+	runtime.LockOSThread()
+	return runtime.UnlockOSThread
 }
 
 // warmUp does what the first request would otherwise wait for: it reads the tokenizer, and has TensorFlow plan the call.
@@ -126,6 +137,7 @@ func (s *Server) replace(next *version) (taken bool) {
 // watch loads the model again whenever its files have changed. One that does not load leaves the last in service.
 func (s *Server) watch(ctx context.Context, seen string) {
 	const retryAfter = time.Minute
+	defer keepThread()()
 	var failed time.Time
 	for ticks := time.Tick(s.config.Poll); ; {
 		select {
