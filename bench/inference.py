@@ -101,11 +101,15 @@ def time_tokens(args: argparse.Namespace) -> Timings:
         result, model = ours(args, precision, "generate", LANGUAGE_MODEL, PROMPT), args.peers / f"{theirs}.gguf"
         yield "SmolLM2, a token", precision, result["one"]
         yield "SmolLM2, the first token", precision, result["first"]
-        (bench,) = json.loads(output("llama-bench", "-m", model, "-t", threads, *"-p 0 -n 32 -r 1 -o json".split()))
+        (bench,) = json.loads(
+            output("llama-bench", "-m", model, "-t", threads, *["-p", "0", "-n", "32", "-r", "1", "-o", "json"])
+        )
         yield "SmolLM2, a token", f"llama.cpp {theirs}", 1 / bench["avg_ts"]
         print(f"{precision}: the peak is {result['peak_mb']} MB")
         if precision == "float32" and threads > 1:
-            text = output("llama-completion", "-m", model, "-p", PROMPT, *"-n 32 -c 256 --temp 0 -no-cnv".split())
+            text = output(
+                "llama-completion", "-m", model, "-p", PROMPT, *["-n", "32", "-c", "256", "--temp", "0", "-no-cnv"]
+            )
             print("llama.cpp writes the same text:", text.strip() == (PROMPT + result["text"]).strip())
 
 
