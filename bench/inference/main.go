@@ -50,7 +50,7 @@ func main() {
 	case "generate":
 		var first time.Time
 		text, pieces := "", 0
-		for piece, err := range model.Trained.Generate(ctx, inputs[0], engine.GenerateConfig{Tokens: 32}) {
+		for piece, err := range model.Trained.Generate(ctx, inputs[0], engine.GenerateConfig{Tokens: 32, Raw: true}) {
 			if text, pieces = text+must(piece, err), pieces+1; pieces == 1 {
 				first = time.Now()
 			}
