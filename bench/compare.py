@@ -26,7 +26,9 @@ import peer
 Result = dict[str, Any]
 
 # Each peer's environment. The words after a dash are its script's arguments.
-ENVIRONMENTS = dict.fromkeys(["pytorch", "pytorch-compiled", "pytorch-bfloat16", "pytorch-compiled-bfloat16"], "pytorch")
+ENVIRONMENTS = dict.fromkeys(
+    ["pytorch", "pytorch-compiled", "pytorch-bfloat16", "pytorch-compiled-bfloat16"], "pytorch"
+)
 ENVIRONMENTS |= {"keras": "tensorflow", "jax": "jax"}
 MODELS = list(peer.SHAPES)
 CASES = {

@@ -1,7 +1,7 @@
 """The models in PyTorch, channels last, with its fused optimizer and attention. See peer.py.
 
-With the further argument "compiled" it uses torch.compile, and with "bfloat16" autocast. With "flops" it only prints the
-arithmetic of an example.
+With the further argument "compiled" it uses torch.compile, and with "bfloat16" autocast. With "flops" it only prints
+the arithmetic of an example.
 """
 
 import sys

@@ -62,7 +62,7 @@ func TestEveryProcessorGivesTheSameBits(t *testing.T) {
 		calls []call
 		want  string
 	}{
-		"small": {soundCalls, "22dee5d5"}, "larger": {larger, "79347f3a"}, "panels": {panels, "0fe37557"}, "integers": {integers, "a9f47cab"},
+		"small": {soundCalls, "d481e537"}, "larger": {larger, "79347f3a"}, "panels": {panels, "0fe37557"}, "integers": {integers, "a9f47cab"},
 	} {
 		sum, each := crc32.NewIEEE(), ""
 		for _, call := range c.calls {

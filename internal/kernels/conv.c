@@ -12,9 +12,8 @@ static bool winograd_is_cheaper(const gt_window *s, bool backward) {
   i64 step = SPAN + 1 - s->rows;
   i64 from = backward ? s->out_channels : s->channels, to = backward ? s->channels : s->out_channels;
   i64 height = backward ? s->height : s->out_height, width = backward ? s->width : s->out_width;
-  // Winograd's method keeps to floats. Beside integers, an example would round otherwise if the choice followed its batch.
-  const bool integers = s->format != FLOAT32;
-  const double batch = integers ? USUAL_BATCH : s->batch;
+  // The two methods round differently, and an example's result must not depend on its batch.
+  const double batch = backward ? s->batch : USUAL_BATCH;
   double tiles = batch * ceil_div(height, step) * ceil_div(width, step);
   double panel_rows = (double)from * ceil_div(to, PANEL), vectors = ceil_div(from, GROUP) + ceil_div(to, GROUP);
   double winograd = tiles * (POINTS * panel_rows + TILE_TRANSFORM_COST * vectors) + 2 * FILTER_TRANSFORM_COST * panel_rows;

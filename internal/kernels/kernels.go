@@ -4,7 +4,7 @@ package kernels
 
 /*
 #cgo CFLAGS: -O2 -g1 -std=c11 -D_GNU_SOURCE
-#cgo widekernels CFLAGS: -DGT_WIDE_ON_AVX2
+#cgo widekernels CFLAGS: -DGT_WIDE_ON_AVX2 -Wno-psabi
 #cgo LDFLAGS: -lm -lpthread
 #include <stdlib.h>
 #include "register.h"

@@ -138,7 +138,9 @@ INLINE void multiply_row(gt_format f, arithmetic kind, const float *a, i64 a_apa
       const i64 own = j + v * LANES < columns ? j + v * LANES : j;
       from[v] = p->data + (column + own) / PANEL * p->apart + own % PANEL;
     }
-    for (i64 k = 0; k < p->depth; k += p->slice, slice += a_apart) add_slice(f, kind, slice, min64(p->slice, p->depth - k), from, totals, k == 0);
+    for (i64 k = 0; k < p->depth; k += p->slice, slice += a_apart) {
+      add_slice(f, kind, slice, min64(p->slice, p->depth - k), from, totals, k == 0);
+    }
     EACH_VECTOR(ROW_VECTORS) store_n(c + j + v * LANES, totals[v], columns - j - v * LANES);
   }
 }
@@ -165,8 +167,8 @@ SIMD void gt_multiply_stream(i64 rows, gt_matrix a, const gt_packed *p, i64 colu
     for (i64 k = 0; k < p->depth; k += p->slice) {
       const i64 depth = min64(p->slice, p->depth - k);
       const gt_matrix slice = integers ? (gt_matrix){left + k / p->slice * apart, left_stride(depth), 1} : submatrix(a, 0, k);
-      (integers ? gt_pair_multiply : gt_panel_multiply)(rows, count, depth, slice, gt_expand(p, k, column + j, count, scratch), c + j, c_row,
-                                                        k > 0, &ahead);
+      const gt_panels panels = gt_expand(p, k, column + j, count, scratch);
+      (integers ? gt_pair_multiply : gt_panel_multiply)(rows, count, depth, slice, panels, c + j, c_row, k > 0, &ahead);
     }
   }
 }

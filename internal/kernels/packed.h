@@ -30,7 +30,8 @@ static inline i64 slice_of(gt_format f, i64 depth) {
 // panel_floats is the room for one slice of a panel.
 static inline i64 panel_floats(gt_format f, i64 depth) {
   const i64 pairs = pairs_in(depth);
-  return PANEL * (f == FLOAT32 ? depth : f == BFLOAT16 ? pairs : f == INT16 ? pairs + 1 : pairs_in(pairs) + ceil_div(pairs, BLOCK_PAIRS) + 1);
+  if (f == INT8) return PANEL * (pairs_in(pairs) + ceil_div(pairs, BLOCK_PAIRS) + 1);
+  return PANEL * (f == FLOAT32 ? depth : f == BFLOAT16 ? pairs : pairs + 1);
 }
 
 typedef struct {

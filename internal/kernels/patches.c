@@ -229,7 +229,8 @@ static bool in_waves(plan *p, gt_right w, float *dw) {
       continue;
     }
     gt_matrix dy = {p->dy + first * filters, filters, 1};
-    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, (gt_right){dy, w.format}, dw, first > 0, NO_EPILOGUE);
+    const gt_right arriving = {dy, w.format};
+    if (dw) ok = ok && gt_matmul(p->depth, filters, count, (gt_matrix){p->wave, 1, p->stride}, arriving, dw, first > 0, NO_EPILOGUE);
     if (p->dx) {
       i64 images = ceil_div(first + count, p->image_pixels) - first / p->image_pixels;
       p->dx_cuts = gt_pool_split(images, p->s.height);
@@ -263,7 +264,8 @@ bool gt_patches_gradient(const gt_window *s, const float *x, const float *w, con
   if (is_pointwise(s)) {
     const gt_matrix arriving = {dy, filters, 1};
     return (!dx || gt_matmul(p.pixels, p.depth, filters, arriving, back, dx, false, NO_EPILOGUE)) &&
-           (!dw || gt_matmul(p.depth, filters, p.pixels, (gt_matrix){x, 1, p.depth}, (gt_right){arriving, s->format}, dw, false, NO_EPILOGUE));
+           (!dw || gt_matmul(p.depth, filters, p.pixels, (gt_matrix){x, 1, p.depth}, (gt_right){arriving, s->format}, dw, false,
+                             NO_EPILOGUE));
   }
   p.dy = dy;
   p.dx = dx;

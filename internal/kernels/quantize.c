@@ -45,7 +45,8 @@ INLINE void round_columns(int vectors, float *to, i64 to_row, i64 apart, const f
     const float *low = from + k * stride, *high = low + pairs * stride;
     EACH_VECTOR store(PLACE(k), rounded_pair(load_n(low + j, count - j), load_n(high + j, count - j), factors[v]));
   }
-  if (depth % 2) EACH_VECTOR store(PLACE(pairs - 1), rounded_pair(load_n(from + (pairs - 1) * stride + j, count - j), splat(0), factors[v]));
+  if (depth % 2 == 0) return;
+  EACH_VECTOR store(PLACE(pairs - 1), rounded_pair(load_n(from + (pairs - 1) * stride + j, count - j), splat(0), factors[v]));
 }
 
 // round_across serves a matrix in which the terms of a sum lie stride apart.

@@ -18,7 +18,6 @@
 
 // Only functions marked SIMD hold AVX2 or AVX-512 instructions, so the rest of the binary runs on any x86-64.
 #if defined(GT_WIDE) && defined(GT_WIDE_ON_AVX2)  // for tests: wide vectors from the plain loops
-#pragma GCC diagnostic ignored "-Wpsabi"
 #define SIMD __attribute__((target("avx2,fma")))
 #define LANES 16
 #elif defined(GT_WIDE)

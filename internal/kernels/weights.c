@@ -53,9 +53,14 @@ static void unpack(const gt_packed *p, i64 column, i64 count, float *to, i64 row
     const float *from = gt_expand(p, first, column - column % PANEL, 1, scratch).data + column % PANEL;
     for (i64 j = 0; j < count; j++) {
       for (i64 k = 0; k < depth; k++) {
-        int16_t pair[2];
-        if (expanded(p->format) == INT16) memcpy(pair, from + (k < pairs ? k : k - pairs) * PANEL + j, sizeof pair);
-        to[(first + k) * row + j * column_stride] = expanded(p->format) == INT16 ? pair[k >= pairs] * from[pairs * PANEL + j] : from[k * PANEL + j];
+        float *weight = to + (first + k) * row + j * column_stride;
+        if (expanded(p->format) == INT16) {
+          int16_t pair[2];
+          memcpy(pair, from + (k < pairs ? k : k - pairs) * PANEL + j, sizeof pair);
+          *weight = pair[k >= pairs] * from[pairs * PANEL + j];
+        } else {
+          *weight = from[k * PANEL + j];
+        }
       }
     }
   }
@@ -103,9 +108,9 @@ OP(PackedRows, .inputs = {"table: float", "ids: int32"}, .outputs = {"rows: floa
   gt_shape shape = ids.shape;
   if (!gt_require(c, shape.rank < MAX_RANK, "the ids have too many dimensions")) return;
   shape.dims[shape.rank++] = table.depth;
-  for (i64 i = 0; i < ids.count; i++) {  // in the words of the stock op
+  for (i64 i = 0; i < ids.count && !c->failed; i++) {  // in the words of the stock op
     const int32_t id = ((const int32_t *)ids.data)[i];
-    if (!gt_require(c, id >= 0 && id < table.columns, "indices[%lld] = %d is not in [0, %lld)", (long long)i, id, (long long)table.columns)) return;
+    gt_require(c, id >= 0 && id < table.columns, "indices[%lld] = %d is not in [0, %d)", (long long)i, id, (int)table.columns);
   }
   const gt_tensor rows = gt_output(c, 0, shape, NO_TENSOR);
   if (rows.count > 0) gt_computed(c, gt_pool_run(lookup_task, &(lookup){table, ids.data, rows.data}, ids.count, 0));

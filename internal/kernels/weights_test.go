@@ -70,7 +70,8 @@ func TestPackedWeightsMultiplyAsTheStockOpDoes(t *testing.T) {
 		if p.Transposed {
 			slices.Reverse(shape)
 		}
-		want := valuesOf(g, g.Op("MatMul", ir.Attrs{"transpose_b": p.Transposed}, g.Feed(data.Of(a, rows, p.Depth)), g.Feed(data.Of(weights, shape...))))
+		want := valuesOf(g, g.Op("MatMul", ir.Attrs{"transpose_b": p.Transposed},
+			g.Feed(data.Of(a, rows, p.Depth)), g.Feed(data.Of(weights, shape...))))
 
 		packed := pack(t, p, weights)
 		got, unpacked := packedProduct(t, a, p.Depth, packed, 2), p.Unpack(packed)
@@ -104,7 +105,8 @@ func TestAPackedFilterConvolvesAsTheStockOpDoes(t *testing.T) {
 			x, g.Feed(data.Of(weights, window[0], window[1], channels, filters))))
 		packed := pack(t, kernels.Packing{Format: formats[i], Depth: len(weights) / filters, Columns: filters}, weights)
 		attrs := conv.withAttr("packed", true).withAttr("window", window).withAttr("biases", 0).attrs
-		assert.Less(t, relativeError(want, valuesOf(g, g.Op("GraphtrainConv", attrs, x, g.Feed(data.Of(packed))))), []float64{1e-6, 1e-3, 1e-2}[i])
+		got := valuesOf(g, g.Op("GraphtrainConv", attrs, x, g.Feed(data.Of(packed))))
+		assert.Less(t, relativeError(want, got), []float64{1e-6, 1e-3, 1e-2}[i])
 	}
 }
 

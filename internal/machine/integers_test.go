@@ -27,7 +27,9 @@ func tiedTokens(t *testing.T) (*program.Model, data.Batch) {
 		ids, table := g.Input("ids", gb.Int32, gb.Batch), g.Param("table", nn.Normal(0.3), tokens, width).Value()
 		x := nn.Dense{Units: width, Frozen: true}.Apply("frozen", nn.Dense{Units: 64}.Apply("free", table.Gather(ids)).Gelu())
 		logits := g.Op("MatMul", gb.Attrs{"transpose_b": true}, x, table)[0]
-		return gb.Spec{Loss: nn.CrossEntropy(logits, ids), Outputs: map[string]gb.Tensor{"logits": logits}, Optimizer: opt.SGD{Rate: opt.Constant(1)}}
+		return gb.Spec{
+			Loss: nn.CrossEntropy(logits, ids), Outputs: map[string]gb.Tensor{"logits": logits}, Optimizer: opt.SGD{Rate: opt.Constant(1)},
+		}
 	}).Compile(program.Setting{TotalSteps: 10})
 	require.NoError(t, err)
 	ids, random := make([]int32, rows), rand.New(rand.NewPCG(1, 2))

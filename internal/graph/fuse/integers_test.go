@@ -50,7 +50,8 @@ func TestConvInIntegers(t *testing.T) {
 		return compare(g, y, dx, dw)
 	}
 	checkSome(t, 3, func(t *rapid.T) {
-		check(t, drawSliding(t, drawPair(t, 3, "window"), drawPair(t, 2, "stride"), rapid.IntRange(1, 70)), rapid.IntRange(8, 90).Draw(t, "filters"))
+		s := drawSliding(t, drawPair(t, 3, "window"), drawPair(t, 2, "stride"), rapid.IntRange(1, 70))
+		check(t, s, rapid.IntRange(8, 90).Draw(t, "filters"))
 	})
 	for _, s := range []sliding{square(9, 11, 40, 1, 1), square(3, 20, 100, 3, 2), square(9, 21, 13, 3, 2)} {
 		o := check(t, s, 90)

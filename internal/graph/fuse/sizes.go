@@ -20,7 +20,9 @@ type unknownAxis struct {
 	axis   int
 }
 
-func (s size) equals(other size) bool { return s.factor == other.factor && slices.Equal(s.unknown, other.unknown) }
+func (s size) equals(other size) bool {
+	return s.factor == other.factor && slices.Equal(s.unknown, other.unknown)
+}
 
 func productOf(all []size) size {
 	product := size{factor: 1}

@@ -238,3 +238,13 @@ func TestMaxPoolPropagatesNaN(t *testing.T) {
 		}
 	}
 }
+
+// One such image alone would be cheaper as patches, and forty by Winograd's method.
+func TestAnImageIsConvolvedAlikeInAnyBatch(t *testing.T) {
+	firstOf := func(batch int) []float32 {
+		g, s := kerneltest.New(t), square(batch, 7, 64, 3, 1)
+		filter := g.Input(s.filter(64)...)
+		return kerneltest.Floats(compare(g, g.Op("Conv2D", s.attrs(), g.Input(s.in()...), filter)).fused[0])[:7*7*64]
+	}
+	require.Equal(t, firstOf(40), firstOf(1))
+}
