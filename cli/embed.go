@@ -89,7 +89,7 @@ func writeNpy(cmd *cobra.Command, args []string, in *inputFlags, to io.Writer) e
 		return setting.Usagef("an .npy file has no place for --id; its rows are in the order of the inputs")
 	}
 	var vectors [][]float32
-	err := in.predict(cmd, args, func(predictions []task.Prediction, _ []string, _ string) error {
+	err := in.predict(cmd, args, nil, func(predictions []task.Prediction, _ []string, _ string) error {
 		for _, p := range predictions {
 			vectors = append(vectors, data.Values[float32](p.Outputs[engine.EmbeddingOutput].Convert(data.Float32)))
 		}

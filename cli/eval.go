@@ -86,6 +86,9 @@ if it has none, read with the run's classes and preprocessing. The run may still
 			if err = out.Flush(); err == nil && picture != "" {
 				err = writePicture(cmd, "plot", picture, func(format string) ([]byte, error) {
 					charts := task.Charts(cmp.Or(model.Trained.Info().Schema, new(e.Source.Schema())), e.Outcomes)
+					if report.series != nil {
+						charts = report.seriesCharts()
+					}
 					if charts == nil && e.Confusion == nil {
 						return nil, errors.New("--plot draws a regression or a classifier of one label, at its last epoch; the command plot draws any run's curves")
 					}

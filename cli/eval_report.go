@@ -34,12 +34,14 @@ type evalReport struct {
 	// worst lists some of the wrong examples. It is nil without --mistakes.
 	worst []int
 	wrong int
+	// series are a forecast's, the worst first.
+	series []job.SeriesScore
 }
 
 func newEvalReport(model engine.ModelInfo, e *job.Evaluation) *evalReport {
 	confusions := slices.DeleteFunc(slices.Collect(maps.Keys(e.Confusion)), func(pair [2]int) bool { return pair[0] == pair[1] })
 	slices.SortFunc(confusions, func(a, b [2]int) int { return cmp.Or(e.Confusion[b]-e.Confusion[a], a[0]-b[0], a[1]-b[1]) })
-	return &evalReport{Evaluation: e, model: model, names: task.DistinctNames(e.Classes), confusions: confusions}
+	return &evalReport{Evaluation: e, model: model, names: task.DistinctNames(e.Classes), confusions: confusions, series: e.WorstSeries()}
 }
 
 // tags puts the loss and the accuracy first.
@@ -74,6 +76,7 @@ func (r *evalReport) writeText(out *bufio.Writer) {
 	} else if r.Confusion != nil {
 		r.writeMatrix(out)
 	}
+	r.writeWorstSeries(out)
 	if r.wrong > 0 {
 		fmt.Fprintf(out, "\nThe worst mistakes (%d of %d):\n", len(r.worst), r.wrong)
 		_ = (&recordWriter{out: out, note: func(string) {}, format: task.Table}).write(r.mistakes(task.Table)) // out keeps its error
@@ -177,6 +180,9 @@ func (r *evalReport) writeJSON(out *bufio.Writer) {
 			matrix[pair[0]*size+pair[1]] = int64(count)
 		}
 		report = report.With("confusion_matrix", data.Of(matrix, size, size))
+	}
+	if r.series != nil {
+		report = report.With("series", r.seriesRecords(r.series, func(x float64) any { return x }))
 	}
 	if r.worst != nil {
 		report = report.With("mistakes", r.mistakes(task.JSON))

@@ -27,6 +27,7 @@ func newPredictCommand() *cobra.Command {
 They may be in any format that training reads, and get the model's preprocessing. Labels in them are ignored.
 For a model of text, a file of plain text is one example, and with no FILE, or -, so is each line of standard input.
 MODEL is a run directory, which may still be training, a SavedModel, or a published model's folder or Hugging Face name.
+A run with --horizon forecasts what follows its own data, or the series in the files.
 CSV and JSON have the probability of every class, and JSON has the model's other outputs too.`,
 		Example: `  train predict runs/photos cat.jpg more-photos/ --top 3
   train predict runs/houses new.csv --id Id --format csv > prices.csv
@@ -60,7 +61,7 @@ func (f *inputFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *inputFlags) writeRecords(cmd *cobra.Command, args []string, out *recordWriter, top int) error {
-	err := f.predict(cmd, args, func(predictions []task.Prediction, ids []string, label string) error {
+	err := f.predict(cmd, args, out, func(predictions []task.Prediction, ids []string, label string) error {
 		records := make([]task.Record, len(predictions))
 		for i := range predictions {
 			if records[i] = predictions[i].Record(out.format, top); ids != nil && out.format == task.JSON {
@@ -78,8 +79,9 @@ func (f *inputFlags) writeRecords(cmd *cobra.Command, args []string, out *record
 }
 
 // predict loads the model that args start with, and passes write each batch of its answers for the rest,
-// with all their ids and the name of its label.
-func (f *inputFlags) predict(cmd *cobra.Command, args []string, write func(_ []task.Prediction, ids []string, label string) error) error {
+// with all their ids and the name of its label. A forecast goes to out instead, unless that is nil.
+func (f *inputFlags) predict(cmd *cobra.Command, args []string, out *recordWriter,
+	write func(_ []task.Prediction, ids []string, label string) error) error {
 	noFiles := setting.Usagef("%s takes a run directory or another model, and then the files or directories to predict for", cmd.Name())
 	if len(args) == 0 || len(args) == 1 && isFile(args[0]) {
 		return noFiles
@@ -97,6 +99,8 @@ func (f *inputFlags) predict(cmd *cobra.Command, args []string, write func(_ []t
 	schema := cmp.Or(model.Trained.Info().Schema, &data.Schema{})
 	each := func(predictions []task.Prediction) error { return write(predictions, ids, schema.LabelName) }
 	switch lines := schema.Tokenization != nil && (len(args) == 1 || len(args) == 2 && args[1] == "-"); {
+	case schema.Forecast != nil && out != nil:
+		return f.forecast(cmd, model, args[1:], options, out)
 	case lines && (schema.Columns != nil || f.id != ""):
 		return setting.Usagef("lines of standard input have only a text, and no other column for the model or for --id; give a table")
 	case lines:

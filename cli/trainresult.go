@@ -92,6 +92,9 @@ func (r *trainingReport) nextSteps(s engine.Status) []string {
 	if _, language := s.Train["perplexity"]; language {
 		lines = append(lines, "To generate text:", "  "+shellCommand(r.program, "generate", dir, "--prompt", "TEXT"))
 	}
+	if r.config.Train != nil && r.config.Train.Schema().Forecast != nil {
+		lines = append(lines, "To forecast:", "  "+shellCommand(r.program, "predict", dir, "--format", "csv"))
+	}
 	lines = append(lines, "To see the scores in detail:", "  "+eval)
 	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step && r.config.Folds == nil && hasBestCheckpoint(s.Dir) {
 		lines = append(lines, fmt.Sprintf("  %s --checkpoint best   # epoch %d; predict and export take it too", eval, s.BestEpoch))

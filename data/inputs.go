@@ -65,6 +65,9 @@ func Name(source Source, index int) string {
 	if v, ok := source.(viewBuiltin); ok {
 		return Name(v.source, v.at(index))
 	}
+	if window, ok := WindowAt(source, index); ok {
+		return window.Name() + " from " + window.Time(0)
+	}
 	if files, ok := asBuiltin(source).(*fileSource); ok {
 		p, i := files.Locate(index)
 		return p.Place(i)

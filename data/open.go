@@ -59,6 +59,9 @@ func openForTraining(ctx context.Context, options Options, read func(*dataset.Re
 		if err != nil {
 			return err
 		}
+		if r.IsForecast() {
+			return openSeries(r, found, set)
+		}
 		train, split, err := dataset.ForTraining(r, found)
 		set.Train, set.Folds, set.Groups = &fileSource{train}, split.Folds, split.Groups
 		if err == nil && split.Test.Len() > 0 {
@@ -76,6 +79,9 @@ func OpenEval(ctx context.Context, source string, like Schema, options Options) 
 		found, err := format.ReadForEvaluation(r, source)
 		if err != nil {
 			return err
+		}
+		if r.IsForecast() {
+			return openSeriesTests(r, found, set)
 		}
 		test, err := dataset.ForEvaluation(r, found)
 		set.Eval = &fileSource{test}
@@ -117,7 +123,7 @@ func skipsEveryRow(ctx context.Context, options Options, fill func(*dataset.Requ
 
 // checkReadable checks that files can be read into the schema: one input, and at most a label and a text.
 func checkReadable(s Schema) error {
-	if err := tensor.CheckSchema(s); err != nil {
+	if err := tensor.CheckSchema(s); err != nil || s.Forecast != nil {
 		return err
 	}
 	if t := s.Tokenization; t != nil {

@@ -51,6 +51,11 @@ type Options struct {
 	// Classes names the labels 0, 1, 2 and so on.
 	Classes []string `json:"classes,omitempty"`
 
+	// Horizon asks for a forecast of that many steps. Series names the columns that tell a table's series apart.
+	// Folds then counts the backtests' models, and SplitBy names the column of times.
+	Horizon int      `json:"horizon,omitempty"`
+	Series  []string `json:"series,omitempty"`
+
 	// ImageHeight and ImageWidth are the size that images are resized to.
 	ImageHeight int `json:"image_height,omitempty"`
 	ImageWidth  int `json:"image_width,omitempty"`
@@ -119,6 +124,8 @@ func (o *Options) Flags() setting.Groups {
 			flag("include", names(&o.Include), "`columns` to keep, although they restate the label"),
 			flag("task", text(&o.Task).Offering(task.Names()...),
 				words.Or(task.Names())+" (default: guessed from the labels)"),
+			flag("horizon", setting.AtLeast(&o.Horizon, 1), "forecast the label for this many `steps` of the table's time"),
+			flag("series", names(&o.Series), "`columns` that tell a forecast's series apart, such as store,item"),
 			flag("class-names", names(&o.Classes), "`names` for the labels 0, 1, 2 and so on"),
 			flag("image-size", setting.Size(&o.ImageHeight, &o.ImageWidth), "resize images to N, or HEIGHTxWIDTH"),
 			flag("channels", setting.AtLeast(&o.Channels, 0),
@@ -185,7 +192,7 @@ func (o Options) Check() error {
 	case o.SplitBy != "" && o.EvalSplit < 0:
 		return errors.New("--split-by does not go with --eval-split 0, which holds nothing out")
 	}
-	if err := cmp.Or(o.checkPreprocessing(), o.checkText()); err != nil {
+	if err := cmp.Or(o.checkPreprocessing(), o.checkText(), o.checkForecast()); err != nil {
 		return err
 	}
 	seen := map[string]bool{}

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	lowerIsBetter  = regexp.MustCompile(`(?i)(^|[^a-z])(loss|error|mae|mse|rmse|perplexity)($|[^a-z])`)
+	lowerIsBetter  = regexp.MustCompile(`(?i)(^|[^a-z])(loss|error|mae|mase|mse|rmse|perplexity)($|[^a-z])`)
 	higherIsBetter = regexp.MustCompile(`(?i)(^|[^a-z])(acc|accuracy|auc|precision|recall|f1|r2)($|[^a-z])`)
 )
 

@@ -105,7 +105,10 @@ func (m *Model) evaluateFolds(source foldedSource) (*Evaluation, error) {
 			e.Outcomes = append(e.Outcomes, task.Outcome(fold.Outcomes[i]))
 		}
 	}
-	if e.Examples = len(examples); e.Outcomes != nil {
+	if e.Examples = len(examples); e.Outcomes != nil && info.Schema.Forecast != nil {
+		task.Adjust(e.Outcomes)
+		e.Values = withForecastScores(e.Values, e.Outcomes)
+	} else if e.Outcomes != nil {
 		task.Temper(info.Schema, e.Outcomes, source.run.Temperature(info.Checkpoint))
 		scores := task.Of(info.Schema).Score(info.Schema, e.Outcomes)
 		e.Classes, e.ByClass, e.Confusion = info.Schema.Classes, scores.ByClass, scores.Confusion

@@ -109,6 +109,9 @@ func (j *Job) Train(ctx context.Context) (*Result, error) {
 	}
 	defer run.Close() // if a callback panics
 	first := run.Status()
+	if err := j.keepRecent(first); err != nil {
+		return nil, err
+	}
 	if j.OnStart != nil {
 		j.OnStart(first)
 	}
@@ -134,6 +137,9 @@ func (j *Job) calibrate(ctx context.Context, run *engine.Run) (*engine.HeldOut, 
 	held, err := run.HeldOut(ctx)
 	if held == nil || !run.Status().Finished {
 		return held, err
+	}
+	if j.Config.Train.Schema().Forecast != nil {
+		return held, j.adjustForecast(run, held)
 	}
 	if temperature := task.FitTemperature(new(j.Config.Train.Schema()), held.Outcomes); temperature != 1 {
 		err = run.Calibrate(temperature)

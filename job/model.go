@@ -24,6 +24,7 @@ const (
 	tableModel    = "tabular"
 	languageModel = "gpt"
 	denseModel    = "mlp"
+	forecastModel = "forecast"
 )
 
 func (s *Spec) definition(name string) (gb.Definition, bool) {
@@ -44,6 +45,9 @@ func (j *Job) checkModel(context.Context) error {
 	s, language := &j.spec, task.Language.Name()
 	if s.Reading.Task == language && s.mayChoose(languageModel) {
 		s.Model = languageModel
+	}
+	if s.Reading.Horizon > 0 && s.mayChoose(forecastModel) {
+		s.Model = forecastModel
 	}
 	model, ok := s.definition(cmp.Or(s.Model, s.Models[0].Name))
 	switch {

@@ -109,6 +109,8 @@ func (m *Model) PredictAll(ctx context.Context, inputs *data.Inputs, batchSize i
 func (m *Model) checkPredicts() error {
 	if info := m.Trained.Info(); task.Of(info.Schema) == task.Language {
 		return fmt.Errorf("%s is a language model; use generate to continue a text, or eval --data to score one", info.Dir)
+	} else if task.Of(info.Schema) == task.Forecast {
+		return fmt.Errorf("%s forecasts whole series; use the command predict, or Model.Forecast", info.Dir)
 	}
 	return nil
 }

@@ -56,6 +56,10 @@ func (j *Job) judge(ctx context.Context, r *Result, held *engine.HeldOut) error 
 		r.Scores, r.ScoredOn, held = r.Train, "the training examples", nil
 	}
 	schema := j.Config.Train.Schema()
+	if schema.Forecast != nil {
+		j.judgeForecast(r, held)
+		return nil
+	}
 	t := task.Of(&schema)
 	for _, tag := range []string{"loss", t.Headline(false), t.Headline(j.Config.Balance)} {
 		if _, ok := r.Scores[tag]; ok {

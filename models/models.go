@@ -13,7 +13,7 @@ import (
 
 // All returns the built-in models. The first is the default.
 func All() []gb.Definition {
-	return []gb.Definition{ResNet(), CNN(), MLP(), Tabular(), VGGCenter(), ResNet18(), ResNet34(), ResNet50(), Sprint(), Text(), GPT()}
+	return []gb.Definition{ResNet(), CNN(), MLP(), Tabular(), VGGCenter(), ResNet18(), ResNet34(), ResNet50(), Sprint(), Text(), GPT(), Forecast()}
 }
 
 var (

@@ -16,6 +16,8 @@ type Chart struct {
 	X, Y                  []float64
 	// Joined draws a line through the points.
 	Joined bool
+	// Forecast, if set, has the lower end of a band, the forecast and the upper end for each of the last points. There is then no diagonal.
+	Forecast [][3]float64
 }
 
 // Charts gives a regression's predicted values against the actual ones, or a classifier's ROC and calibration curves.

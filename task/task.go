@@ -15,7 +15,7 @@ import (
 )
 
 // all lists the tasks in the order in which they may claim labels. The last claims any.
-var all = []Task{Language, Tagging, MultiLabel, Regression, Classification}
+var all = []Task{Forecast, Language, Tagging, MultiLabel, Regression, Classification}
 
 // Task is one kind of problem.
 type Task interface {

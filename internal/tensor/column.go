@@ -84,6 +84,8 @@ var DateOrders = [...]string{DayFirst, MonthFirst, YearFirst}
 const (
 	ExcelDays   = "excel"
 	CompactDate = "yyyymmdd"
+	// CompactMonth is only for the time of a forecast.
+	CompactMonth = "yyyymm"
 )
 
 // Width is the number of features that the column gives.

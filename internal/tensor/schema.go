@@ -69,6 +69,8 @@ type Schema struct {
 	Preprocessing *Preprocessing `json:"preprocessing,omitempty"`
 	// Tokenization says how text becomes "tokens".
 	Tokenization *Tokenization `json:"tokenization,omitempty"`
+	// Forecast says how a table becomes the windows of a forecast.
+	Forecast *Forecast `json:"forecast,omitempty"`
 	// HeldOutBy names the column of times whose latest rows give the score.
 	HeldOutBy string `json:"held_out_by,omitempty"`
 	// Version is that of the rules by which files are read, so that a stored run reads them as it always did.

@@ -34,6 +34,10 @@ func Evaluation(classes []string, confusion map[[2]int]int, charts []task.Chart,
 				points = append(points, plotter.XY{X: c.X[i], Y: c.Y[i]})
 			}
 		}
+		if c.Forecast != nil {
+			plots = append(plots, withForecast(p, c, points))
+			continue
+		}
 		low, high := 0.0, 1.0
 		if left, right, bottom, top := plotter.XYRange(points); !c.Joined && points != nil {
 			low, high = min(left, bottom), max(right, top)
@@ -48,6 +52,24 @@ func Evaluation(classes []string, confusion map[[2]int]int, charts []task.Chart,
 		plots = append(plots, p)
 	}
 	return render(plots, nil, format)
+}
+
+// withForecast draws a band, the actual values in grey, and the forecast over them.
+func withForecast(p *plot.Plot, c task.Chart, actual plotter.XYs) *plot.Plot {
+	var middle, band plotter.XYs
+	for i, step := range c.Forecast {
+		x := c.X[len(c.X)-len(c.Forecast)+i]
+		middle, band = append(middle, plotter.XY{X: x, Y: step[1]}), slices.Insert(band, i, plotter.XY{X: x, Y: step[0]}, plotter.XY{X: x, Y: step[2]})
+	}
+	if len(middle) == 1 { // one step has no width of its own
+		x, step := middle[0].X, c.Forecast[0]
+		middle = plotter.XYs{{X: x - 0.2, Y: step[1]}, {X: x + 0.2, Y: step[1]}}
+		band = plotter.XYs{{X: x - 0.2, Y: step[0]}, {X: x + 0.2, Y: step[0]}, {X: x + 0.2, Y: step[2]}, {X: x - 0.2, Y: step[2]}}
+	}
+	p.Add(&plotter.Polygon{XYs: []plotter.XYs{band}, Color: Look{}.colour(60)},
+		&plotter.Line{XYs: actual, LineStyle: draw.LineStyle{Color: color.Gray{Y: 70}, Width: 1}},
+		&plotter.Line{XYs: middle, LineStyle: pen{}.line(Look{})})
+	return p
 }
 
 // Bars draws the first values, from the top down.

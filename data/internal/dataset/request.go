@@ -44,6 +44,8 @@ type Options struct {
 	Seed                              uint64
 	Label, Input, Images, Task        string
 	Classes                           []string
+	Horizon                           int
+	Series                            []string
 	ImageHeight, ImageWidth, Channels int
 	Preprocessing                     *tensor.Preprocessing
 	Text                              []string
@@ -96,6 +98,9 @@ func (r *Request) Version() int {
 	}
 	return tensor.WholeTables
 }
+
+// IsForecast reports whether the data is read as series.
+func (r *Request) IsForecast() bool { return r.Horizon > 0 || r.Like != nil && r.Like.Forecast != nil }
 
 // Notes returns the lines for the user. The last tell of the examples that were skipped.
 func (r *Request) Notes() []string {

@@ -84,6 +84,9 @@ func tablePart(r *dataset.Request, t *table.Table, path string, read func(*datas
 		return nil, err
 	}
 	p.LabelName, p.LabelColumns = joinNames(t, label), label
+	if r.IsForecast() {
+		return p, nil
+	}
 	if !r.NoLabels {
 		if err := readTableLabels(r, p, t, label, isFirst); err != nil {
 			return nil, err
@@ -196,11 +199,16 @@ func joinNames(t *table.Table, columns []int) string {
 	return strings.Join(names, ",")
 }
 
-func readsColumns(s tensor.Schema) bool { return s.Columns != nil || s.Tokenization != nil }
+func readsColumns(s tensor.Schema) bool {
+	return s.Columns != nil || s.Tokenization != nil || s.Forecast != nil
+}
 
 // columnsRead names the columns that a run reads, those of text last.
 func columnsRead(s tensor.Schema) []string {
 	names := tensor.ColumnNames(s.Columns)
+	if f := s.Forecast; f != nil {
+		names = slices.Concat([]string{f.Time.Name}, f.Series, tensor.ColumnNames(f.Covariates))
+	}
 	if s.Tokenization != nil {
 		names = append(names, s.Tokenization.Columns...)
 	}

@@ -212,6 +212,8 @@ func (t *Table) DateUnit(column int) (string, error) {
 func numberAsDate(value float64, unit string) (Moment, bool) {
 	var seconds float64
 	switch unit {
+	case tensor.CompactMonth:
+		return numberAsDate(100*value+1, tensor.CompactDate)
 	case tensor.CompactDate:
 		date, ok := civil(int(value)/10000, int(value)/100%100, int(value)%100)
 		return Moment{Wall: float64(date.Unix())}, ok && value == math.Trunc(value)
