@@ -48,6 +48,7 @@ func kindsOfData(t *testing.T) [][]string {
 		{"--data", pictures},
 		{"--data", table, "--label", "sold"},
 		{"--data", table, "--label", "price"},
+		{"--data", write("series.csv", "step,label", func(i int) string { return fmt.Sprintf("%d,%d", i, i%7) }), "--horizon", "3"},
 		{"--data", tickets, "--label", "topic"},
 		{"--data", write("notes.txt", "Notes", sentence)},
 	}

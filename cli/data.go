@@ -101,7 +101,7 @@ func reportDataSet(cmd *cobra.Command, set *data.Set) error {
 	}
 	fmt.Fprintln(out)
 	schema := set.Train.Schema()
-	if len(train) > 0 {
+	if len(train) > 0 && schema.Forecast == nil {
 		if err := printLabelTable(out, schema, train, eval); err != nil {
 			return err
 		}

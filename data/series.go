@@ -120,7 +120,7 @@ func describeSeries(r *dataset.Request, name string, w *series.Windows) {
 	r.Notef("the time is column %.80q (--split-by), in steps of %s, with %s; a forecast reads up to %s",
 		w.Time.Name, w.Step(), seasons, words.Count(w.Context, "step"))
 	if w.Missing > 0 {
-		r.Notef("no value for %s, which count as unknown and not as 0", words.Count(w.Missing, "step"))
+		r.Notef("no value for %s; a missing value counts as unknown, and not as 0", words.Count(w.Missing, "step"))
 	}
 	var past []string
 	for _, c := range w.Covariates {

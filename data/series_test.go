@@ -140,7 +140,7 @@ func TestAWindowHasTheNaiveForecastAndTheScaleOfMASE(t *testing.T) {
 	window := readWindow(t, nextWindows(t, set), 0)
 	assert.Equal(t, []float32{4, 8, 6, 7, 4}, data.Values[float32](window["naive"]))
 	assert.InDelta(t, (1+3+0+2+2+3+0)/7.0, data.Values[float32](window["scale"])[1], 1e-6)
-	assert.Contains(t, set.Notes, "no value for 1 step, which count as unknown and not as 0")
+	assert.Contains(t, set.Notes, "no value for 1 step; a missing value counts as unknown, and not as 0")
 }
 
 func TestTheOrderOfRowsDoesNotChangeTheSeries(t *testing.T) {

@@ -86,6 +86,7 @@ type Field = tensor.Field
 //	ValueNames    []string       // the names of a regression's numbers, if it has several
 //	Preprocessing *Preprocessing // how pictures become "image"; nil stretches them to fit
 //	Tokenization  *Tokenization  // how text becomes "tokens"
+//	Forecast      *Forecast      // how a table becomes the windows of a forecast
 //	HeldOutBy     string         // the column of times whose latest rows give the score
 //	Version       int            // of the rules by which files are read, which a stored run keeps
 //
@@ -139,6 +140,15 @@ type Preprocessing = tensor.Preprocessing
 //	Encode(text string) (ids []int32, cut bool, err error) // as a classifier takes it: with special tokens, and cut to MaxLength
 //	Decode(ids []int32) (string, error)                    // without special tokens
 type Tokenization = tensor.Tokenization
+
+// Forecast says how a table becomes series, and they become windows. Among its fields are these:
+//
+//	Horizon int      // the steps to forecast
+//	Context int      // the most steps before them that a forecast reads
+//	Series  []string // the columns that tell the series apart
+//	Time    Column
+//	Seasons []int    // in steps, the shortest first; {1} if there is none
+type Forecast = tensor.Forecast
 
 // Of makes a tensor of values, without copying them. With no shape it has one dimension.
 func Of[T Element](values []T, shape ...int) Tensor { return tensor.Of(values, shape...) }

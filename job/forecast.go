@@ -45,7 +45,8 @@ func (j *Job) adjustForecast(run *engine.Run, held *engine.HeldOut) error {
 			words.Score(network["mae"]), words.Score(network["naive_mae"])))
 	}
 	if math.Abs(a.Band-1) >= 0.05 {
-		j.note(fmt.Sprintf("So that it would have held 80%% of the backtests' values, the band is made %.2f times as wide.", a.Band))
+		j.note(fmt.Sprintf("The band from q10 to q90 held %.0f%% of the backtests' values, so forecasts get one %.2f times as wide.",
+			100*task.Forecast.Score(nil, held.Outcomes).Values["coverage"], a.Band))
 	}
 	if slices.Equal(data.Values[float32](before), a.Values()) {
 		return nil
@@ -73,14 +74,14 @@ func (j *Job) judgeForecast(r *Result, held *engine.HeldOut) {
 		r.Headline = "mae"
 	}
 	r.Eval, r.ScoredOn = r.Scores, words.Count(len(held.Outcomes), "backtest")+" of "+words.Count(j.Config.Train.Schema().Forecast.Horizon, "step")
-	r.Baseline = &Baseline{r.Headline, r.Scores["naive_"+r.Headline], "as one season before"}
+	r.Baseline = &Baseline{r.Headline, r.Scores["naive_"+r.Headline], "the value of one season before"}
 	if j.Config.Train.Schema().Forecast.Seasons[0] == 1 {
 		r.Baseline.Answer = "the last value"
 	}
 	if len(held.Outcomes) > 1 {
 		r.Interval = measureSpreads(len(held.Outcomes), j.groupsOf(held.Examples), func(draw []int) (_, _ map[string]float64) {
 			return task.Forecast.Score(nil, pick(held.Outcomes, draw)).Values, nil
-		}).interval(r.Headline, r.Scores[r.Headline])
+		}).interval(r.Headline, r.Scores[r.Headline], true)
 	}
 }
 

@@ -27,12 +27,16 @@ func Forecast() gb.Definition {
 				g.Failf("the model forecast needs --horizon, the number of steps to forecast")
 			}
 			units, rate, ahead := width(g, widthOption), fraction(g, dropout), g.Data("ahead")
+			scope := g.Enter("encoder")
 			x := hiddenLayer("hidden1", g.Data("past"), units, rate)
 			x = x.Add(hiddenLayer("hidden2", x, units, rate))
 			x = x.Add(hiddenLayer("hidden3", x, units, rate))
+			scope.Leave()
+			scope = g.Enter("decoder")
 			own := nn.Dense{Units: ahead.Dim(1) * stepFeatures, Init: nn.FanInUniform}.Apply("steps", x).Reshape(gb.Batch, ahead.Dim(1), stepFeatures)
 			shared := nn.Dense{Units: stepWidth, Init: nn.FanInUniform, NoBias: true}.Apply("shared", x).Expand(1)
-			steps := nn.Dense{Units: stepWidth}.Apply("decoder", own.Concat(2, ahead)).Add(shared).Relu()
+			steps := nn.Dense{Units: stepWidth}.Apply("joined", own.Concat(2, ahead)).Add(shared).Relu()
+			scope.Leave()
 			recipe := opt.AdamW{Rate: opt.Linear(fittedRate(g, 0.003, math.Sqrt)).Warmup(0.05), Beta2: 0.99, WeightDecay: 0.1}
 			return task.Forecast.Head(steps, task.HeadOptions{Optimizer: recipe})
 		},

@@ -69,6 +69,12 @@ func settingFor(model gb.Definition) program.Setting {
 	if model.Name == "text" || model.Language {
 		s.Fields[0], s.Vocabulary, s.MaxLength = program.Field(tensor.TokenField("tokens")), 9, 5
 	}
+	if model.Name == "forecast" {
+		s.Task, s.Classes, s.Fields = "forecast", 0, nil
+		for name, shape := range map[string][]int{"past": {5}, "ahead": {2, 9}, "base": {2}, "naive": {2}, "scale": {3}, "observed": {2}, "label": {2}} {
+			s.Fields = append(s.Fields, program.Field{Name: name, DType: gb.Float32, Shape: shape})
+		}
+	}
 	if model.Language {
 		s.Fields[1], s.Classes = program.Field(tensor.TokenField("next_tokens")), 0
 	}
@@ -93,7 +99,7 @@ func TestEveryModelOffersTheOptionsItReadsAndHasAReadableTopLevel(t *testing.T) 
 			groups[group] = true
 		}
 		assert.LessOrEqual(t, len(groups), 24, model.Name)
-		assert.True(t, groups["logits"] || model.Language, model.Name)
+		assert.True(t, groups["logits"] || groups["forecast"] || model.Language, model.Name)
 		for _, input := range built.Predict.Inputs {
 			assert.NotRegexp(t, "label|next_tokens", input.Name, "%s must predict without labels", model.Name)
 		}

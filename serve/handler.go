@@ -207,6 +207,17 @@ func (s *Server) predict(ctx context.Context, v *version, body []byte) (task.Rec
 		return nil, err
 	}
 	var answers []task.Record
+	if v.kind == seriesKind {
+		err := inTurn(func() (err error) {
+			answers, err = v.forecast(ctx, asked.instances, s.config.MaxBytes)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		s.metrics.instances.Add(float64(len(asked.instances)))
+		return asked.response(answers), nil
+	}
 	for len(answers) < len(asked.instances) {
 		examples := make([]job.Example, min(partSize, len(asked.instances)-len(answers)))
 		for i := range examples {

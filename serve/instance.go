@@ -16,7 +16,7 @@ import (
 )
 
 // The kinds of instance, as the metadata names them. Every model also takes numbers.
-const textKind, rowKind, imageKind, numbersKind = "text", "row", "image", "numbers"
+const textKind, rowKind, imageKind, numbersKind, seriesKind = "text", "row", "image", "numbers", "series"
 
 // takes returns the kind of instance that the model is for, and any columns.
 func (v *version) takes() (kind string, columns []string) {
@@ -26,7 +26,9 @@ func (v *version) takes() (kind string, columns []string) {
 	if schema.Tokenization != nil {
 		columns = append(columns, schema.Tokenization.Columns...)
 	}
-	switch {
+	switch f := schema.Forecast; {
+	case f != nil:
+		return seriesKind, slices.Concat(f.Series, []string{f.Time.Name, schema.LabelName}, tensor.ColumnNames(f.Covariates))
 	case schema.Columns != nil:
 		return rowKind, columns
 	case schema.Tokenization != nil:
@@ -86,7 +88,7 @@ func (v *version) expected() string {
 	switch v.kind {
 	case textKind:
 		return `a text, such as "Hello"`
-	case rowKind:
+	case rowKind, seriesKind:
 		return "an object with the columns " + words.List(v.columns)
 	case imageKind:
 		return `an image, as {"b64": "its file in base64"}`

@@ -51,7 +51,7 @@ func (p *Panel) usualEnd() int {
 	return ends[len(ends)-1-len(ends)/20]
 }
 
-// Fit chooses the seasons, the context and the covariates' categories from the steps before the backtests.
+// Fit chooses the seasons, the context and the covariates' categories. Of the backtests' period it reads only the times.
 func (p *Panel) Fit(b Backtests) {
 	p.End = math.MinInt
 	for i := range p.Series {
@@ -59,12 +59,12 @@ func (p *Panel) Fit(b Backtests) {
 	}
 	before, longest := append(slices.Clone(b.Starts), p.End)[0], 0
 	for _, s := range p.Series {
-		longest = max(longest, min(s.end(), before)-s.Start)
+		longest = max(longest, len(s.Values))
 	}
 	if p.calendar.dated {
 		p.Seasons = p.calendar.seasons()
 		for _, cycle := range []float64{day, week, year / 12, year / 2, year} {
-			span := p.calendar.time(before) - p.calendar.time(before-longest)
+			span := p.calendar.time(p.End) - p.calendar.time(p.End-longest)
 			if cycle > 2.5*p.Calendar.Every && span >= 2*cycle && (cycle < year/12 || span >= 2*year) {
 				p.Cycles = append(p.Cycles, cycle)
 			}
@@ -72,7 +72,7 @@ func (p *Panel) Fit(b Backtests) {
 	} else {
 		p.Seasons = p.measureSeasons(before)
 	}
-	p.Seasons = slices.DeleteFunc(p.Seasons, func(season int) bool { return 3*season > 2*longest || 2*season > mostContext })
+	p.Seasons = slices.DeleteFunc(p.Seasons, func(season int) bool { return 5*season > 4*longest || 2*season > mostContext })
 	if len(p.Seasons) == 0 {
 		p.Seasons = []int{1}
 	}
