@@ -1,4 +1,4 @@
-// Package cli is the command line of graphtrain. [Main] gives it to models of your own.
+// Package cli gives models of your own the whole command line of `train`. Call [Main] from your main function.
 package cli
 
 import (
@@ -117,7 +117,7 @@ func (a *app) newRootCommand() *cobra.Command {
 	root.SuggestionsMinimumDistance = 2
 	root.SetOut(a.console.stdout)
 	root.SetErr(a.console)
-	root.SetUsageFunc(printUsage)
+	root.SetUsageFunc(a.printUsage)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.Args = refuseArguments
 
@@ -128,7 +128,9 @@ func (a *app) newRootCommand() *cobra.Command {
 	flags.Var(setting.Path(&config), "config", "read flags from this YAML or JSON `file`")
 	flags.Var(setting.Choice(&logFormat, "text", "json"), "log-format", "text, or json for one object per line")
 	flags.BoolVar(&verbose, "verbose", false, "also show TensorFlow's own log")
-	flags.BoolP("help", "h", false, "print this help")
+	flags.BoolP("help", "h", false, "print the help")
+	// It shares the value of --help, which is the one that cobra reads.
+	root.Flags().VarPF(flags.Lookup("help").Value, helpAllFlag, "", "print the help with every flag").NoOptDefVal = "true"
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// Help and completion must work whatever the environment holds.
 		if cmd.RunE == nil || (cmd.HasParent() && cmd.Parent().Name() == "completion") {

@@ -20,7 +20,7 @@ func variableFor(flag string) string {
 }
 
 // isSetting is false for the flags that are requests. GRAPHTRAIN_VERSION, for one, is a likely name in any build script.
-func isSetting(flag string) bool { return flag != "help" && flag != "version" }
+func isSetting(flag string) bool { return flag != "help" && flag != helpAllFlag && flag != "version" }
 
 // applySettings fills the flags that the command line left alone: from variables, and then from the file that config names.
 func (a *app) applySettings(cmd *cobra.Command, config *string) (err error) {

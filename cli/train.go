@@ -18,15 +18,12 @@ func (a *app) newTrainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   strings.ReplaceAll(a.name, " ", "_"), // cobra takes the first word
 		Short: "Train a model",
-		Long: `Train a model, and record all that it declares for TensorBoard.
-With a --logdir that holds a run, it goes on with that run and its settings, exactly.
-
-A flag can also come from a variable, such as GRAPHTRAIN_BATCH_SIZE, or from a
---config file. The command line wins over variables, and they over the file.`,
+		Long: `Train a neural network on a table, texts or photos, and say how good it is.
+Name the data, and the rest has defaults. Give the same --logdir again to resume.`,
 		Example: fmt.Sprintf(`  train --model %s --epochs 10
-  train --data photos/ --pretrained timm/resnet18.a1_in1k --logdir runs/photos
-  train --logdir runs/photos --epochs 20
-  train --config job.yaml --log-format json`, a.models[0].Name),
+  train --data customers.csv --label churn --logdir runs/churn
+  train --data photos/ --pretrained facebook/dinov2-small
+  train predict runs/churn new-customers.csv`, a.models[0].Name),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
 	}
 	settings := flags.spec.Training.Flags()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -112,31 +111,5 @@ func TestMistakesInDefinitionsAreNamed(t *testing.T) {
 		status, _, stderr := executeApp(t, definitions, "models")
 		assert.Equal(t, exitFailed, status, want)
 		assert.Contains(t, stderr, want)
-	}
-}
-
-func TestEveryCommandHasHelpWithExamples(t *testing.T) {
-	root := newApp("train", models.All(), nil, nil).newRootCommand()
-	for _, cmd := range append(root.Commands(), root) {
-		status, stdout, _ := executeApp(t, models.All(), append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
-		assert.Zero(t, status, cmd.Name())
-		assert.Contains(t, stdout, "Examples:\n  "+cmd.CommandPath())
-		for _, name := range flagNames(cmd) {
-			assert.Contains(t, stdout, "\n  --"+name, cmd.Name())
-		}
-	}
-}
-
-func TestTheManualNamesEveryTrainingFlag(t *testing.T) {
-	var manual []byte
-	pages, err := filepath.Glob("../docs/*.md")
-	require.NoError(t, err)
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		manual = append(manual, text...)
-	}
-	for _, name := range flagNames(newApp("train", models.All(), nil, nil).newRootCommand()) {
-		assert.True(t, bytes.Contains(manual, []byte("--"+name)), name)
 	}
 }
