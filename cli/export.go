@@ -97,7 +97,7 @@ func refuseConvertedFormats(out string) error {
 	if way == "" {
 		return nil
 	}
-	return setting.Usagef("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/using.md shows, with %s",
+	return setting.Usagef("export writes no %s file: give --out DIR for a SavedModel, and convert that as docs/reference/exports.md shows, with %s",
 		ext, way)
 }
 

@@ -120,7 +120,7 @@ func asWorker(t *testing.T, index int, secret string) container {
 			v.Value = strconv.Itoa(index)
 		}
 		if from := v.From.Secret; from.Name != "" {
-			for _, file := range []string{"deploy/workers.yaml", "docs/containers.md"} {
+			for _, file := range []string{"deploy/workers.yaml", "docs/reference/containers.md"} {
 				assert.Contains(t, readFile(t, file), "kubectl create secret generic "+from.Name+" --from-file="+from.Key+"=")
 			}
 			v.Value = secret
