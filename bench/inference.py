@@ -118,12 +118,6 @@ def time_server(args: argparse.Namespace) -> Timings:
     yield "MiniLM, 16 texts", "one batch in process", result["all"]
     yield "MiniLM, 16 texts", "16 callers over HTTP", result["served"]
 
-A linear classifier on MiniLM's float32 vectors of a third of Banking77 scores 91.10% on the test set's vectors, 91.07% with `mixed` and 90.97% with `int8`.
-On 2,274 tokens of Shakespeare, `int8` raises SmolLM2's perplexity from 46.97 to 47.15. What the precisions cost on photos has not been measured.
-
-With 64 callers of a MiniLM classifier for two minutes, and bad requests among them, no request was dropped in 14 reloads. A fifth of the answers differed from a lone caller's,
-by at most 1e-6. Memory was 820 MB after the second reload and 950 MB after the last, so it is not flat (`go test ./serve -run '^$' -bench Soak`, with `SOAK_RUN`).
-
 
 def main() -> None:
     jobs = {"texts": time_texts, "photos": time_photos, "tokens": time_tokens, "server": time_server}
