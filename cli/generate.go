@@ -134,7 +134,7 @@ func converse(cmd *cobra.Command, model *job.Model, options job.GenerateOptions)
 	}
 	for {
 		if typed {
-			fmt.Fprint(cmd.ErrOrStderr(), "> ")
+			fmt.Fprint(cmd.OutOrStdout(), "> ") // standard error takes only whole lines
 		}
 		scanned := make(chan bool, 1)
 		go func() { scanned <- messages.Scan() }()
