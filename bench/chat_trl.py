@@ -1,6 +1,7 @@
 """Tunes a model on instructions with TRL, by graphtrain's recipe, and prints the test loss before and after each epoch.
 
-Arguments: MODEL TRAIN.json TEST.json EPOCHS, with Alpaca's keys. It needs trl==1.21.0 beside `scripts/tools.sh pytorch`.
+Arguments: MODEL TRAIN.json TEST.json EPOCHS, with Alpaca's keys.
+It needs trl==1.21.0 beside `scripts/tools.sh pytorch`.
 Time it beside: train --pretrained MODEL --data TRAIN.json --eval-data TEST.json --epochs EPOCHS
 """
 
@@ -27,7 +28,7 @@ def read(file: str) -> Any:
 
 
 def until_the_end_token(row: dict[str, list[int]]) -> dict[str, list[int]]:
-    """TRL would also learn the line break that the template writes after the end token, which would lower its mean loss."""
+    """TRL would also learn the line break after the end token, which would change its mean loss."""
     return {key: values[:-1] for key, values in row.items() if isinstance(values[0], int)}
 
 

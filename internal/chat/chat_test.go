@@ -100,11 +100,12 @@ func TestATemplateIsBoundedAndReadsNoFile(t *testing.T) {
 
 func TestBadMessagesAreNamed(t *testing.T) {
 	for cell, want := range map[string]string{
-		`[{'role': 'user', 'content': 'a'}]`:                     "must be a JSON list",
-		`[{"role": "user"}, {"role": "agent", "content": "a"}]`:  `message 2: its role is "agent"`,
-		`[{"role": "assistant", "content": " "}]`:                "message 1: the answer is empty",
-		`[{"role": "user", "content": 5}]`:                       "must be text in quotes",
-		`[{"role": "user", "content": [{"type": "image_url"}]}]`: `of the type "image_url"`,
+		`[{'role': 'user', 'content': 'a'}]`:                               "must be a JSON list",
+		`[{"role": "agent", "content": "a"}]`:                              `its role is "agent"`,
+		`[{"role": "user", "content": ""}, {"role": "user", "text": "a"}]`: `message 2: it has no "content"`,
+		`[{"role": "assistant", "content": " "}]`:                          "message 1: the answer is empty",
+		`[{"role": "user", "content": 5}]`:                                 "must be text in quotes",
+		`[{"role": "user", "content": [{"type": "image_url"}]}]`:           `of the type "image_url"`,
 	} {
 		_, err := Parse(cell, true)
 		assert.ErrorContains(t, err, want)

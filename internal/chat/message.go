@@ -69,11 +69,14 @@ func Parse(cell string, learned bool) ([]Message, error) {
 			}
 		}
 		role := strings.Trim(cmp.Or(take("role"), take("from")), `"`)
-		content, err := textOf(cmp.Or(take("content"), take("value")))
+		written := cmp.Or(take("content"), take("value"))
+		content, err := textOf(written)
 		weight := take("weight")
 		messages[i] = Message{roles[strings.ToLower(role)], content, object, !learned || weight == "0" || weight == "0.0"}
 		if messages[i].Role == "" {
 			err = fmt.Errorf("its role is %.40q; it must be system, user, assistant or tool", role)
+		} else if written == "" && object["tool_calls"] == nil {
+			err = errors.New(`it has no "content"`)
 		} else if err == nil && strings.TrimSpace(content) == "" && messages[i].Role == Assistant && object["tool_calls"] == nil {
 			err = errors.New("the answer is empty")
 		}
