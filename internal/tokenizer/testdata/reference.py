@@ -109,7 +109,9 @@ def character_map(rules: dict[str, str]) -> bytes:
 
     def place(at: int, prefix: bytes) -> None:
         labels = {(key + b"\0")[len(prefix)] for key in leaves if key.startswith(prefix)}
-        base = next(b for b in range(1, 256) if b not in bases and all(b != c and units[b ^ c] == 1 << 31 for c in labels))
+        base = next(
+            b for b in range(1, 256) if b not in bases and all(b != c and units[b ^ c] == 1 << 31 for c in labels)
+        )
         bases.add(base)
         units[at] = (at ^ base) << 10 | (prefix in leaves) << 8 | (prefix[-1] if prefix else 0)
         for label in labels:
@@ -174,12 +176,16 @@ def tiny(root: Path, only: tuple[str, ...]) -> None:
         None,
         pt.Metaspace(prepend_scheme="first", split=False),
         template("<s> $A", None, [("<s>", 1)]),
-        decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]),
+        decoders.Sequence(
+            [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+        ),
     )
     plain_bytes = json.loads(made["llama2"].to_str())
     made["llama2"] = Tokenizer.from_str(json.dumps(plain_bytes | {"added_tokens": plain_bytes["added_tokens"][:2]}))
     whole = pt.ByteLevel(add_prefix_space=False, use_regex=False)
-    made["qwen"] = byte_level(pt.Sequence([pt.Split(Regex(LLAMA3.replace("{1,3}", "")), "isolated"), whole]), None, nz.NFC())
+    made["qwen"] = byte_level(
+        pt.Sequence([pt.Split(Regex(LLAMA3.replace("{1,3}", "")), "isolated"), whole]), None, nz.NFC()
+    )
     splits = [
         pt.Split(Regex(r"\s+(?!\S)|\n"), "merged_with_previous"),
         pt.Split(Regex(r"[A-Z]|^\w"), "merged_with_next"),
@@ -190,7 +196,9 @@ def tiny(root: Path, only: tuple[str, ...]) -> None:
     ]
     pieces = [tuple(entry) for entry in json.loads(made["unigram"].to_str())["model"]["vocab"]]
     made["patterns"] = Tokenizer(models.Unigram(pieces + [(token, 0.0) for token in byte_tokens[:0xF0]], 3, True))
-    made["patterns"].normalizer = nz.Sequence([nz.Strip(left=False), nz.Replace(Regex(" {2,}"), " "), nz.Replace("'", "’")])
+    made["patterns"].normalizer = nz.Sequence(
+        [nz.Strip(left=False), nz.Replace(Regex(" {2,}"), " "), nz.Replace("'", "’")]
+    )
     made["patterns"].pre_tokenizer = pt.Sequence(splits)
     for name, t in made.items():
         if name not in (only or made):

@@ -66,9 +66,20 @@ def make_tiny(root: Path, only: tuple[str, ...]) -> None:
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 96}
     ends = {"bos_token_id": None, "eos_token_id": 0}
     llama = sizes | ends | {"intermediate_size": 24, "num_attention_heads": 4, "num_key_value_heads": 2}
-    scaled = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    scaled = {
+        "rope_type": "llama3",
+        "rope_theta": 100.0,
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+    }
     scaled["original_max_position_embeddings"] = 32  # so that one pair is kept, one is mixed and the rest are slowed
-    modern = sizes | {"intermediate_size": 12, "num_hidden_layers": 3, "global_attn_every_n_layers": 2, "local_attention": 8}
+    modern = sizes | {
+        "intermediate_size": 12,
+        "num_hidden_layers": 3,
+        "global_attn_every_n_layers": 2,
+        "local_attention": 8,
+    }
     modern |= dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
     small, tied = llama | {"num_hidden_layers": 1}, {"tie_word_embeddings": True}
     kinds: dict[str, tuple[Any, str, dict[str, Any]]] = {
