@@ -151,7 +151,7 @@ func readEveryLabel(ctx context.Context, source data.Source, progress func(strin
 // printLabelTable leaves out the column of a test set that does not exist.
 func printLabelTable(out io.Writer, schema data.Schema, train, test []float32) error {
 	label, _ := schema.Field(tensor.LabelField)
-	rows, classes, width := []string{"target", "least", "median", "greatest"}, schema.Classes, tensor.LastAxis(label)
+	rows, classes, width := []string{"target", "least", "median", "greatest"}, schema.Classes, max(tensor.LastAxis(label), 1) // tags come one by one
 	if schema.ValueNames != nil {
 		rows = rows[:1]
 	}
@@ -200,7 +200,11 @@ func printLabelTable(out io.Writer, schema data.Schema, train, test []float32) e
 
 // classesOf lists those that an example's label gives it.
 func classesOf(schema data.Schema, label []float32) (classes []int) {
-	if task.Of(&schema) != task.MultiLabel {
+	if tag := int(label[0]); task.Of(&schema) == task.Tagging && tag%2 == 1 { // an entity begins
+		return []int{tag / 2}
+	} else if task.Of(&schema) == task.Tagging {
+		return nil
+	} else if task.Of(&schema) != task.MultiLabel {
 		return []int{int(label[0])}
 	}
 	for class, flag := range label {
