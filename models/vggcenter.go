@@ -47,9 +47,9 @@ func VGGCenter() gb.Definition {
 			head := Head{Smoothing: fraction(g, smoothingOption)}.Apply(embeddings)
 			outputs, xent := head.Outputs, head.Loss
 			outputs["embeddings"] = embeddings
-			probabilities, labels := outputs["probabilities"], g.Data("label").Cast(gb.Int32).Reshape(gb.Batch)
 
 			defer g.Enter("loss").Leave()
+			probabilities, labels := outputs["probabilities"], g.Data("label").Cast(gb.Int32).Reshape(gb.Batch)
 			center := CenterLoss("center", embeddings, labels, g.Classes())
 			loss := xent.Add(center.Scale(weight))
 			g.Scalar("xent_loss", xent)
