@@ -30,8 +30,10 @@ test-namespaces: setup ## test several workers, a full disk and process 1; needs
 	$(GO) test -tags namespaces $(TESTFLAGS) -run '^TestFullDisk' ./engine
 
 # oneDNN's pooling allocator would hide overruns. Unlike `go test -asan`, this rebuilds only the C.
+# GCC 12 misplaces the scope of load_n's local vector in an unrolled loop, so that one check is off.
 asan: setup ## test the CPU kernels under AddressSanitizer, and their AVX-512 code as AVX2
-	TF_ENABLE_ONEDNN_OPTS=0 ASAN_OPTIONS=detect_leaks=0 CGO_CFLAGS='-g -fsanitize=address' CGO_LDFLAGS=-fsanitize=address \
+	TF_ENABLE_ONEDNN_OPTS=0 ASAN_OPTIONS=detect_leaks=0 CGO_LDFLAGS=-fsanitize=address \
+		CGO_CFLAGS='-g -fsanitize=address -fno-sanitize-address-use-after-scope' \
 		$(GO) test ./internal/kernels ./internal/graph/fuse -rapid.checks=20
 	$(GO) test -tags widekernels ./internal/kernels
 
