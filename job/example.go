@@ -28,6 +28,9 @@ type Example struct {
 	tagged *string
 }
 
+// Length counts the example's tokens, or the positions of its other sequences. Its cost grows with that.
+func (e Example) Length() int { return e.length }
+
 // Prepare is the first half of [Model.Predict], for one input: it decodes, tokenizes and checks it.
 // A server calls it for each request, so that a bad one fails alone.
 func (m *Model) Prepare(input any) (Example, error) {
@@ -116,6 +119,12 @@ func (m *Model) prepareTensors(given data.Batch) (Example, error) {
 			return Example{}, fmt.Errorf("%q has the shape %v, but the model takes %v",
 				port.Name, words.Shape(t.Shape()), words.Shape(port.Shape[1:]))
 		}
+		if len(port.Shape) > 1 && port.Shape[1] == tensor.Varying {
+			example.length += t.Shape()[0]
+			if err := m.checkTokens(t.Shape()[0]); err != nil && port.Name == tensor.TokensField {
+				return Example{}, err
+			}
+		}
 		converted := t.Convert(port.DType)
 		if err := tensor.CheckValues(port.Name, converted, 0); err != nil {
 			return Example{}, err
@@ -126,6 +135,14 @@ func (m *Model) prepareTensors(given data.Batch) (Example, error) {
 		example.tensors[port.Name] = tensor.View(data.Field{DType: port.DType, Shape: append([]int{1}, t.Shape()...)}, converted.Bytes())
 	}
 	return example, nil
+}
+
+// checkTokens refuses more tokens than a text can give. They could take all memory before the graph refused them.
+func (m *Model) checkTokens(count int) error {
+	if s := m.Trained.Info().Schema; s != nil && s.Tokenization != nil && count > tensor.MostTokens(s.Tokenization) {
+		return fmt.Errorf("it has %s tokens, but the model reads at most %s", words.Thousands(count), words.Thousands(tensor.MostTokens(s.Tokenization)))
+	}
+	return nil
 }
 
 // exampleAt shares the batch's memory.

@@ -12,6 +12,8 @@ import (
 const (
 	// partSize is how many of a request's instances are computed before other requests get their turn.
 	partSize = 32
+	// partLength is the number of tokens beyond which a part takes in no further instance.
+	partLength = 4096
 	// fullBatch is the number of instances beyond which a batch takes in no further part.
 	fullBatch = 64
 )
@@ -24,8 +26,23 @@ type part struct {
 	done        chan error
 }
 
-// predict waits for the examples' turn.
-func (v *version) predict(ctx context.Context, examples []job.Example) ([]task.Prediction, error) {
+// predict gives long texts several turns, so that other requests need not wait for all of them.
+func (v *version) predict(ctx context.Context, examples []job.Example) (all []task.Prediction, err error) {
+	length := 0
+	for i, example := range examples {
+		if length += example.Length(); length < partLength && i < len(examples)-1 {
+			continue
+		}
+		some, err := v.predictInTurn(ctx, examples[len(all):i+1])
+		if err != nil {
+			return nil, err
+		}
+		all, length = append(all, some...), 0
+	}
+	return all, nil
+}
+
+func (v *version) predictInTurn(ctx context.Context, examples []job.Example) ([]task.Prediction, error) {
 	p := &part{abandoned: ctx.Done(), examples: examples, done: make(chan error, 1)}
 	select {
 	case v.parts <- p:

@@ -121,6 +121,21 @@ func TokenizerOf(t *Tokenization) (*tokenizer.Tokenizer, error) {
 	return f.parsed, f.parsed.Err()
 }
 
+// mostTagged limits the tokens of a text to tag, since all of its windows are computed at once.
+const mostTagged = 100_000
+
+// MostTokens is the length of the longest text that [Tokenization.Encode] gives.
+func MostTokens(t *Tokenization) int {
+	if t.ByWords {
+		return mostTagged
+	}
+	return cmp.Or(t.MaxLength, t.Context, math.MaxInt)
+}
+
+// mostTextBytes is far more than any model reads of a text. A longer one would cost much time and memory to tokenize,
+// and could run a pattern out of its time, after which the tokenizer refuses every text.
+const mostTextBytes = 1 << 20
+
 // Encode returns the ids of a text, or of the texts of several columns, as a classifier takes them: with the special
 // tokens, and cut to MaxLength, or to Context if that is 0.
 func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error) {
@@ -136,14 +151,22 @@ func (t *Tokenization) Encode(texts ...string) (ids []int32, cut bool, err error
 	}
 	texts = slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" })
 	if t.ByWords {
-		const most = 100_000 // all of a text's windows are computed at once
-		if ids, _ = parsed.EncodeWords(strings.Join(texts, "\n")); len(ids) > most {
-			return nil, false, fmt.Errorf("the text has %d tokens, and the limit for tagging is %d; split it", len(ids), most)
+		text := strings.Join(texts, "\n")
+		if len(text) > mostTextBytes {
+			return nil, false, fmt.Errorf("the text has %d bytes, and the limit for tagging is %d; split it", len(text), mostTextBytes)
+		}
+		if ids, _ = parsed.EncodeWords(text); len(ids) > mostTagged {
+			return nil, false, fmt.Errorf("the text has %d tokens, and the limit for tagging is %d; split it", len(ids), mostTagged)
 		}
 		return ids, false, parsed.Err()
 	}
+	for i, text := range texts {
+		if len(text) > mostTextBytes && limit < math.MaxInt {
+			texts[i], cut = strings.ToValidUTF8(text[:mostTextBytes], ""), true
+		}
+	}
 	ids = parsed.Encode(strings.Join(texts, "\n"))
-	if cut = len(ids) > room; cut && t.CutLongest && len(texts) > 1 {
+	if cut = cut || len(ids) > room; len(ids) > room && t.CutLongest && len(texts) > 1 {
 		parts, start := make([][]int32, len(texts)), 0
 		for i := range texts {
 			end := len(ids)
