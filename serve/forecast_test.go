@@ -1,9 +1,11 @@
 package serve
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -32,4 +34,12 @@ func TestAForecastIsServedFromRecentRows(t *testing.T) {
 	c.expect(http.StatusBadRequest, "instance 1: this model takes an object with the columns shop, step, units", predictPath, `{"instances": [1]}`)
 	c.expect(http.StatusBadRequest, "lacks columns of the training data: step", predictPath, `{"instances": [{"shop": "a", "units": 1}]}`)
 	c.expect(http.StatusRequestEntityTooLarge, "at most 4 rows", predictPath, `{"inputs": {"step": [1, 1], "shop": ["b", "c"], "units": [7, 7]}}`)
+
+	for range cap(c.large) { // as if each core were busy with a forecast
+		c.large <- struct{}{}
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err = c.predict(ctx, c.current, []byte(`{"instances": [{"step": 40, "shop": "a", "units": 41}]}`))
+	require.ErrorIs(t, err, context.DeadlineExceeded, "it must wait for its turn")
 }

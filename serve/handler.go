@@ -191,7 +191,7 @@ func (s *Server) predict(ctx context.Context, v *version, body []byte) (task.Rec
 			words.Count(s.config.MaxQueue, "request"))
 	}
 	inTurn := func(work func() error) error {
-		if len(body) < largeBody {
+		if len(body) < largeBody && v.kind != seriesKind { // one row of a series can ask for much work
 			return work()
 		}
 		select {

@@ -56,7 +56,8 @@ func (v *version) inputOf(instance json.RawMessage) (_ any, err error) {
 		}
 	}
 	ports := v.info.Inputs
-	namesInputs := members != nil && !slices.ContainsFunc(ports, func(p engine.Port) bool { return members[p.Name] == nil }) &&
+	isRow := v.kind == rowKind && len(members) > len(ports) // which may have a column such as "features": ["pool"]
+	namesInputs := members != nil && !isRow && !slices.ContainsFunc(ports, func(p engine.Port) bool { return members[p.Name] == nil }) &&
 		slices.ContainsFunc(ports, func(p engine.Port) bool { return members[p.Name][0] == '[' })
 	switch {
 	case namesInputs || members != nil && v.kind == numbersKind:

@@ -35,10 +35,11 @@ func (r *request) parse(body []byte, most int) (err error) {
 		}
 		return fmt.Errorf(`the request is not JSON, such as {"instances": [...]}: %w`, err)
 	}
-	switch r.inColumns = form.Inputs != nil; {
+	isGiven := func(member json.RawMessage) bool { return member != nil && string(member) != "null" }
+	switch r.inColumns = isGiven(form.Inputs); {
 	case !slices.Contains([]string{"", "serving_default", "raw"}, form.Signature):
 		return fmt.Errorf("the model has no signature %.40q; leave signature_name out", form.Signature)
-	case r.inColumns == (form.Instances != nil):
+	case r.inColumns == isGiven(form.Instances):
 		return errors.New(`give either "instances" or "inputs"`)
 	case !r.inColumns:
 		r.instances, err = list("instances", form.Instances, most)

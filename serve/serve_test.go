@@ -99,7 +99,7 @@ func TestTextsAndTheLimits(t *testing.T) {
 	c.expect(200, `"instance 40"`, predictPath, `{"instances": [`+strings.Repeat(`"a", `, 39)+`"b"]}`)
 	c.expect(200, `{"outputs":{"input":["instance 1","instance 2"],"class":["`, predictPath, `{"inputs": ["a", "b"]}`)
 	version := fmt.Sprint(c.current.info.Step)
-	c.expect(200, `"class"`, "/v1/models/m/versions/"+version+":predict", `{"instances": ["a"]}`)
+	c.expect(200, `"class"`, "/v1/models/m/versions/"+version+":predict", `{"instances": ["a"], "inputs": null}`)
 	c.expect(200, `{"model_version_status":[{"version":"`+version+`","state":"AVAILABLE"`, "/v1/models/m", "")
 	c.expect(200, `"tokens":{"dtype":"DT_INT32","tensor_shape":{"dim":[{"size":"-1"`, "/v1/models/m/metadata", "")
 	c.expect(200, `"ok"`, "/healthz", "")
@@ -134,7 +134,7 @@ func TestRows(t *testing.T) {
 	}
 	require.NoError(t, os.WriteFile(file, rows, 0o666))
 	c := start(t, train(t, job.Spec{Data: file, Label: "price"}), Config{})
-	c.answersAsPredict(`{"instances": [{"size": {"area": 8.5}, "town": "Köln", "other": [1]}, {"size.area": null, "Town": "Bern"}]}`,
+	c.answersAsPredict(`{"instances": [{"size": {"area": 8.5}, "town": "Köln", "features": [1, 2, 3, 4]}, {"size.area": null, "Town": "Bern"}]}`,
 		map[string]any{"size.area": 8.5, "town": "Köln"}, map[string]any{"size.area": nil, "town": "Bern"})
 	c.expect(200, `"values":[[`, predictPath, `{"inputs": {"size.area": [1, "2"], "town": ["Bern", null]}}`)
 	c.expect(200, `"instance":"row","columns":["size.area","town"]`, "/v1/models/m/metadata", "")
