@@ -98,6 +98,9 @@ func writeNpy(cmd *cobra.Command, args []string, in *inputFlags, to io.Writer) e
 	if err != nil {
 		return err
 	}
+	if len(vectors) == 0 { // the file would claim to hold one number
+		return errors.New("there is no input, so there are no vectors for an .npy file")
+	}
 	buffered := bufio.NewWriter(to)
 	return cmp.Or(npy.Write(buffered, vectors), buffered.Flush())
 }
