@@ -86,3 +86,23 @@ func TestAColumnThatRestatesTheLabelIsLeftOutUnlessItIsKeptOrAlone(t *testing.T)
 	assert.Equal(t, []string{"x", "active", "detail"}, names(Options{Include: []string{"active"}}))
 	assert.Equal(t, []string{"active"}, names(Options{Ignore: []string{"x", "detail"}}))
 }
+
+func TestATextThatSeveralGroupsShareIsNotTested(t *testing.T) {
+	// Each user has three texts of their own, and one that all have.
+	text := func(i int) int { return i * min(i%4, 1) }
+	path := writeFile(t, "t.csv", "user,text,label\n"+lines(80, func(i int) string {
+		return fmt.Sprintf("u%d,this is the message with the number %d,%d", i/4, text(i), text(i)%2)
+	}))
+	options := Options{SplitBy: "user", Text: []string{"text"}, Folds: 4}
+	set := open(t, path, options)
+	require.Len(t, set.Folds, 4)
+	for _, fold := range set.Folds {
+		assert.Len(t, fold.Test, 15)
+		assert.False(t, slices.ContainsFunc(fold.Test, func(i int) bool { return text(i) == 0 }))
+	}
+	assert.Contains(t, notes(set), "the score leaves out 20 held-out rows")
+	options.Folds = 1
+	set = open(t, path, options)
+	assert.Equal(t, 6, set.Eval.Len())
+	assert.Len(t, set.Groups, 6)
+}

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -48,4 +49,29 @@ func leaveOutShared(r *Request, train, test *Examples) ([]int, error) {
 			words.Thousands(shared), words.Count(len(groups), "test example"))
 	}
 	return slices.DeleteFunc(groups, func(group int) bool { return group <= lastTrained }), nil
+}
+
+// withoutTrainedCopies has no fold test an example of which it trains on a copy. A fold that is left with no test is dropped.
+func (e *Examples) withoutTrainedCopies(r *Request, column string, folds []tensor.Fold) (kept []tensor.Fold, err error) {
+	copies, err := findCopies(r, e)
+	if copies == nil {
+		return folds, err
+	}
+	shared := 0
+	for _, fold := range folds {
+		trained := make([]bool, len(copies))
+		for _, example := range fold.Train {
+			trained[copies[example]] = true
+		}
+		unseen := slices.DeleteFunc(fold.Test, func(example int) bool { return trained[copies[example]] })
+		if shared += len(fold.Test) - len(unseen); len(unseen) > 0 {
+			kept = append(kept, tensor.Fold{Train: fold.Train, Test: unseen})
+		}
+	}
+	if kept == nil {
+		return nil, fmt.Errorf("the rows that are held out by %.80q are all copies of other rows; use --split-by none", column)
+	} else if shared > 0 {
+		r.Notef("the score leaves out %s, of which training has copies", words.Count(shared, "held-out row"))
+	}
+	return kept, nil
 }

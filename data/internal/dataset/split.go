@@ -63,12 +63,8 @@ func split(r *Request, found *Contents, train *Examples) (s Split, err error) {
 			found.Name, folds, words.Count(distinct, "group"))
 	case keys.Spell != nil:
 		return train.splitByTime(r, keys, share, folds)
-	case folds > 1:
-		r.Notef("cross-validating in %d folds, with seed %d; the model then learns from every example%s",
-			folds, r.Seed, r.trainingFlags("--folds; 1 holds out a share instead"))
-		return Split{Test: s.Test, Folds: train.dealFolds(keys.groups(train), folds, r.Seed), Groups: keys.groups(train)}, nil
-	case keys.Values != nil:
-		return train.holdOutGroups(r, keys, share), nil
+	case folds > 1 || keys.Values != nil:
+		return train.splitByGroups(r, keys, share, folds)
 	}
 	if s.Test, err = train.holdOut(share, r.Seed); err != nil {
 		return s, fmt.Errorf("%s: %w", found.Name, err)

@@ -95,10 +95,26 @@ func (k SplitKeys) groups(e *Examples) []int {
 	return groups
 }
 
-func (e *Examples) holdOutGroups(r *Request, keys SplitKeys, share float64) Split {
-	held, count := e.pickGroups(keys.Values, share, r.Seed)
-	s := Split{Groups: slices.DeleteFunc(keys.groups(e), func(group int) bool { return !held[group] })}
-	s.Test = e.moveOut(func(i int) bool { return held[int(keys.Values[i])] })
+// splitByGroups deals whole groups into several folds, or else holds a share of them out.
+func (e *Examples) splitByGroups(r *Request, keys SplitKeys, share float64, folds int) (s Split, err error) {
+	s = Split{Test: new(Examples), Groups: keys.groups(e)}
+	var held []bool
+	var count int
+	if folds > 1 {
+		r.Notef("cross-validating in %d folds, with seed %d; the model then learns from every example%s",
+			folds, r.Seed, r.trainingFlags("--folds; 1 holds out a share instead"))
+		s.Folds = e.dealFolds(s.Groups, folds, r.Seed)
+	} else {
+		held, count = e.pickGroups(keys.Values, share, r.Seed)
+		s.Folds = []tensor.Fold{e.fold(func(x int) bool { return !held[s.Groups[x]] }, func(int) bool { return true })}
+	}
+	if keys.Column != "" { // else the groups are those of the copies
+		s.Folds, err = e.withoutTrainedCopies(r, keys.Column, s.Folds)
+	}
+	if folds > 1 || err != nil {
+		return s, err
+	}
+	s = e.moveOutTestOf(s.Folds[0], s.Groups)
 	if keys.Column == "" {
 		r.Notef("held out %.4g%% as the test set, with seed %d%s", 100*share, r.Seed, r.trainingFlags("--eval-split, --eval-data"))
 	} else {
@@ -106,6 +122,15 @@ func (e *Examples) holdOutGroups(r *Request, keys SplitKeys, share float64) Spli
 			words.Count(len(held), "group"), keys.Column, r.Seed, r.trainingFlags("--eval-split"))
 	}
 	e.noteUntrained(r, s.Test)
+	return s, nil
+}
+
+// moveOutTestOf makes a test set of the examples that a fold tests on.
+func (e *Examples) moveOutTestOf(fold tensor.Fold, groups []int) (s Split) {
+	for _, example := range fold.Test {
+		s.Groups = append(s.Groups, groups[example])
+	}
+	s.Test = e.moveOut(func(example int) bool { _, tested := slices.BinarySearch(fold.Test, example); return tested })
 	return s
 }
 
@@ -122,24 +147,15 @@ func (e *Examples) splitByTime(r *Request, keys SplitKeys, share float64, folds 
 		}
 		return append(slices.Compact(from), math.Inf(1))
 	}
-	copies, err := findCopies(r, e)
-	firstSeen := map[int]float64{}
-	for i, group := range copies {
-		if seen, ok := firstSeen[group]; !ok || times[i] < seen {
-			firstSeen[group] = times[i]
-		}
-	}
 	from, tested := borders(max(folds, 1)), 0
 	for i, start := range from[:len(from)-1] {
-		fold := e.fold(func(x int) bool { return times[x] < start }, func(x int) bool {
-			return times[x] < from[i+1] && (copies == nil || firstSeen[copies[x]] >= start)
-		})
-		if tested += len(fold.Test); fold.Test != nil {
-			s.Folds = append(s.Folds, fold)
-		}
+		s.Folds = append(s.Folds, e.fold(func(x int) bool { return times[x] < start }, func(x int) bool { return times[x] < from[i+1] }))
 	}
-	if err != nil || tested == 0 {
-		return s, cmp.Or(err, fmt.Errorf("the latest rows by %.80q are all copies of earlier ones; use --split-by none", keys.Column))
+	if s.Folds, err = e.withoutTrainedCopies(r, keys.Column, s.Folds); err != nil {
+		return s, err
+	}
+	for _, fold := range s.Folds {
+		tested += len(fold.Test)
 	}
 	periodFrom := borders(periods)
 	for _, time := range times {
@@ -152,13 +168,7 @@ func (e *Examples) splitByTime(r *Request, keys SplitKeys, share float64, folds 
 			latest, r.trainingFlags("--split-by none for a random share"))
 		return s, nil
 	}
-	test := s.Folds[0].Test
-	isTested := func(i int) bool { _, found := slices.BinarySearch(test, i); return found }
-	groups := make([]int, len(test))
-	for i, example := range test {
-		groups[i] = s.Groups[example]
-	}
-	s = Split{Test: e.moveOut(isTested), Groups: groups}
+	s = e.moveOutTestOf(s.Folds[0], s.Groups)
 	r.Notef("held out %s, as the test set%s", latest, r.trainingFlags("--eval-split; --split-by none for a random share"))
 	e.noteUntrained(r, s.Test)
 	return s, nil
