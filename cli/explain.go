@@ -118,7 +118,11 @@ func explainInputs(cmd *cobra.Command, model *job.Model, paths []string, options
 			if effect.Word == "" {
 				effect.Word = cell(effect.Column, index)
 			}
-			records = append(records, task.NewRecord("input", name(index), "prediction", e.Prediction,
+			record := task.NewRecord("input", name(index))
+			if e.Label != "" {
+				record = record.With("label", e.Label)
+			}
+			records = append(records, record.With("prediction", e.Prediction,
 				"column", effect.Column, "value", effect.Word, "effect", out.rounded(effect.Size)))
 		}
 		return out.write(records)

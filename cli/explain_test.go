@@ -80,3 +80,41 @@ func TestExplainFindsTheWordThatDecides(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)confusion matrix.*ROC of money.*calibration`, string(picture))
 }
+
+func TestExplainTreatsEachOfSeveralNumbersAndLabels(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write := func(rows int) {
+		writeRows(t, "t.csv", "noise,a,b,metres,millimetres,tags", rows, func(_ int, random *rand.Rand) string {
+			a, b := random.NormFloat64(), random.NormFloat64()
+			tags := strings.Trim(map[bool]string{true: "wide"}[a > 0]+";"+map[bool]string{true: "tall"}[b > 0], ";")
+			return fmt.Sprint(random.NormFloat64(), ",", a, ",", b, ",", a, ",", 1000*b, ",", tags)
+		})
+	}
+	write(200)
+	require.NoError(t, os.WriteFile("new.csv", []byte("noise,a,b\n1,2,2\n"), 0o666))
+	mostBy := func(key, run string) map[any]any {
+		most := map[any]any{}
+		for _, effect := range explained(t, "", run, "new.csv", "--top", "1") {
+			most[effect[key]] = effect["column"]
+		}
+		return most
+	}
+	trainPlainly(t, "--data t.csv --label tags --task multilabel --ignore metres,millimetres --epochs 8 --folds 1 --model mlp --logdir tags")
+	assert.Equal(t, map[any]any{"wide": "a", "tall": "b"}, mostBy("prediction", "tags"))
+
+	trainPlainly(t, "--data t.csv --label metres,millimetres --ignore tags --epochs 8 --folds 2 --model mlp --logdir run")
+	assert.Equal(t, map[any]any{"metres": "a", "millimetres": "b"}, mostBy("label", "run"))
+	// Shuffling its column takes the R² of one of the two numbers from 1 to -1.
+	for _, column := range explained(t, "", "run") {
+		assert.InDelta(t, map[any]float64{"a": 1, "b": 1}[column["column"]], column["importance"], 0.3)
+	}
+	_, _, err := useModel(t, newEvalCommand(), "run", "--plot", "fit.svg")
+	require.NoError(t, err)
+	picture, err := os.ReadFile("fit.svg")
+	require.NoError(t, err)
+	assert.Contains(t, string(picture), ">millimetres<")
+
+	write(210)
+	_, _, err = useModel(t, newExplainCommand(), "run")
+	assert.ErrorContains(t, err, "has changed since it was trained")
+}

@@ -17,8 +17,10 @@ import (
 
 // Explanation says what moved the prediction for one example.
 type Explanation struct {
-	// Prediction is the likeliest class, or a regression's first number.
+	// Prediction is a class, one of several labels, or a number.
 	Prediction any
+	// Label names that number, if the model predicts several.
+	Label string
 	// Effects are in order of size. They add up to the difference between this example's probability, or its number,
 	// and that of an ordinary row with an empty text.
 	Effects []Effect
@@ -31,6 +33,7 @@ type Effect struct {
 }
 
 // Explain passes the explanation of each example to each, in order. The model must be one of tables or of text.
+// An example has one for each of several numbers, and for each of several labels that applies, or else for the likeliest.
 func (m *Model) Explain(ctx context.Context, inputs data.Source, each func(index int, e Explanation) error) error {
 	const ordinaryRows = 64
 	schema := m.Trained.Info().Schema
@@ -45,12 +48,12 @@ func (m *Model) Explain(ctx context.Context, inputs data.Source, each func(index
 	}
 	for index := 0; index < inputs.Len() && err == nil; index++ {
 		var one []example
-		var e Explanation
+		var explanations []Explanation
 		if one, _, err = readSample(ctx, data.Subset(inputs, []int{index}), 1); err == nil {
-			e, err = m.explainOne(ctx, one[0], ordinary)
+			explanations, err = m.explainOne(ctx, one[0], ordinary)
 		}
-		if err == nil {
-			err = each(index, e)
+		for i := 0; i < len(explanations) && err == nil; i++ {
+			err = each(index, explanations[i])
 		}
 	}
 	return err
@@ -79,7 +82,7 @@ type cause struct {
 
 // explainOne starts from an ordinary row, and makes it the example one cause at a time, in random orders.
 // A cause's effect is the mean change that it brings.
-func (m *Model) explainOne(ctx context.Context, x example, ordinary []example) (e Explanation, err error) {
+func (m *Model) explainOne(ctx context.Context, x example, ordinary []example) (all []Explanation, err error) {
 	const predictionsWanted = 1500
 	schema := m.Trained.Info().Schema
 	causes, causeOfToken := causesOf(schema, x.tokens)
@@ -105,33 +108,51 @@ func (m *Model) explainOne(ctx context.Context, x example, ordinary []example) (
 			steps = append(steps, step)
 		}
 	}
-	var values []float64
-	class := -1
+	var places []int
+	var values [][]float32 // by step, and then by explanation
 	err = eachOutput(ctx, m.Trained, steps, func(from, to int, outputs data.Batch) {
-		for _, p := range task.Of(schema).Decode(schema, outputs, to-from) {
-			if p.Probabilities != nil && class < 0 {
-				class = slices.Index(p.Probabilities, slices.Max(p.Probabilities))
+		for row, p := range task.Of(schema).Decode(schema, outputs, to-from) {
+			if from+row == 0 {
+				all, places = partsOf(schema, p)
 			}
-			if class >= 0 {
-				values, e.Prediction = append(values, float64(p.Probabilities[class])), schema.Classes[class]
-			} else if p.Values != nil {
-				values = append(values, float64(p.Values[0]))
-				e.Prediction = float32(values[0])
+			if p.Probabilities != nil {
+				p.Values = p.Probabilities
 			}
+			values = append(values, pick(p.Values, places))
 		}
 	})
-	if len(values) != len(steps) {
-		return e, cmp.Or(err, errors.New(`explaining needs the output "probabilities" or "values"`))
+	if err != nil || all == nil {
+		return nil, cmp.Or(err, errors.New(`explaining needs the output "probabilities" or "values"`))
 	}
-	e.Effects = make([]Effect, len(causes))
-	for i, order := range orders {
-		walk := values[1+i*(len(causes)+1):]
-		for step, c := range order {
-			e.Effects[c] = Effect{causes[c].name, causes[c].word, e.Effects[c].Size + (walk[step+1]-walk[step])/float64(len(orders))}
+	for part := range all {
+		effects := make([]Effect, len(causes))
+		for i, order := range orders {
+			walk := values[1+i*(len(causes)+1):]
+			for step, c := range order {
+				effects[c] = Effect{causes[c].name, causes[c].word, effects[c].Size + float64(walk[step+1][part]-walk[step][part])/float64(len(orders))}
+			}
+		}
+		slices.SortStableFunc(effects, func(a, b Effect) int { return cmp.Compare(math.Abs(b.Size), math.Abs(a.Size)) })
+		all[part].Effects = effects
+	}
+	return all, nil
+}
+
+// partsOf returns what there is to explain in a prediction, and the place of each part among its probabilities or values.
+func partsOf(s *data.Schema, p task.Prediction) (parts []Explanation, places []int) {
+	for class, probability := range p.Probabilities[:min(len(p.Probabilities), len(s.Classes))] {
+		if slices.Contains(p.Labels, s.Classes[class]) || len(p.Labels)+len(parts) == 0 && probability == slices.Max(p.Probabilities) {
+			parts, places = append(parts, Explanation{Prediction: s.Classes[class]}), append(places, class)
 		}
 	}
-	slices.SortStableFunc(e.Effects, func(a, b Effect) int { return cmp.Compare(math.Abs(b.Size), math.Abs(a.Size)) })
-	return e, nil
+	for i, value := range p.Values {
+		if i < len(s.ValueNames) {
+			parts, places = append(parts, Explanation{Prediction: value, Label: s.ValueNames[i]}), append(places, i)
+		} else if i == 0 {
+			parts, places = append(parts, Explanation{Prediction: value}), append(places, i)
+		}
+	}
+	return parts, places
 }
 
 // causesOf also gives the cause that each token belongs to, or -1 for a special token, which always stays.

@@ -37,6 +37,11 @@ func (m *Model) Importances(ctx context.Context, source string, options data.Opt
 		return nil, err
 	}
 	defer set.Close()
+	if folded, ok := set.Eval.(foldedSource); ok { // whose models may be missing, or have seen rows that have moved since
+		if _, err := m.evaluateFolds(folded); err != nil {
+			return nil, err
+		}
+	}
 	columns := columnsOf(info.Schema)
 	ranking, all := make([]Importance, len(columns)), 0
 	measure := func(model *engine.Trained, examples data.Source) error {
@@ -148,7 +153,8 @@ func eachOutput(ctx context.Context, model *engine.Trained, examples []example, 
 	return nil
 }
 
-// shuffleEach returns what each column's shuffling costs. Two classes are scored by the AUC, which also moves where one is rare.
+// shuffleEach returns what each column's shuffling costs. Two classes are scored by the AUC, which also moves where one is rare,
+// and several numbers by R², which does not let the one with the largest unit decide.
 func shuffleEach(ctx context.Context, model *engine.Trained, source data.Source, columns []column) (tag string, drops []float64, err error) {
 	const mostExamples, examplesShuffled = 5000, 2000
 	schema := model.Info().Schema
@@ -156,6 +162,8 @@ func shuffleEach(ctx context.Context, model *engine.Trained, source data.Source,
 	examples, labels, err := readSample(ctx, source, mostExamples)
 	if tag = t.Headline(false); t == task.Classification && len(schema.Classes) == 2 {
 		tag = "auc"
+	} else if len(schema.ValueNames) > 1 {
+		tag = "r2"
 	}
 	errorOn := func(examples []example) float64 {
 		var outcomes []task.Outcome

@@ -27,7 +27,9 @@ func Charts(s *tensor.Schema, outcomes []Outcome) (charts []Chart) {
 	case Of(s) == Regression:
 		for column := range len(outcomes[0]) / 2 {
 			chart := Chart{Title: cmp.Or(s.LabelName, "label"), XLabel: "actual", YLabel: "predicted"}
-			if len(outcomes[0])/2 > 1 {
+			if column < len(s.ValueNames) {
+				chart.Title = s.ValueNames[column]
+			} else if len(outcomes[0])/2 > 1 {
 				chart.Title += fmt.Sprintf(" [%d]", column)
 			}
 			for _, o := range outcomes {
