@@ -21,6 +21,9 @@ import (
 	"github.com/graphtrain/graphtrain/pretrained"
 )
 
+// inMemory is what a run stores as the source of Spec.Rows.
+const inMemory = "(rows in memory)"
+
 func (j *Job) openData(ctx context.Context) (err error) {
 	s, c := &j.spec, &j.Config
 	s.Reading.Seed = c.Seed
@@ -34,7 +37,7 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	if s.Rows != nil && s.Data != "" {
 		return errors.New("a Spec takes either Data or Rows")
 	}
-	if !j.resumes || s.Rows != nil {
+	if !j.resumes {
 		s.Reading.FoldsUpTo = cmp.Or(s.Reading.FoldsUpTo, j.mostToFold())
 	}
 	if j.set, err = j.readWhileLoading(ctx); errors.Is(err, os.ErrNotExist) && j.resumes && !slices.Contains(s.Given, "data") {
@@ -53,9 +56,11 @@ func (j *Job) openData(ctx context.Context) (err error) {
 		j.dataWarnings = append(j.dataWarnings, c.InitFrom+" has learned from every example of this data, so the score flatters; "+
 			"measure it on new data, with `eval --data`")
 	}
-	if c.Train, c.Eval, c.Folds = j.set.Train, j.set.Eval, j.set.Folds; s.Rows == nil {
-		c.Origin = &engine.Origin{Source: absoluteSource(s.Data), Options: s.Reading}
-		c.Origin.Options.EvalData, c.Origin.Options.Images = absoluteSource(s.Reading.EvalData), absoluteSource(s.Reading.Images)
+	c.Train, c.Eval, c.Folds = j.set.Train, j.set.Eval, j.set.Folds
+	c.Origin = &engine.Origin{Source: absoluteSource(s.Data), Options: s.Reading}
+	c.Origin.Options.EvalData, c.Origin.Options.Images = absoluteSource(s.Reading.EvalData), absoluteSource(s.Reading.Images)
+	if s.Rows != nil {
+		c.Origin.Source = inMemory
 	}
 	return nil
 }

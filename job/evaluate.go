@@ -141,7 +141,7 @@ func (e *Evaluation) Describe(example int, format task.Format) task.Record {
 // openOwnTestSet repeats the run's own call of data.Open, which holds out the same examples.
 func (m *Model) openOwnTestSet(ctx context.Context, run *rundir.Dir, given data.Options) (*data.Set, error) {
 	stored := run.Manifest.Data
-	if stored.Origin == nil {
+	if stored.Origin == nil || stored.Origin.Source == inMemory {
 		return nil, fmt.Errorf("%s does not record where its test set came from, since a Go program supplied the data; "+
 			"name the examples with --data", run.Path)
 	}

@@ -152,3 +152,44 @@ func TestAModelThatRanksARareClassIsNotCalledUseless(t *testing.T) {
 	assert.NotContains(t, strings.Join(result.Warnings, "\n"), "no better")
 	assert.Contains(t, result.Warnings[0], "does tell the classes apart (auc 0.")
 }
+
+func TestATestOnOneDayHasAnIntervalWithAWidth(t *testing.T) {
+	rows := rowsOf(120, func(i int, random *rand.Rand) map[string]any {
+		return map[string]any{"day": time.Date(2024, 1, 1+i/60, 0, 0, 0, 0, time.UTC), "x": random.Float64(), "y": random.NormFloat64()}
+	})
+	result := trainOn(t, job.Spec{Rows: rows, Training: engine.Config{Epochs: 1}})
+	require.Equal(t, "the latest 60 rows", result.ScoredOn)
+	// The error of the deviation of 60 normal numbers is 9% of it.
+	assert.Less(t, result.Interval[0], 0.85*result.Scores["rmse"])
+	assert.Greater(t, result.Interval[1], 1.15*result.Scores["rmse"])
+}
+
+func TestRowsResumeWithTheWayInWhichTheyWereRead(t *testing.T) {
+	rows := rowsOf(60, func(i int, random *rand.Rand) map[string]any {
+		return map[string]any{"cost": random.Float64(), "shop": i % 6, "x": random.Float64()}
+	})
+	first := trainOn(t, job.Spec{Rows: rows, Label: "cost", Reading: data.Options{SplitBy: "shop", Folds: 2}, Training: engine.Config{MaxSteps: 1}})
+	_, err := job.Train(t.Context(), job.Spec{Dir: first.Dir})
+	require.ErrorContains(t, err, "was trained on rows in memory")
+	assert.Equal(t, "60 examples in 2 folds", trainOn(t, job.Spec{Rows: rows, Dir: first.Dir}).ScoredOn)
+
+	model, err := job.Load(t.Context(), first.Dir)
+	require.NoError(t, err)
+	defer model.Close()
+	_, err = model.OpenTestSet(t.Context(), "", data.Options{})
+	assert.ErrorContains(t, err, "a Go program supplied the data")
+}
+
+func TestAProgramMayReplaceTheTestSetOfAJobWithGroups(t *testing.T) {
+	rows := rowsOf(60, func(i int, random *rand.Rand) map[string]any {
+		return map[string]any{"shop": i % 10, "x": random.Float64(), "y": random.Float64()}
+	})
+	j, err := job.Open(t.Context(), job.Spec{Rows: rows, Dir: t.TempDir(), Model: "mlp",
+		Reading: data.Options{SplitBy: "shop", Folds: 1}, Training: engine.Config{Epochs: 1}})
+	require.NoError(t, err)
+	defer j.Close()
+	j.Config.Eval = j.Config.Train
+	result, err := j.Train(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "54 test examples", result.ScoredOn)
+}

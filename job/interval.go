@@ -3,6 +3,7 @@ package job
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/stat"
@@ -22,6 +23,9 @@ const (
 // resample draws groups of examples with replacement, and passes each draw to use. The draws of a large set are smaller than it,
 // so their scores vary more than the set's: by the factor that it returns. groups may be nil.
 func resample(count int, groups []int, use func(draw []int)) (excess float64, independent int) {
+	if groups != nil && slices.Min(groups) == slices.Max(groups) { // every draw of a lone group would be the same
+		groups = nil
+	}
 	var members [][]int
 	places := map[int]int{}
 	for i := range count {
@@ -54,8 +58,8 @@ func resample(count int, groups []int, use func(draw []int)) (excess float64, in
 type spreads struct {
 	own map[string]float64
 	// lead is that of the difference from the baseline.
-	lead        map[string]float64
-	independent int
+	lead                  map[string]float64
+	examples, independent int
 }
 
 // measureSpreads takes a function that scores some of count examples, for the model and for its baseline.
@@ -69,7 +73,7 @@ func measureSpreads(count int, groups []int, score func(draw []int) (model, base
 			}
 		}
 	})
-	s := spreads{map[string]float64{}, map[string]float64{}, independent}
+	s := spreads{map[string]float64{}, map[string]float64{}, count, independent}
 	for tag := range own {
 		s.own[tag], s.lead[tag] = stat.PopStdDev(own[tag], nil)/excess, stat.PopStdDev(lead[tag], nil)/excess
 	}
@@ -83,18 +87,20 @@ func (s spreads) reach(chance float64) float64 {
 }
 
 // interval holds the score on new examples 95 times in 100. That of a share is Wilson's, which stays within 0 and 1
-// and has a width even where every example was right. That of an error stays above 0.
+// and has a width even where every example was right. That of an error stays above 0, and is nil for a single example.
 func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 	z, se := widening*s.reach(0.975), s.own[tag]
-	if byTime {
-		z *= wideningByTime
+	n := float64(s.independent)
+	if byTime { // z allows for there being few periods
+		z, n = z*wideningByTime, float64(max(s.examples, s.independent))
 	}
-	if lowerIsBetter(tag) && value <= 0 {
+	if lowerIsBetter(tag) && s.independent < 2 {
+		return nil
+	} else if lowerIsBetter(tag) && value <= 0 {
 		return []float64{value - z*se, value + z*se}
 	} else if lowerIsBetter(tag) {
 		return []float64{value * math.Exp(-z*se/value), value + wideningUpwards*z*se}
 	}
-	n := float64(s.independent)
 	if se > 0 && value > 0 && value < 1 {
 		n = value * (1 - value) / (se * se)
 	}
@@ -104,5 +110,5 @@ func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 
 // lowerIsBetter tells a headline that is an error from one that is a share.
 func lowerIsBetter(tag string) bool {
-	return !strings.HasSuffix(tag, "accuracy") && !strings.HasSuffix(tag, "f1") && tag != "auc"
+	return !strings.HasSuffix(tag, "accuracy") && !strings.HasSuffix(tag, "f1") && tag != "auc" && tag != "r2"
 }

@@ -120,7 +120,7 @@ func sizeOf(source data.Source) int {
 }
 
 func (j *Job) groupsOf(examples []int) []int {
-	if j.set == nil || j.set.Groups == nil || examples == nil {
+	if j.set == nil || j.set.Groups == nil || examples == nil || j.Config.Eval != j.set.Eval { // a program may have replaced the set
 		return nil
 	}
 	return pick(j.set.Groups, examples)

@@ -27,6 +27,9 @@ func (j *Job) resume(context.Context) error {
 	if !offered && m.Pretrained == nil || otherModel || m.Data.Origin == nil && s.Rows == nil {
 		return nil
 	}
+	if s.Rows == nil && s.Data == "" && m.Data.Origin.Source == inMemory {
+		return fmt.Errorf("%s was trained on rows in memory; to go on, give them again as Spec.Rows", run.Path)
+	}
 	if j.resumes = true; offered {
 		s.Model = m.Model
 	}

@@ -30,7 +30,7 @@ func (v verdict) warnings() (warnings []string) {
 	}
 	if len(v.NeverPredicted) > 0 {
 		remedy := "A class that is rare or like another needs more examples, or more --epochs."
-		if !v.config.Balance && v.Baseline != nil && v.Baseline.Value > 0.5 {
+		if tag == "accuracy" && v.Baseline != nil && v.Baseline.Value > 0.5 {
 			remedy = "Try --balance, which weights classes by their rarity, or add examples."
 		}
 		warnings = append(warnings, fmt.Sprintf("on held-out examples, the model never predicts %s: %s. %s",
