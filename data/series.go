@@ -148,25 +148,18 @@ func openSeriesTests(r *dataset.Request, found *dataset.Contents, set *Set) erro
 }
 
 // OpenNext gives the window that follows each series of a forecast, as the set's Eval. The series are those in rows: the paths of
-// tables, as a []string, or a table in memory as for [OpenRows]. recent is nil, or what [Recent] returned.
-// A series goes on from it if its rows begin within it or right after it. With nil for rows, the series are those of recent.
-func OpenNext(ctx context.Context, rows any, recent []byte, like Schema, options Options) (*Set, error) {
+// tables, as a []string, or a table in memory as for [OpenRows].
+// A series goes on from recent if its rows begin within that or right after it. With nil for rows, the series are those of recent.
+func OpenNext(ctx context.Context, rows any, recent Recent, like Schema, options Options) (*Set, error) {
 	if options.Like = &like; like.Forecast == nil {
 		return nil, errors.New("the model was not trained with --horizon, so it does not forecast")
 	}
 	return openWith(ctx, options, func(r *dataset.Request, set *Set) (err error) {
-		var earlier []series.Series
-		if recent != nil {
-			err = gob.NewDecoder(bytes.NewReader(recent)).Decode(&earlier)
-		}
-		if err != nil {
-			return fmt.Errorf("the run's copy of its latest rows is damaged; repeat the training command: %w", err)
-		}
 		r.NoLabels = true
 		found, p := &dataset.Contents{}, (*series.Panel)(nil)
 		switch paths, isPaths := rows.([]string); {
 		case rows == nil:
-			p, err = series.Restore(like.Forecast, earlier)
+			p, err = series.Restore(like.Forecast, slices.Clone(recent.series))
 		case isPaths:
 			found.Name = words.List(paths)
 			found.Train, err = format.ReadForPrediction(r, paths)
@@ -174,7 +167,7 @@ func OpenNext(ctx context.Context, rows any, recent []byte, like Schema, options
 			found, err = format.ReadRows(r, rows)
 		}
 		if err == nil && p == nil {
-			p, _, err = readPanel(r, found.Name, found.Train, earlier)
+			p, _, err = readPanel(r, found.Name, found.Train, recent.series)
 		}
 		if err == nil {
 			r.NoteList("warning: the backtests had the future values of %s, and without them the forecast may be worse; "+
@@ -185,15 +178,28 @@ func OpenNext(ctx context.Context, rows any, recent []byte, like Schema, options
 	})
 }
 
-// Recent returns the latest part of each series of a forecast's source, for [OpenNext]. It is nil for any other source.
-func Recent(source Source) ([]byte, error) {
+// Recent is the latest part of each series of a forecast, for [OpenNext]. Its zero value has none.
+type Recent struct{ series []series.Series }
+
+// RecentOf returns that of a forecast's source, and false for any other source.
+func RecentOf(source Source) (Recent, bool) {
 	windows, ok := source.(*series.Windows)
 	if !ok {
-		return nil, nil
+		return Recent{}, false
 	}
+	return Recent{windows.Recent()}, true
+}
+
+// MarshalBinary gives the form in which a run stores it.
+func (r Recent) MarshalBinary() ([]byte, error) {
 	var encoded bytes.Buffer
-	err := gob.NewEncoder(&encoded).Encode(windows.Recent())
+	err := gob.NewEncoder(&encoded).Encode(r.series)
 	return encoded.Bytes(), err
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote.
+func (r *Recent) UnmarshalBinary(encoded []byte) error {
+	return gob.NewDecoder(bytes.NewReader(encoded)).Decode(&r.series)
 }
 
 // WindowAt says where an example of a forecast's source lies. It returns false for any other source.

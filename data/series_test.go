@@ -37,8 +37,7 @@ func readWindow(t *testing.T, source data.Source, index int) data.Batch {
 
 // nextWindows gives those that follow the set's series.
 func nextWindows(t *testing.T, set *data.Set) data.Source {
-	recent, err := data.Recent(set.Train)
-	require.NoError(t, err)
+	recent, _ := data.RecentOf(set.Train)
 	next, err := data.OpenNext(t.Context(), nil, recent, set.Train.Schema(), data.Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, next.Close()) })

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
@@ -23,11 +24,44 @@ import (
 const recentFile = "recent.gob"
 
 func (j *Job) keepRecent(s engine.Status) error {
-	recent, err := data.Recent(j.Config.Train)
-	if err != nil || recent == nil || s.Dir == "" || s.Worker > 0 {
+	recent, forecasts := data.RecentOf(j.Config.Train)
+	if !forecasts || s.Dir == "" || s.Worker > 0 {
+		return nil
+	}
+	encoded, err := recent.MarshalBinary()
+	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(s.Dir, recentFile), recent)
+	return durable.WriteFile(filepath.Join(s.Dir, recentFile), encoded)
+}
+
+// recentRows reads a model's recentFile once, as a server forecasts again and again.
+type recentRows struct {
+	data.Recent
+	once sync.Once
+	err  error
+}
+
+func (r *recentRows) read(dir string) error {
+	r.once.Do(func() {
+		path := filepath.Join(dir, recentFile)
+		encoded, err := os.ReadFile(path)
+		if r.err = err; err != nil {
+			return
+		}
+		if err := r.UnmarshalBinary(encoded); err != nil {
+			r.err = fmt.Errorf("%s is damaged; repeat the training command, which writes it again: %w", path, err)
+		}
+	})
+	return r.err
+}
+
+// suggestForecast is for a regression on rows that are ordered in time.
+func (j *Job) suggestForecast() {
+	if s := j.Config.Train.Schema(); s.HeldOutBy != "" && task.Of(&s) == task.Regression && s.ValueNames == nil && s.Tokenization == nil {
+		j.note(fmt.Sprintf("If the rows are series along %.80q and you want their future, add --horizon with the number of steps, "+
+			"and --series with any columns that tell the series apart.", s.HeldOutBy))
+	}
 }
 
 // adjustForecast has a finished model follow what its backtests showed. held then has the outcomes of the forecast that the user gets.
@@ -40,9 +74,9 @@ func (j *Job) adjustForecast(run *engine.Run, held *engine.HeldOut) error {
 	network := task.Forecast.Score(nil, held.Outcomes).Values
 	a := task.Adjust(held.Outcomes)
 	if a.Naive {
-		j.dataWarnings = append(j.dataWarnings, fmt.Sprintf("the network does not beat the seasonal naive forecast in the backtests (mae %s against %s), "+
+		j.dataWarnings = append(j.dataWarnings, fmt.Sprintf("the network does not beat the seasonal naive forecast in the backtests (mase %s against %s), "+
 			"so the run gives the naive forecast, and the scores are that one's. More series, a longer history or columns known ahead may help.",
-			words.Score(network["mae"]), words.Score(network["naive_mae"])))
+			words.Score(network["mase"]), words.Score(network["naive_mase"])))
 	}
 	if math.Abs(a.Band-1) >= 0.05 {
 		j.note(fmt.Sprintf("The band from q10 to q90 held %.0f%% of the backtests' values, so forecasts get one %.2f times as wide.",
@@ -101,13 +135,13 @@ func (m *Model) Forecast(ctx context.Context, rows any) (all []task.Step, err er
 func (m *Model) ForecastEach(ctx context.Context, rows any, options data.Options, each func([]task.Step) error) error {
 	info := m.Trained.Info()
 	schema := cmp.Or(info.Schema, &data.Schema{})
-	recent, err := os.ReadFile(filepath.Join(info.Dir, recentFile))
+	err := m.recent.read(info.Dir)
 	if errors.Is(err, fs.ErrNotExist) && rows == nil && schema.Forecast != nil {
 		return fmt.Errorf("%s holds no rows of its own; give a table with the latest rows of each series", info.Dir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	set, err := data.OpenNext(ctx, rows, recent, *schema, options)
+	set, err := data.OpenNext(ctx, rows, m.recent.Recent, *schema, options)
 	if err != nil {
 		return err
 	}

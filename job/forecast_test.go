@@ -116,6 +116,13 @@ func TestABacktestsModelIsTheSameWhateverFollowsItsStart(t *testing.T) {
 	assert.NotEqual(t, forecasts[0], forecasts[2])
 }
 
+func TestARegressionOnSeriesSuggestsAForecast(t *testing.T) {
+	result, err := job.Train(t.Context(), job.Spec{Rows: weeks(salesDays), Label: "units", Dir: t.TempDir(), Model: "mlp",
+		Reading: data.Options{Task: "regression", Folds: 1}, Training: engine.Config{Epochs: 1}})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(result.Notes, "\n"), `series along "day" and you want their future, add --horizon`)
+}
+
 func TestTheNaiveForecastIsGivenWhereItWins(t *testing.T) {
 	rows := weeks(salesDays - 4*7)
 	spec := forecastSpec(t, rows, 2)

@@ -103,6 +103,7 @@ func (j *Job) Close() error { return j.set.Close() }
 // Train runs the loop. The result is nil only if training could not begin.
 func (j *Job) Train(ctx context.Context) (*Result, error) {
 	j.advise()
+	j.suggestForecast()
 	run, err := engine.OpenWith(ctx, j.Model, j.Config)
 	if err != nil {
 		return nil, err

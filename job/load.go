@@ -20,7 +20,8 @@ type Model struct {
 	// OnNote receives what a person should know. If it is nil, warnings go to the default logger of log/slog.
 	OnNote func(note string)
 
-	noted sync.Map
+	noted  sync.Map
+	recent recentRows
 	// published is nil for a run or a SavedModel.
 	published *engine.Published
 	embeds    bool

@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -45,7 +46,7 @@ func DescribeSeries(r *dataset.Request, parts []*dataset.Part) (*tensor.Forecast
 		column, err := t.splitColumn(r, c.Name, parts)
 		switch isAsked := r.SplitColumn() != "" && t.Find(r.SplitColumn()) == place; {
 		case err != nil:
-			return nil, fmt.Errorf("%s", strings.Replace(err.Error(), ", so --split-by cannot order the rows", "", 1))
+			return nil, errors.New(strings.Replace(err.Error(), ", so --split-by cannot order the rows", "", 1))
 		case isAsked && column.Part != tensor.Trend && c.IsNumeric():
 			f.Time = tensor.Column{Name: c.Name}
 		case isAsked && column.Part == tensor.Trend:
@@ -125,7 +126,7 @@ func ReadSeries(r *dataset.Request, parts []*dataset.Part, f *tensor.Forecast) (
 	if len(s.Rows) == 0 {
 		return nil, fmt.Errorf("%s has no rows to forecast from", s.Name)
 	}
-	if t := parts[0].Inputs.(Table); r.Like == nil && s.Zoned {
+	if t, _ := parts[0].Inputs.(Table); r.Like == nil && s.Zoned {
 		f.Time.Zones = s.offsets.zones(t.Columns[t.Find(f.Time.Name)].Zone)
 	}
 	return &s.Table, nil

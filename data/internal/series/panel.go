@@ -37,6 +37,7 @@ type Table struct {
 }
 
 // Series has a value for each step from Start, which is NaN where it is missing. The first and the last are not.
+// Runs store the exported fields by their names.
 type Series struct {
 	Key    []string
 	Start  int

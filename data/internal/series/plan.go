@@ -84,7 +84,7 @@ func (p *Panel) Fit(b Backtests) {
 
 // measureSeasons finds the lag at which the series' changes repeat most, where time is only a count.
 func (p *Panel) measureSeasons(before int) []int {
-	const longestLag, mostSeries, mostSteps, clear = 170, 100, 1000, 0.25
+	const longestLag, mostSeries, mostSteps, weakest = 170, 100, 1000, 0.25
 	var sums [longestLag + 1]float64
 	count := 0.0
 	for i := 0; i < len(p.Series); i += 1 + len(p.Series)/mostSeries {
@@ -117,7 +117,7 @@ func (p *Panel) measureSeasons(before int) []int {
 			best = max(best, sums[lag])
 		}
 	}
-	for lag := 2; lag < longestLag && best > clear*count; lag++ {
+	for lag := 2; lag < longestLag && best > weakest*count; lag++ {
 		if isPeak(lag) && sums[lag] >= 0.8*best { // its multiples repeat as well
 			if lag == 24 {
 				return []int{24, 7 * 24}
