@@ -51,6 +51,11 @@ func readPanel(r *dataset.Request, name string, parts []*dataset.Part, earlier [
 	if err != nil {
 		return nil, "", err
 	}
+	var names []string
+	for _, key := range rows.Keys {
+		names = append(names, series.NameOf(key))
+	}
+	r.NoteLookalikes(names, "series")
 	p, err := series.Arrange(rows, schema.Forecast, earlier)
 	if err == nil {
 		r.NoteList("left out, as they have no value: %s", p.Empty)

@@ -156,6 +156,12 @@ func TestTheOrderOfRowsDoesNotChangeTheSeries(t *testing.T) {
 	assert.Equal(t, fingerprints[0], fingerprints[1])
 }
 
+func TestASlipInTheNameOfASeriesIsPointedOut(t *testing.T) {
+	set, err := openSeries(t, "year,shop,units\n2020,Bern,1\n2021,Bern,2\n2022,bern,3\n", data.Options{Horizon: 1, Series: []string{"shop"}})
+	require.NoError(t, err)
+	assert.Contains(t, set.Notes, `"Bern" and "bern" look alike, but are two series`)
+}
+
 func TestATableThatIsNoSeriesIsRefusedWithTheFix(t *testing.T) {
 	for text, want := range map[string]string{
 		shops(90):                      "both have the time 2024-01-01; if the table holds several series, name the columns that tell them apart with --series",
