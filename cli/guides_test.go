@@ -26,7 +26,7 @@ var (
 	curlCommand  = regexp.MustCompile(`^curl .*?localhost:8501(\S+)(?: -d '(.*)')?$`)
 	serverURL    = regexp.MustCompile(`POST to (http://[^/]+)`)
 	// notOurs are the commands that need another program, a download or a GPU.
-	notOurs = regexp.MustCompile(`^(make|go|\./classifier|tensorboard|docker|ollama|export|train setup) `)
+	notOurs = regexp.MustCompile(`^(make|tensorboard|docker|ollama|export|train setup) `)
 )
 
 // madeSmall puts tiny models in place of downloads, and keeps the commands short, on the CPU and off the network.
@@ -63,6 +63,7 @@ func writeGuideData(t *testing.T) string {
 		"tiny/text/llama/chat_template.jinja": "{% for m in messages %}{{ m.role }}:\n{{ m.content }}<s>{% endfor %}" +
 			"{{ 'assistant:\n' if add_generation_prompt }}",
 		"new.csv":         "PassengerId,Sex,Age\n889,female,\n",
+		"latest.csv":      "Quarter,Region,Purpose,Trips\n2018 Q1,Adelaide,Business,161\n",
 		"questions.csv":   "prompt\ncard 1\n",
 		"shakespeare.txt": strings.Repeat("ROMEO: the card is here.\n", 80),
 	} {
@@ -81,7 +82,7 @@ func writeGuideData(t *testing.T) string {
 	write("instructions.json", "", 20, func(i int) string { return fmt.Sprintf(`{"instruction": "card %d", "output": "it is here"}`, i) })
 	write("valid.json", "", 8, func(i int) string { return fmt.Sprintf(`{"instruction": "rate %d", "output": "it is here"}`, i) })
 	write("tourism.csv", "Quarter,Region,Purpose,Trips", 120, func(i int) string {
-		return fmt.Sprintf("%d Q%d,%s,Holiday,%d", 2000+i/8, i/2%4+1, []string{"North", "South"}[i%2], 100+i+20*(i/2%4))
+		return fmt.Sprintf("%d Q%d,%s,Business,%d", 2003+i/8, i/2%4+1, []string{"Adelaide", "Perth"}[i%2], 100+i+20*(i/2%4))
 	})
 	return dir
 }
@@ -145,7 +146,7 @@ func (r *reader) follow(command string) {
 
 func TestTheGuidesCommandsRun(t *testing.T) {
 	require.NoError(t, tf.Load())
-	for _, guide := range []string{"tables", "photos", "text", "chat", "serving", "tensorboard", "devices"} {
+	for _, guide := range []string{"tables", "forecasts", "photos", "text", "chat", "serving", "tensorboard", "devices"} {
 		t.Run(guide, func(t *testing.T) {
 			t.Parallel()
 			page, err := os.ReadFile("../docs/" + guide + ".md")

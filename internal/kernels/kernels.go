@@ -1,5 +1,5 @@
 // Package kernels registers CPU kernels of our own with TensorFlow, as ordinary ops whose names start
-// with "Graphtrain". Package fuse puts them into a graph. docs/kernels.md explains how they work.
+// with "Graphtrain". Package fuse puts them into a graph. README.md explains how they work.
 package kernels
 
 /*

@@ -1,2 +1,2 @@
-// Package layout holds the test that keeps this module's imports pointing one way.
+// Package layout holds the tests that keep this module's imports pointing one way, and its manual's links whole.
 package layout
