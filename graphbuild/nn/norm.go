@@ -94,7 +94,8 @@ func (l LayerNorm) Apply(name string, x gb.Tensor) gb.Tensor {
 	g := x.Graph()
 	defer g.Enter(name).Leave()
 	size := width("LayerNorm", x)
-	gamma, beta := param(g, "gamma", gb.Ones, l.Frozen, size), gb.Tensor{}
+	gamma := param(g, "gamma", gb.Ones, l.Frozen, size)
+	var beta gb.Tensor
 	if l.NoOffset {
 		beta = gb.Const(g, make([]float32, size), size)
 	} else {

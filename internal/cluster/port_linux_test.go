@@ -32,8 +32,8 @@ func tcpPorts() (ports []uint64, err error) {
 	if err != nil {
 		return nil, err
 	}
-	v4, err := proc.NetTCP()
-	v6, _ := proc.NetTCP6() // a kernel may have no IPv6
+	v4, err := proc.NetTCP() //nolint:staticcheck // netlink would be a module more, for one test
+	v6, _ := proc.NetTCP6()  //nolint:staticcheck // likewise; a kernel may have no IPv6
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == listening {
 			ports = append(ports, socket.LocalPort)

@@ -41,7 +41,10 @@ func FromVocabulary(lines []byte) []byte {
 }
 
 // The two files that an older GPT-2 or RoBERTa has of its tokenizer.
-const TokensFile, MergesFile = "vocab.json", "merges.txt"
+const (
+	TokensFile = "vocab.json"
+	MergesFile = "merges.txt"
+)
 
 // FromMerges returns the tokenizer.json that transformers makes of those files, before any [Settings].
 func FromMerges(tokens, merges []byte, forRoBERTa bool) []byte {

@@ -27,7 +27,7 @@ func (t Table) CopyKeys(r *dataset.Request, sets ...*dataset.Examples) (keys []u
 	texts, label := len(names), sets[0].Parts()[0].LabelColumns
 	for place, c := range t.Columns {
 		isHere := func(name string) bool { return t.Find(name) == place }
-		if !r.IsLanguage() && !slices.Contains(label, place) && !slices.ContainsFunc(slices.Concat(names[:texts], r.Ignore), isHere) && !(t.Headed && IDColumn.MatchString(c.Name)) {
+		if !r.IsLanguage() && !slices.Contains(label, place) && !slices.ContainsFunc(slices.Concat(names[:texts], r.Ignore), isHere) && (!t.Headed || !IDColumn.MatchString(c.Name)) {
 			names = append(names, c.Name)
 		}
 	}
