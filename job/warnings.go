@@ -82,14 +82,14 @@ func (v verdict) whyNoBetter() string {
 		return "The run is not finished; resume it without --max-steps."
 	case v.Untuned != nil && v.BestEpoch < v.Epoch:
 		return "It is learning its text by heart; use --checkpoint best, fewer --epochs, or more text."
+	case v.Headline == "accuracy" && v.Baseline.Value >= 0.9:
+		return "Nearly all examples are of one class; add examples of the others, or inputs that tell them apart."
 	case v.Step < fewSteps:
 		return fmt.Sprintf("It has had only %s; try more --epochs, or a smaller --batch-size.", words.Count(v.Step, "step"))
 	case v.config.Options["lr"] != "":
 		return "The rate may be too high or too low; try the default, without --lr."
 	case v.Untuned != nil:
 		return "It may write such text well already; if its answers do not suit you, add examples."
-	case v.Headline == "accuracy" && v.Baseline.Value >= 0.9:
-		return "Nearly all examples are of one class; add examples of the others, or inputs that tell them apart."
 	case by != "":
 		return fmt.Sprintf("What it learned from earlier rows does not hold for later ones. If %.80q does not order the rows in time, use --split-by none.", by)
 	case v.spreads.independent > 0 && v.spreads.independent < fewExamples:
