@@ -293,7 +293,7 @@ func TestHoldOutIsSeededAndStratified(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(text, &stored))
 	assert.Equal(t, set.Train.Schema(), stored.Schema)
-	stored.Options.Like = &stored.Schema
+	stored.Options.Schema = &stored.Schema
 	assert.Equal(t, held, all(t, open(t, path, stored.Options).Eval, "features"))
 }
 

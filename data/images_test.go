@@ -121,7 +121,7 @@ func TestAStoredRunReadsImagesAsItDid(t *testing.T) {
 	for i, v := range right {
 		negative[i] = 255 - v
 	}
-	resuming := Options{EvalSplit: -1, Channels: 3, Like: &stored}
+	resuming := Options{EvalSplit: -1, Channels: 3, Schema: &stored}
 	assert.Equal(t, negative, all(t, openEval(t, dir, stored).Eval, "image"))
 	assert.Equal(t, negative, all(t, open(t, dir, resuming).Train, "image"))
 

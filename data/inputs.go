@@ -28,7 +28,7 @@ func OpenInputs(ctx context.Context, paths []string, like Schema, options Option
 	if t := like.Tokenization; t != nil && t.Language {
 		return nil, errors.New("a language model takes no inputs to predict for; generate text with it, or evaluate it on a file")
 	}
-	options.Like = &like
+	options.Schema = &like
 	var examples *dataset.Examples
 	set, err := openWith(ctx, options, func(r *dataset.Request, _ *Set) error {
 		r.NoLabels = true

@@ -74,7 +74,7 @@ func openForTraining(ctx context.Context, options Options, read func(*dataset.Re
 // OpenEval reads examples to evaluate a trained run on, with the classes and preprocessing in its schema:
 // the test split where the source has one, and otherwise all of it. The set has no Train.
 func OpenEval(ctx context.Context, source string, like Schema, options Options) (*Set, error) {
-	options.Like = &like
+	options.Schema = &like
 	return openWith(ctx, options, func(r *dataset.Request, set *Set) error {
 		found, err := format.ReadForEvaluation(r, source)
 		if err != nil {
@@ -94,7 +94,7 @@ func openWith(ctx context.Context, options Options, fill func(*dataset.Request, 
 	if err := options.Check(); err != nil {
 		return nil, err
 	}
-	if like := options.Like; like != nil {
+	if like := options.Schema; like != nil {
 		if err := checkReadable(*like); err != nil {
 			return nil, err
 		}

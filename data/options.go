@@ -98,8 +98,8 @@ type Options struct {
 	// CacheMB is the most memory, in MiB, that holds examples. 0 means 1,024, and a negative number none.
 	CacheMB int `json:"cache_mb,omitempty"`
 
-	// Like is the schema of a trained run. Files are then read with its classes and preprocessing, as resuming needs.
-	Like *Schema `json:"-"`
+	// Schema is that of a trained run. Files are then read with its classes and preprocessing, as resuming needs.
+	Schema *Schema `json:"-"`
 	// Progress, if set, is told about slow work such as a download, from one goroutine at a time.
 	// total is 0 or less where it is not known.
 	Progress func(what string, done, total int64) `json:"-"`
@@ -224,7 +224,7 @@ func (o Options) checkText() error {
 	switch {
 	case o.MaxLength != 0 && (o.MaxLength < fewestTokens || o.MaxLength > maxTokens):
 		return fmt.Errorf("--max-length is %d; it must be from %d to %d", o.MaxLength, fewestTokens, maxTokens)
-	case o.Raw && o.Task != task.Language.Name() && o.Like == nil:
+	case o.Raw && o.Task != task.Language.Name() && o.Schema == nil:
 		return errors.New("--raw is for a language model that has a chat template; leave it out")
 	case o.Tokenizer == "":
 	case o.Tokenizer != dataset.CharacterTokens && o.Tokenizer != dataset.ByteTokens:

@@ -22,7 +22,7 @@ func ReadPrompts(ctx context.Context, paths []string, like Schema, options Optio
 	if like.Tokenization == nil || !like.Tokenization.Language {
 		return nil, nil, errors.New("only a language model takes prompts; for other models, use predict")
 	}
-	options.Like = &like
+	options.Schema = &like
 	set, err := openWith(ctx, options, func(r *dataset.Request, _ *Set) error {
 		r.NoLabels = true
 		parts, err := format.ReadForPrediction(r, paths)

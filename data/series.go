@@ -24,7 +24,7 @@ func (o Options) checkForecast() error {
 	switch forecasts := o.Horizon > 0; {
 	case o.Horizon < 0 || o.Horizon > maxHorizon:
 		return fmt.Errorf("--horizon is %d; it must be from 1 to %d, so sum the rows up to longer steps if you need more", o.Horizon, maxHorizon)
-	case !forecasts && o.Like == nil && (o.Series != nil || o.Task == task.Forecast.Name()):
+	case !forecasts && o.Schema == nil && (o.Series != nil || o.Task == task.Forecast.Name()):
 		return errors.New("a forecast needs --horizon, the number of steps to forecast")
 	case forecasts && o.Task != "" && o.Task != task.Forecast.Name():
 		return fmt.Errorf("--horizon asks for a forecast, so it does not go with --task %s", o.Task)
@@ -42,8 +42,8 @@ func readPanel(r *dataset.Request, name string, parts []*dataset.Part, earlier [
 		return nil, "", fmt.Errorf("%s: the data set is empty", name)
 	}
 	schema := Schema{LabelName: parts[0].LabelName}
-	if r.Like != nil {
-		schema = *r.Like
+	if r.Schema != nil {
+		schema = *r.Schema
 	} else if schema.Forecast, err = input.DescribeSeries(r, parts); err != nil {
 		return nil, "", err
 	}
@@ -73,7 +73,7 @@ func openSeries(r *dataset.Request, found *dataset.Contents, set *Set) error {
 	if r.EvalSplit >= 0 {
 		backtests = p.PlanBacktests(cmp.Or(r.Folds, usualBacktestFolds))
 	}
-	if r.Like == nil {
+	if r.Schema == nil {
 		p.Fit(backtests)
 	}
 	windows, folds := p.Training(backtests)
@@ -156,7 +156,7 @@ func openSeriesTests(r *dataset.Request, found *dataset.Contents, set *Set) erro
 // tables, as a []string, or a table in memory as for [OpenRows].
 // A series goes on from recent if its rows begin within that or right after it. With nil for rows, the series are those of recent.
 func OpenNext(ctx context.Context, rows any, recent Recent, like Schema, options Options) (*Set, error) {
-	if options.Like = &like; like.Forecast == nil {
+	if options.Schema = &like; like.Forecast == nil {
 		return nil, errors.New("the model was not trained with --horizon, so it does not forecast")
 	}
 	return openWith(ctx, options, func(r *dataset.Request, set *Set) (err error) {

@@ -107,7 +107,7 @@ func TestAnEarlierRunSkipsTheRowsThatItSkipped(t *testing.T) {
 		{"t.csv": good + "NaN,1\n"}, {"t.csv": good + "$ -,1\n"}, {"t.csv": good + "$5M,1\n"}, {"t.csv": good + "yes,1\n"},
 		{"t.csv": good + "1,$ -\n"}, {"t.jsonl": strings.Repeat(`{"x": 1, "y": 0.5}`+"\n", 4) + `{"x": NaN, "y": 0.5}`},
 	} {
-		assert.Equal(t, 4, whole(t, file.write(t), Options{Like: &stored, SkipBad: true}).Train.Len(), file)
+		assert.Equal(t, 4, whole(t, file.write(t), Options{Schema: &stored, SkipBad: true}).Train.Len(), file)
 	}
 }
 

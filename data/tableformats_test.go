@@ -223,7 +223,7 @@ func TestARunReadsItsOwnDataAgainAsItDid(t *testing.T) {
 		first := whole(t, source, Options{}).Train
 		want, err := Fingerprint(first)
 		require.NoError(t, err)
-		got, err := Fingerprint(whole(t, source, Options{Like: new(first.Schema())}).Train)
+		got, err := Fingerprint(whole(t, source, Options{Schema: new(first.Schema())}).Train)
 		require.NoError(t, err)
 		assert.Equal(t, want, got, source)
 	}

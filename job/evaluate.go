@@ -153,7 +153,7 @@ func (m *Model) openOwnTestSet(ctx context.Context, run *rundir.Dir, given data.
 		return nil, fmt.Errorf("%s was trained on every example (--eval-split 0), so it has no test set; name one with --data",
 			run.Path)
 	}
-	options.Like, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
+	options.Schema, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
 	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad
 	options.Images = cmp.Or(given.Images, options.Images)

@@ -67,7 +67,7 @@ func (s *Spec) resumeReading(stored rundir.Data) error {
 	}
 	// A lost tokenizer is made again, with the rest of the schema.
 	if schema := stored.Schema; unchanged && schema != nil && (schema.Tokenization == nil || tensor.TokenizerFile(schema.Tokenization) != nil) {
-		options.Like = schema
+		options.Schema = schema
 	}
 	s.Reading = options
 	return nil

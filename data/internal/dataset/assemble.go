@@ -37,7 +37,7 @@ func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err err
 	if err == nil {
 		train, err = prepare(r, found.Name, found.Train, schema)
 	}
-	if err == nil && r.Like == nil {
+	if err == nil && r.Schema == nil {
 		err = chooseTask(r, found, train)
 	}
 	if err == nil {
@@ -48,7 +48,7 @@ func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err err
 	}
 	if err == nil && r.IsLanguage() {
 		s.cutIntoWindows(train)
-	} else if err == nil && r.Like == nil {
+	} else if err == nil && r.Schema == nil {
 		err = fit(r, train, s.Test)
 	}
 	if err == nil {
@@ -79,9 +79,9 @@ func ForTraining(r *Request, found *Contents) (train *Examples, s Split, err err
 	return train, s, nil
 }
 
-// ForEvaluation gives the test parts the schema in r.Like.
+// ForEvaluation gives the test parts the schema in r.Schema.
 func ForEvaluation(r *Request, found *Contents) (*Examples, error) {
-	test, err := prepare(r, found.Name, found.Test, *r.Like)
+	test, err := prepare(r, found.Name, found.Test, *r.Schema)
 	if err != nil {
 		return nil, err
 	}
@@ -99,9 +99,9 @@ func ForEvaluation(r *Request, found *Contents) (*Examples, error) {
 	return test, nil
 }
 
-// ForPrediction gives parts the schema in r.Like, without its label.
+// ForPrediction gives parts the schema in r.Schema, without its label.
 func ForPrediction(r *Request, name string, parts []*Part) (*Examples, error) {
-	schema := *r.Like
+	schema := *r.Schema
 	isLabel := func(f tensor.Field) bool { return f.Name == tensor.LabelField }
 	schema.Fields = slices.DeleteFunc(slices.Clone(schema.Fields), isLabel)
 	e, err := prepare(r, name, parts, schema)
@@ -118,8 +118,8 @@ func describe(r *Request, found *Contents) (tensor.Schema, error) {
 		return tensor.Schema{}, r.emptyError(found.Name)
 	}
 	first := found.Train[0]
-	if r.Like != nil {
-		return *r.Like, checkColumnOrder(first, *r.Like)
+	if r.Schema != nil {
+		return *r.Schema, checkColumnOrder(first, *r.Schema)
 	} else if r.IsLanguage() {
 		return describeLanguage(r, found)
 	}

@@ -200,7 +200,7 @@ func appendRows(r *Request, all []Prompt, p *Part) ([]Prompt, error) {
 		switch {
 		case fault != nil || last < 0:
 			err = r.Drop(p, index, cmp.Or(fault, errors.New("there is no prompt")))
-		case rows.hasMessages() || r.Like.Tokenization.Chat != nil && !r.Raw:
+		case rows.hasMessages() || r.Schema.Tokenization.Chat != nil && !r.Raw:
 			all = append(all, Prompt{p.Place(index), x.Messages[last].Content, x.Messages[:last]})
 		default:
 			all = append(all, Prompt{Place: p.Place(index), Text: x.prompt})

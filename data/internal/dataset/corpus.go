@@ -74,7 +74,7 @@ func (c *corpusReader) ending(ids []int32) []int32 {
 
 // lacking returns the fault of a text that has a character for which the model has no token.
 func (c *corpusReader) lacking(text string) error {
-	if c.r.Like == nil && c.r.Tokenization == nil { // the tokenizer was made from this text
+	if c.r.Schema == nil && c.r.Tokenization == nil { // the tokenizer was made from this text
 		return nil
 	}
 	if character, ok := c.tokenizer.Lacks(text); ok {

@@ -17,8 +17,8 @@ import (
 
 // IsLanguage reports whether the data is read for a language model.
 func (r *Request) IsLanguage() bool {
-	if r.Like != nil {
-		return task.Of(r.Like) == task.Language
+	if r.Schema != nil {
+		return task.Of(r.Schema) == task.Language
 	}
 	return r.Task == task.Language.Name()
 }

@@ -59,7 +59,7 @@ type Options struct {
 	Sheet                             string
 	SkipBad, CheckAll                 bool
 	CacheMB                           int
-	Like                              *tensor.Schema
+	Schema                            *tensor.Schema
 	Progress                          func(what string, done, total int64)
 }
 
@@ -93,14 +93,16 @@ func NewRequest(ctx context.Context, options Options) *Request {
 
 // Version is the Schema.Version to read by: a stored run's, or else the latest.
 func (r *Request) Version() int {
-	if r.Like != nil {
-		return r.Like.Version
+	if r.Schema != nil {
+		return r.Schema.Version
 	}
 	return tensor.WholeTables
 }
 
 // IsForecast reports whether the data is read as series.
-func (r *Request) IsForecast() bool { return r.Horizon > 0 || r.Like != nil && r.Like.Forecast != nil }
+func (r *Request) IsForecast() bool {
+	return r.Horizon > 0 || r.Schema != nil && r.Schema.Forecast != nil
+}
 
 // Notes returns the lines for the user. The last tell of the examples that were skipped.
 func (r *Request) Notes() []string {
@@ -154,7 +156,7 @@ func (r *Request) headline(format string, args ...any) {
 
 // trainingFlags names flags in brackets, unless a run supplies the schema: the commands that use one lack them.
 func (r *Request) trainingFlags(flags string) string {
-	if r.Like != nil {
+	if r.Schema != nil {
 		return ""
 	}
 	return " (" + flags + ")"

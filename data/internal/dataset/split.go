@@ -82,10 +82,10 @@ func ownTestSet(r *Request, found *Contents, train *Examples) (s Split, err erro
 	if err == nil {
 		s.Groups, err = leaveOutShared(r, train, s.Test)
 	}
-	if r.EvalSplit > 0 && r.Like == nil {
+	if r.EvalSplit > 0 && r.Schema == nil {
 		r.Notef("there is a test set, so --eval-split is not used")
 	}
-	if r.SplitBy != "" && r.Like == nil {
+	if r.SplitBy != "" && r.Schema == nil {
 		r.Notef("there is a test set, so --split-by is not used")
 	}
 	return s, err

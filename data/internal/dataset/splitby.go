@@ -41,7 +41,7 @@ func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
 	rows := e.asRows()
 	splitter, isTable := rows.parts[0].Inputs.(Splitter)
 	column := cmp.Or(r.SplitColumn(), e.schema.HeldOutBy)
-	if isTable && r.SplitBy == "" && r.Like == nil {
+	if isTable && r.SplitBy == "" && r.Schema == nil {
 		column = splitter.TimeColumn(e.schema)
 	}
 	if column != "" && !isTable {

@@ -14,8 +14,8 @@ import (
 
 // IsTagging reports whether the user, the run or an earlier file has made that the task.
 func (r *Request) IsTagging() bool {
-	if r.Like != nil {
-		return task.Of(r.Like) == task.Tagging
+	if r.Schema != nil {
+		return task.Of(r.Schema) == task.Tagging
 	}
 	return r.Task == task.Tagging.Name()
 }

@@ -31,8 +31,8 @@ type Texter interface {
 // knownTokenization returns a copy of the one that the request brings, or nil if one is to be made from the data.
 func (r *Request) knownTokenization() *tensor.Tokenization {
 	switch {
-	case r.Like != nil:
-		return new(*r.Like.Tokenization)
+	case r.Schema != nil:
+		return new(*r.Schema.Tokenization)
 	case r.Tokenization != nil:
 		return new(*r.Tokenization)
 	}
@@ -41,7 +41,7 @@ func (r *Request) knownTokenization() *tensor.Tokenization {
 
 // chooseMaxLength takes the length that is asked for, or that t has already, or else the usual one.
 func chooseMaxLength(r *Request, t *tensor.Tokenization, usual int) error {
-	if r.Like != nil {
+	if r.Schema != nil {
 		return nil
 	}
 	if t.Context > 0 && r.MaxLength > t.Context {
@@ -61,7 +61,7 @@ func (e *Examples) texts(r *Request, columns []string) (func(index int) ([]strin
 		}
 		var err error
 		own := columns
-		if r.Like != nil && r.Like.Columns == nil && (r.Like.Tokenization.AnyColumn || r.Text != nil) {
+		if r.Schema != nil && r.Schema.Columns == nil && (r.Schema.Tokenization.AnyColumn || r.Text != nil) {
 			if own, err = texter.OtherTextColumns(r, p.LabelName); err != nil {
 				return nil, err
 			}

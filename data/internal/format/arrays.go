@@ -134,8 +134,8 @@ const digits = "0123456789"
 // pairArrays says which arrays of one split are inputs, and which their labels.
 func pairArrays(r *dataset.Request, name string, group []namedArray) (inputs, labels []namedArray, err error) {
 	var like tensor.Schema
-	if r.Like != nil {
-		like = *r.Like
+	if r.Schema != nil {
+		like = *r.Schema
 	}
 	inputs = pickByRole(group, inputRole, r.Input, like.InputName)
 	labels = pickByRole(group, labelRole, r.Label, like.LabelName)
@@ -245,7 +245,7 @@ func readClassNames(names namedArray) ([]string, error) {
 func arrayPart(r *dataset.Request, a *array.Array) *dataset.Part {
 	// To predict for one example, people save it without a dimension that counts examples.
 	if r.NoLabels && a.Stride == int64(a.RowSize()) {
-		want := tensor.Input(*r.Like)
+		want := tensor.Input(*r.Schema)
 		count, _ := tensor.Elements(want.Shape)
 		if a.Count > 1 && a.Count*a.Elements() == count && len(a.Shape) < len(want.Shape) {
 			a.Shape, a.Count, a.Stride = append([]int{a.Count}, a.Shape...), 1, int64(a.Count)*a.Stride

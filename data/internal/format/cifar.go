@@ -117,7 +117,7 @@ func cifarPart(r *dataset.Request, batch array.CIFAR, beside func(name string) [
 	if r.NoLabels {
 		return p, nil
 	}
-	coarse := r.Label == "coarse" || r.Label == "" && r.Like != nil && r.Like.LabelName == "coarse"
+	coarse := r.Label == "coarse" || r.Label == "" && r.Schema != nil && r.Schema.LabelName == "coarse"
 	stored, count, namesFile := batch.Labels, 10, "batches.meta.txt"
 	switch {
 	case batch.Coarse != nil && coarse:

@@ -85,7 +85,7 @@ func readInput(r *dataset.Request, path string) ([]*dataset.Part, error) {
 	if path == "" {
 		return nil, errors.New("an input's path is empty")
 	}
-	if tensor.Input(*r.Like).Name == tensor.ImageField && holdsImages(r, path, maxDescent) {
+	if tensor.Input(*r.Schema).Name == tensor.ImageField && holdsImages(r, path, maxDescent) {
 		files := &store.Paths{}
 		if err := walk(path, files, nil); err != nil {
 			return nil, err
@@ -152,7 +152,7 @@ func readFirstLabelled(r *dataset.Request, found *collection, splits ...split) (
 			continue
 		}
 		parts, err := read()
-		if _, ok := errors.AsType[unlabelledError](err); !ok || r.Like != nil && found.splitCount == 1 {
+		if _, ok := errors.AsType[unlabelledError](err); !ok || r.Schema != nil && found.splitCount == 1 {
 			return parts, s, err
 		}
 		cause, _, _ := strings.Cut(err.Error(), "; its columns are")

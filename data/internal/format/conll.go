@@ -75,7 +75,7 @@ func readCoNLL(r *dataset.Request, path string) (*table.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Like == nil && r.Task == "" {
+	if r.Schema == nil && r.Task == "" {
 		r.Task = task.Tagging.Name()
 	}
 	if !r.IsTagging() {

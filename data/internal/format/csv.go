@@ -15,7 +15,7 @@ type csvFiles struct{}
 func (csvFiles) recognises(start fileStart) bool { return table.IsText(start.head) }
 
 func (csvFiles) add(r *dataset.Request, found *collection, paths []string) error {
-	if inputs, labels := splitTable(paths); labels != "" && r.Like == nil {
+	if inputs, labels := splitTable(paths); labels != "" && r.Schema == nil {
 		return fmt.Errorf("%s seems to hold the labels of %s: join them into one table, or name one file",
 			words.Printable(labels), words.Printable(inputs))
 	}
@@ -47,7 +47,7 @@ func readCSV(r *dataset.Request, path string) (*table.Table, error) {
 	}
 	in.OnProgress(func(done, total int64) { r.ReportProgress("reading "+in.Name, done, total) })
 	t, err := table.ReadCSV(in, tableOptions(r))
-	mayBeProse := r.Like == nil && r.Label == "" && formatByName(path) == nil
+	mayBeProse := r.Schema == nil && r.Label == "" && formatByName(path) == nil
 	if err != nil && mayBeProse && r.Ctx.Err() == nil {
 		if textName.MatchString(path) {
 			return nil, fmt.Errorf("%s seems to be plain text%s. It is not a table: %w", in.Name, languageAdvice, err)

@@ -57,7 +57,7 @@ func discoverMatches(r *dataset.Request, pattern string, paths []string) (*colle
 				words.Printable(pattern), words.Printable(path))
 		}
 		f, err := sniff(r, path)
-		if err == nil && len(byFormat) == 0 && !r.IsLanguage() && r.Label == "" && r.Like == nil {
+		if err == nil && len(byFormat) == 0 && !r.IsLanguage() && r.Label == "" && r.Schema == nil {
 			err = checkAnnotationFile(path)
 		}
 		if err != nil {
@@ -104,11 +104,11 @@ func discoverDir(r *dataset.Request, dir string, depth int, inSplit bool) (*coll
 	}
 	if classes < 2 {
 		if byFormat := dataFiles(r, l.files); len(byFormat) > 0 {
-			r.HasPhotos = r.HasPhotos || r.Like == nil && classes > 0 && hasClassFolders(r, dir, 0)
+			r.HasPhotos = r.HasPhotos || r.Schema == nil && classes > 0 && hasClassFolders(r, dir, 0)
 			return discoverOneFormat(r, dir, byFormat)
 		}
 	}
-	if r.IsLanguage() || r.NoLabels && r.Like.Tokenization != nil { // all the text counts, at any depth
+	if r.IsLanguage() || r.NoLabels && r.Schema.Tokenization != nil { // all the text counts, at any depth
 		if found, err := discoverTexts(r, dir, l); found != nil || err != nil {
 			return found, err
 		}

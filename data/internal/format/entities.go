@@ -44,8 +44,8 @@ func findFirst(t *table.Table, names []string, suits func(place int) bool) int {
 
 // textColumns lists the names that the text may have: the given one, the run's, and the usual ones.
 func textColumns(r *dataset.Request) []string {
-	if r.Like != nil {
-		return slices.Concat(r.Text, r.Like.Tokenization.Columns, taggedTextColumns)
+	if r.Schema != nil {
+		return slices.Concat(r.Text, r.Schema.Tokenization.Columns, taggedTextColumns)
 	}
 	return slices.Concat(r.Text, taggedTextColumns)
 }
@@ -53,8 +53,8 @@ func textColumns(r *dataset.Request) []string {
 // findEntityColumns goes by the names, and by a sample of the cells.
 func findEntityColumns(r *dataset.Request, t *table.Table) (c entityColumns, found bool) {
 	texts, tags, spans := textColumns(r), tagColumns, spanColumns
-	if r.Like != nil {
-		tags, spans = append([]string{r.Like.LabelName}, tags...), append([]string{r.Like.LabelName}, spans...)
+	if r.Schema != nil {
+		tags, spans = append([]string{r.Schema.LabelName}, tags...), append([]string{r.Schema.LabelName}, spans...)
 	}
 	if r.Label != "" && (t.Find(r.Label) >= 0 || !r.IsTagging()) {
 		tags, spans = []string{r.Label}, []string{r.Label}
@@ -89,7 +89,7 @@ func findEntityColumns(r *dataset.Request, t *table.Table) (c entityColumns, fou
 
 // guessTagging makes that the task if a table holds entities. It must then be read again, as offsets count a text's leading spaces.
 func guessTagging(r *dataset.Request, t *table.Table) bool {
-	if r.Like != nil || r.Task != "" || r.LabelColumn != "" {
+	if r.Schema != nil || r.Task != "" || r.LabelColumn != "" {
 		return false
 	}
 	c, found := findEntityColumns(r, t)
@@ -109,7 +109,7 @@ func entityPart(r *dataset.Request, t *table.Table) (*dataset.Part, error) {
 		return nil, unlabelledf(`%s: tagging needs lists of "tokens" and "tags", or a "text" and its "spans" (--text, --label); `+
 			"the columns are %s", t.Name, words.List(t.Names()))
 	}
-	if r.Like == nil && r.Text == nil {
+	if r.Schema == nil && r.Text == nil {
 		if r.Text = taggedTextColumns[:1]; !c.areTokens {
 			r.Text = []string{t.Columns[c.input].Name}
 		}

@@ -34,7 +34,7 @@ func readFastText(r *dataset.Request, path string) (*table.Table, error) {
 		return nil, err
 	}
 	header := []string{"label", "text"}
-	if s := r.Like; s != nil && s.Tokenization != nil && len(s.Tokenization.Columns) == 1 && s.LabelName != "" {
+	if s := r.Schema; s != nil && s.Tokenization != nil && len(s.Tokenization.Columns) == 1 && s.LabelName != "" {
 		header = []string{s.LabelName, s.Tokenization.Columns[0]}
 	} else if s == nil && r.Text == nil {
 		r.Text = header[1:]

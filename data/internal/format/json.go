@@ -41,7 +41,7 @@ func readJSON(r *dataset.Request, path string) (*table.Table, error) {
 		}
 		return in, err
 	}, tableOptions(r))
-	if err == nil && r.Like == nil && r.Label == "" && t.Advice == "" {
+	if err == nil && r.Schema == nil && r.Label == "" && t.Advice == "" {
 		t.Advice = languageAdvice
 	}
 	return t, err

@@ -21,7 +21,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 	if c.Classes != nil && holdsOnly(t, column, "-1") { // as Hugging Face marks a test set's secret labels
 		return unlabelledf("%s: every label in column %.80q is -1", t.Name, c.Name)
 	}
-	classes := r.Task == task.Classification.Name() || len(r.Classes) > 0 || r.Like != nil && len(r.Like.Classes) > 0
+	classes := r.Task == task.Classification.Name() || len(r.Classes) > 0 || r.Schema != nil && len(r.Schema.Classes) > 0
 	numeric := c.IsNumeric() && (c.Texts == 0 || !classes) || r.Task == task.Regression.Name()
 	if c.IsNumeric() {
 		if err := t.CheckMark(column); err != nil {
@@ -81,7 +81,7 @@ func readLabelColumn(r *dataset.Request, p *dataset.Part, t *table.Table, column
 	}
 	mendSlips(r, p)
 	for _, name := range slices.Sorted(maps.Keys(gaps)) {
-		if r.Like == nil && r.Classes == nil {
+		if r.Schema == nil && r.Classes == nil {
 			r.Notef("%s: the label is %q in %s, and is taken for a class; if it stands for no label, empty those cells",
 				t.Name, name, words.Count(gaps[name], "row"))
 		}
@@ -113,9 +113,9 @@ func checkPresent(r *dataset.Request, c *table.Column, cell string) error {
 		if !c.IsNumeric() || !table.IsMissing(cell) {
 			return nil
 		}
-	case slices.Contains(r.Classes, cell), r.Like != nil && slices.Contains(r.Like.Classes, cell), !isGap && !c.IsNumeric():
+	case slices.Contains(r.Classes, cell), r.Schema != nil && slices.Contains(r.Schema.Classes, cell), !isGap && !c.IsNumeric():
 		return nil
-	case r.Like == nil && !c.IsNumeric():
+	case r.Schema == nil && !c.IsNumeric():
 		return fmt.Errorf("the label, %.80q, is %q, which stands for none; if it is a class, list all the classes with --class-names", c.Name, cell)
 	}
 	return fmt.Errorf("the label, %.80q, is empty", c.Name)
@@ -126,7 +126,7 @@ func notNumberLabel(r *dataset.Request, c *table.Column, cell string) error {
 	if !c.IsNumeric() {
 		problem = fmt.Sprintf("label %.80q is not a finite number, as regression needs", cell)
 	}
-	if r.Like != nil {
+	if r.Schema != nil {
 		return fmt.Errorf("%s; correct it", problem)
 	}
 	return fmt.Errorf("%s; if it names a class, use --task classification", problem)
@@ -136,7 +136,7 @@ func notNumberLabel(r *dataset.Request, c *table.Column, cell string) error {
 // Otherwise it is nil. classes is set if the task is known to be classification.
 func writtenClasses(r *dataset.Request, t *table.Table, column int, classes bool) (map[string]string, error) {
 	c := &t.Columns[column]
-	guessed := !classes && r.Task == "" && r.Like == nil
+	guessed := !classes && r.Task == "" && r.Schema == nil
 	codes := guessed && (c.IsPadded() || c.Categorical || !c.IsNumeric())
 	if r.Version() < tensor.RichTables || c.Numbers == 0 || !classes && !codes && (!guessed || !c.HasLongNumbers()) {
 		return nil, nil

@@ -93,7 +93,7 @@ func checkAnnotations(r *dataset.Request, dir string, l listing) error {
 
 // checkAnnotationColumns fails for a table of boxes or masks, unless --label names something else in it.
 func checkAnnotationColumns(r *dataset.Request, t *table.Table, label []int) error {
-	if r.Like != nil {
+	if r.Schema != nil {
 		return nil
 	}
 	for place, c := range t.Columns {

@@ -85,7 +85,7 @@ func addTables(r *dataset.Request, found *collection, paths []string, read func(
 		}
 		values := partitionOf(path)
 		maps.DeleteFunc(values, func(column, _ string) bool {
-			needed := r.Like != nil && (column == r.Like.LabelName || slices.Contains(columnsRead(*r.Like), column))
+			needed := r.Schema != nil && (column == r.Schema.LabelName || slices.Contains(columnsRead(*r.Schema), column))
 			return t.Find(column) >= 0 || !varies[column] && !needed && !followsOthers
 		})
 		if len(values) > 0 && r.Version() >= tensor.WholeTables {

@@ -59,13 +59,13 @@ func namesPhoto(cell string) bool {
 // findPhotoColumn returns nil for a table without photos. path is the table's own, and empty for rows in memory.
 func findPhotoColumn(r *dataset.Request, t *table.Table, path string, label []int) (*photoColumn, error) {
 	const mostColumns = 500 // more are pixels
-	if r.Like != nil && tensor.Input(*r.Like).Name != tensor.ImageField || r.Like == nil && (r.Tokenization != nil || r.Text != nil) ||
+	if r.Schema != nil && tensor.Input(*r.Schema).Name != tensor.ImageField || r.Schema == nil && (r.Tokenization != nil || r.Text != nil) ||
 		len(t.Columns) > mostColumns {
 		return nil, nil
 	}
 	wanted := r.Input
-	if r.Like != nil && wanted == "" && t.Find(r.Like.InputName) >= 0 {
-		wanted = r.Like.InputName
+	if r.Schema != nil && wanted == "" && t.Find(r.Schema.InputName) >= 0 {
+		wanted = r.Schema.InputName
 	}
 	var held, named, others []int
 	samples := map[int][]string{}
@@ -187,7 +187,7 @@ func readPhotos(r *dataset.Request, p *dataset.Part, t *table.Table, c *photoCol
 	}
 	p.Table, p.Inputs, p.InputName = p.Inputs, images, t.Columns[c.place].Name
 	p.Digest = func() ([]byte, error) { return digest.Sum(), nil }
-	if r.Like != nil {
+	if r.Schema != nil {
 		return nil
 	}
 	r.Notef("the photos are those of column %.80q (--input, --images)", p.InputName)
@@ -251,8 +251,8 @@ func discoverPhotoTables(r *dataset.Request, dir string, l listing) (*collection
 			byFormat[f] = append(byFormat[f], path)
 		}
 	}
-	named := r.Label != "" || r.Like != nil && r.Like.InputName != ""
-	if len(byFormat) == 0 || r.IsLanguage() || r.Like != nil && tensor.Input(*r.Like).Name != tensor.ImageField ||
+	named := r.Label != "" || r.Schema != nil && r.Schema.InputName != ""
+	if len(byFormat) == 0 || r.IsLanguage() || r.Schema != nil && tensor.Input(*r.Schema).Name != tensor.ImageField ||
 		!hasPhotos(r, dir, l) ||
 		!named && (len(l.dirs) > 1 || areSplits(r, l.dirs)) && hasClassFolders(r, dir, 0) {
 		return nil, nil
@@ -262,6 +262,6 @@ func discoverPhotoTables(r *dataset.Request, dir string, l listing) (*collection
 			return nil, nil
 		}
 	}
-	r.HasPhotos = r.Like == nil
+	r.HasPhotos = r.Schema == nil
 	return discoverOneFormat(r, dir, byFormat)
 }

@@ -34,8 +34,8 @@ func findColumns(t *table.Table, list string) (columns []int, missing string) {
 
 // taskName is the task that the user, the run or an earlier file has settled, if any.
 func taskName(r *dataset.Request) string {
-	if r.Like != nil {
-		return task.Of(r.Like).Name()
+	if r.Schema != nil {
+		return task.Of(r.Schema).Name()
 	}
 	return r.Task
 }

@@ -65,7 +65,7 @@ func findSlips(r *dataset.Request, p *dataset.Part, counts map[string]int) map[s
 	for _, label := range labels {
 		look := dataset.Look(label)
 		if utf8.RuneCountInString(look) > 1 && 10*counts[label] <= counts[usual[look]] &&
-			!slices.Contains(r.Classes, label) && (r.Like == nil || !slices.Contains(r.Like.Classes, label)) {
+			!slices.Contains(r.Classes, label) && (r.Schema == nil || !slices.Contains(r.Schema.Classes, label)) {
 			mended[label] = usual[look]
 			r.Notef("%s: the label %.80q, in %s, is taken for %.80q", p.Name, label, words.Count(counts[label], "row"), usual[look])
 		}

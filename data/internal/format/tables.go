@@ -41,11 +41,11 @@ func tableOptions(r *dataset.Request) table.Options {
 	if r.Decimal != "" {
 		options.Decimal = r.Decimal[0]
 	}
-	if r.Like != nil {
-		options.Known = append(options.Known, r.Like.LabelName, r.Like.InputName)
-		names := columnsRead(*r.Like)
+	if r.Schema != nil {
+		options.Known = append(options.Known, r.Schema.LabelName, r.Schema.InputName)
+		names := columnsRead(*r.Schema)
 		options.Known = append(options.Known, names[:min(len(names), 8)]...)
-		options.SeldomHeaded = r.NoLabels && hadNoHeader(*r.Like)
+		options.SeldomHeaded = r.NoLabels && hadNoHeader(*r.Schema)
 	}
 	return options
 }
@@ -139,11 +139,11 @@ func hadNoHeader(s tensor.Schema) bool {
 func nameColumns(r *dataset.Request, t *table.Table) {
 	r.Notef("%s: no header, so the columns are called column1 to column%d (--header)", t.Name, len(t.Columns))
 	switch {
-	case r.Like == nil || !readsColumns(*r.Like):
-	case !hadNoHeader(*r.Like):
+	case r.Schema == nil || !readsColumns(*r.Schema):
+	case !hadNoHeader(*r.Schema):
 		t.Advice += "; start the file with a header that names them"
-	case r.NoLabels && len(t.Columns) == inputColumns(*r.Like): // the label is left out
-		t.Rename(slices.SortedFunc(slices.Values(columnsRead(*r.Like)), func(a, b string) int {
+	case r.NoLabels && len(t.Columns) == inputColumns(*r.Schema): // the label is left out
+		t.Rename(slices.SortedFunc(slices.Values(columnsRead(*r.Schema)), func(a, b string) int {
 			return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 		}))
 	}
@@ -157,19 +157,19 @@ func findLabel(r *dataset.Request, t *table.Table) ([]int, error) {
 		names = []string{r.Label}
 	case r.LabelColumn != "":
 		names = []string{r.LabelColumn} // the test set follows the training set
-	case r.Like != nil && readsColumns(*r.Like) && r.Like.LabelName != "":
-		names = []string{r.Like.LabelName}
-	case r.Like != nil:
-		names = append([]string{r.Like.LabelName}, names...)
+	case r.Schema != nil && readsColumns(*r.Schema) && r.Schema.LabelName != "":
+		names = []string{r.Schema.LabelName}
+	case r.Schema != nil:
+		names = append([]string{r.Schema.LabelName}, names...)
 	}
-	if r.NoLabels && !t.Headed && len(t.Columns) == inputColumns(*r.Like) {
+	if r.NoLabels && !t.Headed && len(t.Columns) == inputColumns(*r.Schema) {
 		return nil, nil
 	}
 	var missing string
 	for _, name := range names {
 		var columns []int
 		if columns, missing = findColumns(t, name); columns != nil {
-			if r.Label == "" && r.Like == nil {
+			if r.Label == "" && r.Schema == nil {
 				r.Notef("the label is column %q (--label)", joinNames(t, columns))
 			}
 			r.LabelColumn = joinNames(t, columns)
@@ -226,7 +226,7 @@ func inputColumns(s tensor.Schema) int {
 
 // arrayColumns returns the columns that make an array, and the shape of its rows, or nil for an ordinary table.
 func arrayColumns(r *dataset.Request, t *table.Table, label []int) (columns, shape []int) {
-	if r.Like != nil && readsColumns(*r.Like) {
+	if r.Schema != nil && readsColumns(*r.Schema) {
 		return nil, nil
 	}
 	ignored := map[int]bool{}
@@ -245,18 +245,18 @@ func arrayColumns(r *dataset.Request, t *table.Table, label []int) (columns, sha
 	switch area := r.ImageHeight * r.ImageWidth; {
 	case count == 0:
 		return nil, nil
-	case r.Like != nil && (count == inputColumns(*r.Like) || tensor.Input(*r.Like).Name != tensor.ImageField):
+	case r.Schema != nil && (count == inputColumns(*r.Schema) || tensor.Input(*r.Schema).Name != tensor.ImageField):
 		return columns, []int{count}
 	case area > 0 && (count == area || count == 3*area):
 		return columns, []int{r.ImageHeight, r.ImageWidth, count / area}
-	case named || r.Like != nil || plain && count == input.MNISTSide*input.MNISTSide:
+	case named || r.Schema != nil || plain && count == input.MNISTSide*input.MNISTSide:
 		return columns, squareShape(count, 1, nil)
 	}
 	return nil, nil
 }
 
 func tableToArray(r *dataset.Request, p *dataset.Part, t *table.Table, columns, shape []int) error {
-	isImage := len(shape) == 3 || tensor.Input(*r.Like).Name == tensor.ImageField
+	isImage := len(shape) == 3 || tensor.Input(*r.Schema).Name == tensor.ImageField
 	a := &array.Array{Name: t.Name, Type: array.Uint8, Count: t.Len(), Shape: shape}
 	for _, column := range columns {
 		if err := t.CheckMark(column); err != nil {

@@ -45,14 +45,14 @@ func isPlainText(r *dataset.Request, start fileStart) bool {
 	if r.IsLanguage() {
 		return true
 	}
-	if !r.NoLabels || r.Like == nil || r.Like.Tokenization == nil || r.Like.Columns != nil || (fastTextFiles{}).recognises(start) ||
+	if !r.NoLabels || r.Schema == nil || r.Schema.Tokenization == nil || r.Schema.Columns != nil || (fastTextFiles{}).recognises(start) ||
 		(conllFiles{}).recognises(start) {
 		return false
 	}
 	lines := table.NewLineScanner(bufio.NewReader(bytes.NewReader(start.head)))
 	lines.Scan()
 	cells := strings.FieldsFunc(lines.Text(), func(c rune) bool { return strings.ContainsRune(",;\t|\"", c) })
-	return !slices.ContainsFunc(cells, func(cell string) bool { return slices.Contains(r.Like.Tokenization.Columns, cell) })
+	return !slices.ContainsFunc(cells, func(cell string) bool { return slices.Contains(r.Schema.Tokenization.Columns, cell) })
 }
 
 // isTextFile goes by the name, and by the contents for one without an extension, as a mail archive's are.
@@ -105,7 +105,7 @@ func discoverTexts(r *dataset.Request, dir string, l listing) (*collection, erro
 			add(files.At(i), filepath.Base(sub))
 		}
 	}
-	if len(paths) == 0 || r.Like != nil && r.Like.Tokenization == nil {
+	if len(paths) == 0 || r.Schema != nil && r.Schema.Tokenization == nil {
 		return nil, nil
 	}
 	if len(others) > 0 {
@@ -123,8 +123,8 @@ func discoverTexts(r *dataset.Request, dir string, l listing) (*collection, erro
 // readTextFiles makes a table with a row for each file. classes may be nil.
 func readTextFiles(r *dataset.Request, name string, paths, classes []string) ([]*dataset.Part, error) {
 	header := r.Text // those of a table that the files go with; the text takes the first
-	if r.Like != nil {
-		header = r.Like.Tokenization.Columns
+	if r.Schema != nil {
+		header = r.Schema.Tokenization.Columns
 	} else if header == nil {
 		r.Text, header = []string{"text"}, []string{"text"}
 	}

@@ -30,8 +30,8 @@ func readRecords(r *dataset.Request, path string) (*dataset.Part, error) {
 		return nil, err
 	}
 	options := tfexample.Options{Input: r.Input, Label: r.Label, NoLabels: r.NoLabels, Reject: r.Reject}
-	if r.Like != nil {
-		options.LikelyInput, options.LikelyLabel = r.Like.InputName, r.Like.LabelName
+	if r.Schema != nil {
+		options.LikelyInput, options.LikelyLabel = r.Schema.InputName, r.Schema.LabelName
 	}
 	f, err := tfexample.Read(in, options)
 	if errors.Is(err, tfexample.ErrNoLabel) {

@@ -48,8 +48,8 @@ func (a Array) imageShape(r *dataset.Request) (shape []int, planar bool) {
 		return nil, false
 	}
 	height, width := r.ImageHeight, r.ImageWidth
-	if r.Like != nil && tensor.Input(*r.Like).Name == tensor.ImageField {
-		height, width = tensor.Input(*r.Like).Shape[0], tensor.Input(*r.Like).Shape[1]
+	if r.Schema != nil && tensor.Input(*r.Schema).Name == tensor.ImageField {
+		height, width = tensor.Input(*r.Schema).Shape[0], tensor.Input(*r.Schema).Shape[1]
 	}
 	switch {
 	case height > 0 && (count == height*width || count == 3*height*width):

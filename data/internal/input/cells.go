@@ -78,7 +78,7 @@ func bindColumns(r *dataset.Request, p *dataset.Part, columns []tensor.Column) (
 			continue
 		}
 		if b.from = &t.Columns[b.place]; c.Part == tensor.Trend {
-			if b.order, err = t.DateOrder(b.place, r.DateOrder, c.DateOrder); err != nil && r.Like == nil {
+			if b.order, err = t.DateOrder(b.place, r.DateOrder, c.DateOrder); err != nil && r.Schema == nil {
 				err = fmt.Errorf("%w; if it is no date, name the column in --categorical or --ignore", err)
 			}
 		} else if c.Categories == nil {

@@ -213,7 +213,7 @@ func (Table) NoteUnseen(r *dataset.Request, e *dataset.Examples) {
 	counts, noted := make([]int, len(columns)), make([]bool, len(columns))
 	// A row that cannot be read is reported when it is needed.
 	_ = eachValue(r, e, columns, 0, len(columns), e.Len(), inOrder, func(i int, b *boundColumn, _ string, v value) {
-		if v.moment.Zoned && b.Zones == nil && b.DateUnit == "" && r.Like != nil && !noted[i] {
+		if v.moment.Zoned && b.Zones == nil && b.DateUnit == "" && r.Schema != nil && !noted[i] {
 			noted[i] = true
 			r.Notef("the run has no time zone for column %.80q, so each clock is read as it is written, whatever its offset", b.Name)
 		}

@@ -25,7 +25,7 @@ func TestManyImagesAreCheckedOnOpeningOnlyIfAsked(t *testing.T) {
 	} {
 		images := &Images{Load: func(int, func(int) []byte) error { return errors.New("unreadable") }}
 		images.Add(2, 2, false, false, c.bytes)
-		c.options.Like = &like
+		c.options.Schema = &like
 		part := &dataset.Part{Count: 1, Inputs: images, Place: func(int) string { return "a.png" }}
 		r := dataset.NewRequest(t.Context(), c.options)
 		_, err := dataset.ForPrediction(r, "images", []*dataset.Part{part})

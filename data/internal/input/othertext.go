@@ -10,7 +10,7 @@ func (t Table) OtherTextColumns(r *dataset.Request, label string) ([]string, err
 	if r.Text != nil {
 		return r.Text, nil
 	}
-	if usual := r.Like.Tokenization.Columns; t.Find(usual[0]) >= 0 {
+	if usual := r.Schema.Tokenization.Columns; t.Find(usual[0]) >= 0 {
 		return usual, nil
 	}
 	ignored := map[int]bool{t.Find(label): true}

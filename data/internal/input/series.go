@@ -111,7 +111,7 @@ func ReadSeries(r *dataset.Request, parts []*dataset.Part, f *tensor.Forecast) (
 		return ""
 	}
 	for i := range f.Covariates {
-		if s.codes = append(s.codes, map[string]int{}); r.Like == nil && f.Covariates[i].Categories != nil {
+		if s.codes = append(s.codes, map[string]int{}); r.Schema == nil && f.Covariates[i].Categories != nil {
 			f.Covariates[i].Categories = []string{}
 		}
 		for code, category := range f.Covariates[i].Categories {
@@ -126,7 +126,7 @@ func ReadSeries(r *dataset.Request, parts []*dataset.Part, f *tensor.Forecast) (
 	if len(s.Rows) == 0 {
 		return nil, fmt.Errorf("%s has no rows to forecast from", s.Name)
 	}
-	if t, _ := parts[0].Inputs.(Table); r.Like == nil && s.Zoned {
+	if t, _ := parts[0].Inputs.(Table); r.Schema == nil && s.Zoned {
 		f.Time.Zones = s.offsets.zones(t.Columns[t.Find(f.Time.Name)].Zone)
 	}
 	return &s.Table, nil
@@ -157,7 +157,7 @@ func (s *seriesReader) readPart(p *dataset.Part) error {
 	for i, c := range s.f.Covariates {
 		if places[i] = -1; t.Table != nil && t.Find(c.Name) >= 0 {
 			places[i], columns = len(columns), append(columns, c)
-		} else if s.r.Like != nil {
+		} else if s.r.Schema != nil {
 			s.r.Notef("%s has no column %.80q, so the forecast does without it", p.Name, c.Name)
 		}
 	}
@@ -224,7 +224,7 @@ func (s *seriesReader) covariate(column int, v value, isPast bool) float64 {
 		return v.number
 	case known:
 		return float64(code)
-	case s.r.Like != nil:
+	case s.r.Schema != nil:
 		return -1
 	}
 	c.Categories = append(c.Categories, strings.Clone(v.category))

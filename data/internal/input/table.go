@@ -177,7 +177,7 @@ var rowReaders = sync.Pool{New: func() any { return new(rowReader) }}
 
 // Decoder encodes rows as the schema's columns say.
 func (t Table) Decoder(r *dataset.Request, p *dataset.Part, schema tensor.Schema) (dataset.Decoder, error) {
-	d := dataset.Decoder{Provisional: r.Like == nil && tensor.Input(schema).Mean == nil}
+	d := dataset.Decoder{Provisional: r.Schema == nil && tensor.Input(schema).Mean == nil}
 	if schema.Columns == nil || tensor.Size(FeaturesOf(schema.Columns)) != tensor.Size(tensor.Input(schema)) {
 		return d, fmt.Errorf("%s is a table of %s, but the training data has %q of shape %v%s",
 			p.Name, words.Count(len(t.Columns), "column"), tensor.Input(schema).Name, tensor.Input(schema).Shape, t.Advice)
@@ -213,7 +213,7 @@ func (t Table) Decoder(r *dataset.Request, p *dataset.Part, schema tensor.Schema
 
 // withAdvice names the flags that change a column's kind, unless a run has settled that.
 func withAdvice(r *dataset.Request, err error) error {
-	if errors.Is(err, table.ErrOtherKind) && r.Like == nil {
+	if errors.Is(err, table.ErrOtherKind) && r.Schema == nil {
 		return fmt.Errorf("%w, or name the column in --categorical or --ignore", err)
 	}
 	return err

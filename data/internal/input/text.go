@@ -56,8 +56,8 @@ func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 		return names
 	}
 	columns := r.Text
-	if r.Like != nil && columns == nil && !slices.ContainsFunc(wanted(r.Like.Tokenization.Columns), lacks) {
-		columns = wanted(r.Like.Tokenization.Columns)
+	if r.Schema != nil && columns == nil && !slices.ContainsFunc(wanted(r.Schema.Tokenization.Columns), lacks) {
+		columns = wanted(r.Schema.Tokenization.Columns)
 	}
 	for _, names := range languageColumns {
 		switch {
