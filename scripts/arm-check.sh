@@ -22,7 +22,7 @@ train scalars "$work/mlp" --run epochs/eval --tag epoch/accuracy --format csv | 
 train bench --model resnet --depth 8 --input-shape 8x8x3 --batch-size 4 --steps 10
 
 # These start their own binary again, or compile for the host, and qemu-user follows neither.
-own_process='TestDeterminismHolds|TestLoggingAndEnvironment|TestUnusableLibraries'
+own_process='TestDeterminismHolds|TestLoggingAndEnvironment|TestUnusableLibraries|TestACardThatTheLibraryCannotRun'
 emulated() { "${GO:-go}" test -exec qemu-aarch64 -timeout 60m -skip "$own_process" "$@"; }
 emulated "$@" ./internal/tf ./internal/checkpoint ./graphbuild/opt
 # Our kernels must give the bits that they give on x86-64, where they are compared with the stock ops at length.

@@ -123,7 +123,7 @@ func checkContinuation(t *testing.T, run *engine.Run, config engine.Config, ids 
 	want, err := config.Schema.Tokenization.Decode(ids)
 	require.NoError(t, err)
 	var got string
-	for text, err := range model.Generate(t.Context(), firstText, engine.GenerateConfig{Tokens: len(ids)}) {
+	for text, err := range model.Generate(t.Context(), firstText, engine.GenerateConfig{Tokens: len(ids), Raw: true}) {
 		require.NoError(t, err)
 		got += text
 	}
