@@ -17,6 +17,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/setting"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/job"
 	"github.com/graphtrain/graphtrain/task"
 )
 
@@ -47,7 +48,7 @@ func newDataCommand() *cobra.Command {
 			case len(args) == 1:
 				flags.source = setting.ExpandHome(args[0])
 			}
-			flags.options.CheckAll = true
+			flags.options.CheckAll, flags.options.FoldsUpTo = true, job.MostFolded
 			options, err := flags.readOptions(cmd.ErrOrStderr())
 			if err != nil {
 				return err

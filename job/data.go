@@ -65,9 +65,12 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	return nil
 }
 
+// MostFolded is the most examples that are cross-validated by default.
+const MostFolded = 3000
+
 // mostToFold is the number of examples up to which five more models take only seconds. 1 still allows one, after a split by time.
 func (j *Job) mostToFold() int {
-	const small, fewEpochs = 3000, 100
+	const fewEpochs = 100
 	s, c := &j.spec, &j.Config
 	quick := s.mayChoose(tableModel) || slices.Contains([]string{tableModel, textModel, denseModel}, s.Model)
 	if c.Pretrained != nil {
@@ -77,7 +80,7 @@ func (j *Job) mostToFold() int {
 	case c.EarlyStop > 0 || c.Plateau > 0 || c.InitFrom != "" || cluster.IsConfigured():
 		return 0
 	case quick && c.Epochs <= fewEpochs:
-		return small
+		return MostFolded
 	}
 	return 1
 }

@@ -108,6 +108,16 @@ func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 	return []float64{max(min((centre-half)/(1+z*z/n), value), 0), min(max((centre+half)/(1+z*z/n), value), 1)}
 }
 
+// allowForMoreExamples moves the good end of the folds' interval, since the run's own model learns from more than theirs.
+func allowForMoreExamples(tag string, interval []float64) {
+	const errorLeft = 0.92
+	if lowerIsBetter(tag) {
+		interval[0] = min(interval[0], errorLeft*interval[0])
+	} else {
+		interval[1] = 1 - errorLeft*(1-interval[1])
+	}
+}
+
 // lowerIsBetter tells a headline that is an error from one that is a share.
 func lowerIsBetter(tag string) bool {
 	return !strings.HasSuffix(tag, "accuracy") && !strings.HasSuffix(tag, "f1") && tag != "auc" && tag != "r2"

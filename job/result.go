@@ -100,6 +100,9 @@ func (j *Job) judge(ctx context.Context, r *Result, held *engine.HeldOut) error 
 	if v.spreads.independent > 0 {
 		r.Interval = v.spreads.interval(r.Headline, r.Scores[r.Headline], schema.HeldOutBy != "")
 	}
+	if r.Interval != nil && j.Config.Folds != nil {
+		allowForMoreExamples(r.Headline, r.Interval)
+	}
 	r.Warnings = v.warnings()
 	return err
 }
