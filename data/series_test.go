@@ -178,3 +178,52 @@ func TestATableThatIsNoSeriesIsRefusedWithTheFix(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+// dated writes a shop's rows, from that many days after the first of January 2024.
+func dated(shop string, first, every, count int, units func(int) int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, "%s,%s,%d\n", time.Date(2024, 1, 1+first+every*i, 0, 0, 0, 0, time.UTC).Format(time.DateOnly), shop, units(i))
+	}
+	return text.String()
+}
+
+const datedHeader = "date,shop,units\n"
+
+var byShop = data.Options{Horizon: 3, Series: []string{"shop"}}
+
+func sawtooth(i int) int { return i % 7 }
+
+func TestSeriesThatWouldBeForecastWronglyAreRefused(t *testing.T) {
+	mondays := datedHeader + dated("a", 0, 7, 30, sawtooth)
+	_, err := openSeries(t, mondays+dated("b", 4, 7, 30, sawtooth), byShop)
+	assert.ErrorContains(t, err, "is not on a step of 1 week (the nearest is 2024-01-08)")
+	_, err = openSeries(t, mondays+dated("a", 30*7+1, 7, 1, sawtooth), byShop)
+	assert.NoError(t, err, "a holiday moves one row")
+
+	_, err = openSeries(t, datedHeader+dated("a", 0, 1, 60, func(i int) int { return 1e9 + 3*i }), byShop)
+	assert.ErrorContains(t, err, "subtract a constant")
+	_, err = openSeries(t, datedHeader+dated("a", 0, 1, 60, func(i int) int { return 1e9 + 3001*i }), byShop)
+	assert.NoError(t, err)
+}
+
+func TestASeriesThatHasJustBegunLeavesTheBacktestsInPlace(t *testing.T) {
+	set, err := openSeries(t, datedHeader+dated("old", 0, 1, 100, sawtooth)+dated("new", 99, 1, 3, sawtooth), byShop)
+	require.NoError(t, err)
+	assert.NotEmpty(t, set.Folds)
+}
+
+func TestNewerRowsGoOnFromTheHistoryOverAGap(t *testing.T) {
+	set, err := openSeries(t, datedHeader+dated("a", 0, 1, 100, sawtooth), byShop)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "newer.csv")
+	require.NoError(t, os.WriteFile(path, []byte(datedHeader+dated("a", 101, 1, 1, func(int) int { return 11 })), 0o600))
+	recent, _ := data.RecentOf(set.Train)
+	next, err := data.OpenNext(t.Context(), []string{path}, recent, set.Train.Schema(), data.Options{})
+	require.NoError(t, err)
+	defer next.Close()
+	window, _ := data.WindowAt(next.Eval, 0)
+	require.Greater(t, len(window.History), 3)
+	end := window.History[len(window.History)-3:]
+	assert.Equal(t, "[1 NaN 11]", fmt.Sprint(end))
+}

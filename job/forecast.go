@@ -73,7 +73,7 @@ func (j *Job) adjustForecast(run *engine.Run, held *engine.HeldOut) error {
 	}
 	network := task.Forecast.Score(nil, held.Outcomes).Values
 	a := task.Adjust(held.Outcomes)
-	if a.Naive {
+	if a.Naive && !math.IsNaN(network["mase"]) { // series that never change have no MASE
 		j.dataWarnings = append(j.dataWarnings, fmt.Sprintf("the network does not beat the seasonal naive forecast in the backtests (mase %s against %s), "+
 			"so the run gives the naive forecast, and the scores are that one's. More series, a longer history or columns known ahead may help.",
 			words.Score(network["mase"]), words.Score(network["naive_mase"])))

@@ -74,7 +74,7 @@ func (p *Panel) Spell(step int) string { return p.calendar.spell(step) }
 func (p *Panel) Step() string { return p.calendar.String() }
 
 // Arrange puts the rows on the forecast's calendar, which it first works out if there is none.
-// A series goes on from its namesake in earlier, if its rows begin within that or right after it.
+// A series goes on from its namesake in earlier, if its rows begin within that, or so soon after it that a forecast reads both.
 func Arrange(t *Table, f *tensor.Forecast, earlier []Series) (p *Panel, err error) {
 	slices.SortFunc(t.Rows, func(a, b Row) int {
 		if a.Series != b.Series {
@@ -135,18 +135,21 @@ func (p *Panel) arrangeOne(t *Table, rows []Row, earlier *Series, room *int) (s 
 			return s, p.twiceError(t, &rows[i-1], &rows[i])
 		}
 	}
+	if err := cmp.Or(p.checkOnSteps(t, rows, steps), checkPrecision(t, rows)); err != nil {
+		return s, err
+	}
 	first, last := steps[0], steps[len(steps)-1]
 	if *room -= last - first; *room < 0 || last < first {
 		return s, fmt.Errorf("%s and %s are %s of %s apart, with hardly a row between; correct the time that is wrong",
 			t.Place(rows[0].Index), t.Place(rows[len(rows)-1].Index), words.Count(last-first, "step"), p.calendar)
 	}
-	if earlier == nil || first < earlier.Start || first > earlier.end() {
+	if earlier == nil || first < earlier.Start || first > earlier.end()+p.Context {
 		earlier = &Series{Start: first, Covariates: make([][]float32, len(t.Covariates))}
 	}
 	s.Start = earlier.Start
 	length := max(last+1, earlier.end()) - s.Start
 	s.Values = slices.Repeat([]float64{math.NaN()}, length)
-	copy(s.Values, earlier.Values[:first-s.Start])
+	copy(s.Values, earlier.Values[:min(first, earlier.end())-s.Start])
 	for i, r := range rows {
 		if value := &s.Values[steps[i]-s.Start]; math.IsNaN(*value) {
 			*value = r.Value

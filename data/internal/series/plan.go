@@ -41,11 +41,14 @@ func (p *Panel) PlanBacktests(folds int) (b Backtests) {
 	return b
 }
 
-// usualEnd is the step after the latest. A few series that run on do not decide it.
+// usualEnd is the step after the latest. A few series that run on do not decide it, nor do those that have just begun.
 func (p *Panel) usualEnd() int {
+	longest := slices.MaxFunc(p.Series, func(a, b Series) int { return len(a.Values) - len(b.Values) })
 	var ends []int
-	for i := range p.Series {
-		ends = append(ends, p.Series[i].end())
+	for _, s := range p.Series {
+		if len(s.Values) >= min(len(longest.Values), 4*p.Horizon) {
+			ends = append(ends, s.end())
+		}
 	}
 	slices.Sort(ends)
 	return ends[len(ends)-1-len(ends)/20]
