@@ -96,15 +96,7 @@ func (multiLabel) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 		g.Failf("with several labels, the data's label needs a 0 or a 1 for each of its %d classes, but it is %v", g.Classes(), labels)
 	}
 	logits := labelLogits(features, g.Classes())
-	judged, truth := logits, labels
-	if members := logits; features.Rank() == 3 {
-		scope := g.Enter("ensemble")
-		features, logits = features.Mean(1), members.Mean(1)
-		if judged = logits; g.Training() {
-			judged, truth = members, forEachMember(labels, members)
-		}
-		scope.Leave()
-	}
+	features, logits, judged, truth := averageMembers(features, logits, labels)
 	if o.Smoothing > 0 && g.Training() { // towards the example's own share of labels, so that rare ones stay rare
 		truth = truth.Scale(1 - o.Smoothing).Add(truth.Mean(-1).Expand(truth.Rank() - 1).Scale(o.Smoothing))
 	}

@@ -136,15 +136,7 @@ func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 	if o.Adjust != nil {
 		predictions = o.Adjust(predictions, func(own gb.Tensor) gb.Tensor { return scale.loss(own, targets) })
 	}
-	judged, truth := predictions, targets
-	if members := predictions; features.Rank() == 3 {
-		scope := g.Enter("ensemble")
-		features, predictions = features.Mean(1), members.Mean(1)
-		if judged = predictions; g.Training() {
-			judged, truth = members, forEachMember(targets, members)
-		}
-		scope.Leave()
-	}
+	features, predictions, judged, truth := averageMembers(features, predictions, targets)
 	loss := scale.loss(judged, truth)
 
 	defer g.Enter("metrics").Leave()

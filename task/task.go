@@ -116,6 +116,21 @@ func Of(s *tensor.Schema) Task {
 	return Classification
 }
 
+// averageMembers gives the mean of an ensemble's features and outputs, and what the loss compares: in training, each member by itself.
+// The tensors of a single network stay as they are.
+func averageMembers(features, outputs, labels gb.Tensor) (meanFeatures, meanOutputs, judged, truth gb.Tensor) {
+	if features.Rank() != 3 {
+		return features, outputs, outputs, labels
+	}
+	g := features.Graph()
+	defer g.Enter("ensemble").Leave()
+	meanFeatures, meanOutputs = features.Mean(1), outputs.Mean(1)
+	if g.Training() {
+		return meanFeatures, meanOutputs, outputs, forEachMember(labels, outputs)
+	}
+	return meanFeatures, meanOutputs, meanOutputs, labels
+}
+
 // forEachMember repeats labels along the second axis of an ensemble's members.
 func forEachMember(labels, members gb.Tensor) gb.Tensor {
 	g := labels.Graph()
