@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,11 +32,6 @@ func randomTexts(count int) []string {
 		}
 	}
 	return texts
-}
-
-// isNewerThanGo reports a character that Go's tables lack, which a pattern of a file's own therefore cannot classify.
-func isNewerThanGo(r rune) bool {
-	return !unicode.In(r, unicode.L, unicode.M, unicode.N, unicode.P, unicode.S, unicode.Z, unicode.Cc, unicode.Cf, unicode.Co)
 }
 
 // GRAPHTRAIN_TEXTS may list files, as PATH lists folders, whose lines are compared too.
@@ -80,9 +74,6 @@ for name in sys.argv[2:]:
 		want, misses := python.Results[name], []string{}
 		for i, text := range texts {
 			ids := ours.Frame(ours.Encode(text))
-			if name == "patterns" && strings.ContainsFunc(text, isNewerThanGo) {
-				continue
-			}
 			if !slices.Equal(want.IDs[i], ids) || ours.Decode(ids) != want.Decoded[i] {
 				misses = append(misses, text)
 			}

@@ -31,17 +31,20 @@ const (
 type characterTable struct {
 	classes []class
 	lower   map[rune]string
+	// substitutes has, for each character that is newer than Go's tables, an older one of the same category and size.
+	substitutes map[rune]rune
 }
 
 var characters = sync.OnceValue(func() characterTable {
 	var file struct {
-		Classes [][]rune // for each class, the starts and ends of its ranges
-		Lower   map[string]string
+		Classes     [][]rune // for each class, the starts and ends of its ranges
+		Lower       map[string]string
+		Substitutes [][3]rune // a range's start and end, and its substitute
 	}
 	if err := json.Unmarshal(charactersFile, &file); err != nil {
 		panic(err)
 	}
-	table := characterTable{make([]class, unicode.MaxRune+1), map[rune]string{}}
+	table := characterTable{make([]class, unicode.MaxRune+1), map[rune]string{}, map[rune]rune{}}
 	for bit, edges := range file.Classes {
 		for i := 0; i < len(edges); i += 2 {
 			for r := edges[i]; r < edges[i+1]; r++ {
@@ -51,6 +54,11 @@ var characters = sync.OnceValue(func() characterTable {
 	}
 	for upper, lower := range file.Lower {
 		table.lower[[]rune(upper)[0]] = lower
+	}
+	for _, s := range file.Substitutes {
+		for r := s[0]; r < s[1]; r++ {
+			table.substitutes[r] = s[2]
+		}
 	}
 	return table
 })

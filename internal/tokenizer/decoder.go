@@ -79,8 +79,9 @@ func (t *Tokenizer) readDecoders(c *component) (decoder, error) {
 		steps, fused = append(steps, step), fused || part != nil && part.kind == "Fuse"
 	}
 	return func(token string, first bool) string {
+		length := len(token)
 		for _, step := range steps {
-			token = step(token, first)
+			token = t.bounded(step(token, first), length)
 		}
 		return token
 	}, nil

@@ -17,7 +17,7 @@ var normalForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC":
 
 func (t *Tokenizer) readNormalizer(c *component, depth int) (normalizer, error) {
 	if c == nil {
-		return inTurn(nil), nil
+		return t.inTurn(nil), nil
 	}
 	if form, ok := normalForms[c.kind]; ok {
 		return inForm(form), nil
@@ -41,7 +41,7 @@ func (t *Tokenizer) readNormalizer(c *component, depth int) (normalizer, error) 
 	case c.kind == "Precompiled":
 		return readPrecompiled(c)
 	case c.kind == "BertNormalizer":
-		return readBertNormalizer(c)
+		return t.readBertNormalizer(c)
 	case c.kind != "Sequence" || depth > 0:
 		return nil, unsupported("normalizer", c.kind)
 	}
@@ -55,7 +55,7 @@ func (t *Tokenizer) readNormalizer(c *component, depth int) (normalizer, error) 
 			return nil, err
 		}
 	}
-	return inTurn(steps), nil
+	return t.inTurn(steps), nil
 }
 
 // steps returns the components that a Sequence lists under a key.
@@ -71,10 +71,11 @@ func (c *component) steps(key string) ([]*component, error) {
 	return steps, err
 }
 
-func inTurn(steps []normalizer) normalizer {
+func (t *Tokenizer) inTurn(steps []normalizer) normalizer {
 	return func(text string) string {
+		length := len(text)
 		for _, step := range steps {
-			text = step(text)
+			text = t.bounded(step(text), length)
 		}
 		return text
 	}
@@ -97,7 +98,7 @@ func readStrip(c *component) (normalizer, error) {
 	}, err
 }
 
-func readBertNormalizer(c *component) (normalizer, error) {
+func (t *Tokenizer) readBertNormalizer(c *component) (normalizer, error) {
 	var s struct {
 		Clean        bool  `json:"clean_text"`
 		Chinese      bool  `json:"handle_chinese_chars"`
@@ -118,7 +119,7 @@ func readBertNormalizer(c *component) (normalizer, error) {
 	if s.Lowercase {
 		steps = append(steps, lowercase)
 	}
-	return inTurn(steps), err
+	return t.inTurn(steps), err
 }
 
 func clean(text string) string {

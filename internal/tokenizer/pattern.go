@@ -1,17 +1,21 @@
 package tokenizer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dlclark/regexp2/v2"
 )
 
-// A pattern comes from a stranger, and may backtrack without end. These limit its time for one text.
+// A pattern comes from a stranger, and may backtrack without end. Each search is allowed a time for each byte, many times
+// what published patterns need. All of a file's searches together may overrun that by patternTime.
 var patternTime, patternTimePerByte = time.Second, 20 * time.Microsecond
 
 // pattern is what Split and Replace look for: a regular expression, or else a plain text.
@@ -27,28 +31,58 @@ func (t *Tokenizer) compile(p pattern) (finder, error) {
 	if source == "" || len(source) > longestPattern {
 		return nil, fmt.Errorf("a pattern is empty, or longer than %d bytes", longestPattern)
 	}
-	// As in Oniguruma, which Python's library uses, ^ and $ match at each line.
-	expression, err := regexp2.Compile(source, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(1<<25))
+	// As in Oniguruma, ^ and $ match at each line.
+	expression, err := regexp2.Compile(fromOniguruma(source), regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(1<<25))
 	if err != nil {
 		return nil, unsupported("pattern", source)
 	}
 	expression.MatchTimeout = patternTime
-	return func(text string) [][2]int {
-		for range 2 { // the machine may have slept during the first try
-			if t.Err() != nil {
-				return nil
-			}
-			if matches, err := findAll(expression, text); err == nil {
-				return matches
+	return func(text string) (matches [][2]int) {
+		allowed, overrun := time.Duration(len(text)+1)*patternTimePerByte, time.Duration(math.MaxInt64)
+		text = withOlderCharacters(text)
+		for try := 0; try < 2 && overrun > 0 && t.Err() == nil; try++ { // the process may have been paused during the first
+			began := time.Now()
+			if found, err := findAll(expression, text, began.Add(allowed+patternTime)); err == nil {
+				matches, overrun = found, min(overrun, time.Since(began)-allowed)
 			}
 		}
-		t.failure.Store(new(fmt.Errorf("%s: the pattern %.80q takes too long to match; choose another model", File, source)))
-		return nil
+		if !t.hasTimeAfter(overrun) {
+			t.fail("the pattern %.80q takes too long to match", source)
+		}
+		return matches
 	}, nil
 }
 
-func findAll(expression *regexp2.Regexp, text string) (matches [][2]int, err error) {
-	deadline := time.Now().Add(patternTime + time.Duration(len(text))*patternTimePerByte)
+// hasTimeAfter counts the time that a search took beyond its allowance. A quick search makes up for slow ones before it.
+func (t *Tokenizer) hasTimeAfter(overrun time.Duration) bool {
+	if overrun > patternTime {
+		return false
+	} else if overrun <= 0 && t.overrun.Load() == 0 {
+		return true
+	}
+	total := t.overrun.Add(int64(overrun))
+	if total < 0 {
+		t.overrun.Store(0)
+	}
+	return time.Duration(total) <= patternTime
+}
+
+// withOlderCharacters lets \p{L} and its like match the characters that are newer than Go's tables. No offset changes.
+func withOlderCharacters(text string) string {
+	var changed []byte
+	substitutes := characters().substitutes
+	for i, r := range text {
+		if older, isNewer := substitutes[r]; isNewer {
+			if changed == nil {
+				changed = []byte(text)
+			}
+			utf8.EncodeRune(changed[i:], older)
+		}
+	}
+	return cmp.Or(string(changed), text)
+}
+
+func findAll(expression *regexp2.Regexp, text string, deadline time.Time) (matches [][2]int, err error) {
 	match, err := expression.FindStringMatch(text)
 	for ; match != nil && err == nil; match, err = expression.FindNextMatch(match) {
 		if time.Now().After(deadline) {
@@ -62,14 +96,6 @@ func findAll(expression *regexp2.Regexp, text string) (matches [][2]int, err err
 	return matches, err
 }
 
-// Err reports a pattern of the file that ran out of time. From then on, every text has no ids.
-func (t *Tokenizer) Err() error {
-	if failure := t.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
-
 func (t *Tokenizer) readReplace(c *component) (func(string) string, error) {
 	var s struct {
 		Pattern pattern
@@ -78,7 +104,7 @@ func (t *Tokenizer) readReplace(c *component) (func(string) string, error) {
 	if err := c.read(&s); err != nil {
 		return nil, err
 	}
-	const longestContent = 8 // which bounds how far a Sequence can blow a text up
+	const longestContent = 8
 	if len(s.Content) > longestContent {
 		return nil, unsupportedError{fmt.Sprintf("a Replace by more than %d bytes", longestContent)}
 	}

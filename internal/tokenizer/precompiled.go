@@ -57,6 +57,7 @@ func (m characterMap) normalize(text string) string {
 
 // find returns the replacement for the shortest start of a text that has one.
 func (m characterMap) find(text string) ([]byte, bool) {
+	const longestReplacement = 64 // in bytes. Unicode's longest has 33.
 	const isLeaf, hasLeaf, isFar = 1 << 31, 1 << 8, 1 << 9
 	at := func(place uint32) uint32 {
 		if int(place) >= len(m.units) {
@@ -74,7 +75,7 @@ func (m characterMap) find(text string) ([]byte, bool) {
 		}
 		if place ^= offset(unit); unit&hasLeaf != 0 {
 			rest := m.replacements[min(int(at(place)&^isLeaf), len(m.replacements)):]
-			replacement, _, _ := bytes.Cut(rest[:min(len(rest), maxTokenLength)], []byte{0})
+			replacement, _, _ := bytes.Cut(rest[:min(len(rest), longestReplacement)], []byte{0})
 			return replacement, true
 		}
 	}

@@ -33,6 +33,29 @@ type Tokenizer struct {
 	decode          decoder
 	ofCharacters    bool
 	failure         atomic.Pointer[error]
+	overrun         atomic.Int64 // of its patterns' time, as a time.Duration
+}
+
+// Err reports that the file ran out of the time or memory that a text may cost. From then on, every text has no ids.
+func (t *Tokenizer) Err() error {
+	if failure := t.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (t *Tokenizer) fail(format string, arguments ...any) {
+	t.failure.CompareAndSwap(nil, new(fmt.Errorf("%s: %s; choose another model", File, fmt.Sprintf(format, arguments...))))
+}
+
+// bounded returns what some steps of a Sequence have made of a text, unless they multiply its length beyond any use.
+func (t *Tokenizer) bounded(text string, originalLength int) string {
+	const mostGrowth, mostPrompt = 16, 1 << 12 // NFKC gives up to 11 times the bytes
+	if len(text) > mostGrowth*originalLength+mostPrompt {
+		t.fail("its steps make a text more than %d times as long", mostGrowth)
+		return ""
+	}
+	return text
 }
 
 type model interface {

@@ -94,6 +94,48 @@ func TestAPatternThatNeverEndsIsStopped(t *testing.T) {
 	assert.ErrorContains(t, tokenizer.Err(), "takes too long to match")
 }
 
+// Each of these texts takes the pattern a few milliseconds, which is far from the limit for one.
+func TestAPatternThatIsSlowOnEveryTextIsStopped(t *testing.T) {
+	defer func(was time.Duration) { patternTime = was }(patternTime)
+	patternTime = 100 * time.Millisecond
+	tokenizer, err := Parse([]byte(`{"model": {"vocab": {"a": 0}, "merges": []},
+		"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a|aa)+\\1$"}, "behavior": "Isolated"}}`))
+	require.NoError(t, err)
+	texts := 0
+	for ; texts < 1000 && tokenizer.Err() == nil; texts++ {
+		tokenizer.Encode(strings.Repeat("a", 19) + "!")
+	}
+	assert.ErrorContains(t, tokenizer.Err(), "takes too long to match")
+}
+
+func TestStepsThatBlowATextUpAreStopped(t *testing.T) {
+	steps := strings.Repeat(`,{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaaaaaa"}`, maxSteps)[1:]
+	for _, role := range []string{"normalizer", "decoder"} {
+		tokenizer, err := Parse(fmt.Appendf(nil, `{"model": {"vocab": {"a": 0}, "merges": []}, %q: {"type": "Sequence", "%[1]ss": [%s]}}`, role, steps))
+		require.NoError(t, err)
+		assert.Empty(t, tokenizer.Decode(tokenizer.Encode("a")))
+		assert.ErrorContains(t, tokenizer.Err(), "times as long", role)
+	}
+}
+
+func TestPatternsMeanWhatTheyDoInPythonsLibrary(t *testing.T) {
+	var cases struct {
+		Texts []string
+		Words map[string][][]string
+	}
+	require.NoError(t, json.Unmarshal(read(t, "splits"), &cases))
+	require.NotEmpty(t, cases.Words)
+	for source, want := range cases.Words {
+		split, err := new(Tokenizer).readSplit(pattern{Regex: source}, "Isolated", false)
+		require.NoError(t, err)
+		for i, text := range cases.Texts {
+			var words []string
+			split(text, atStart, func(word string) { words = append(words, word) })
+			assert.Equal(t, want[i], words, source)
+		}
+	}
+}
+
 // FuzzComponents changes only the steps before the model, which FuzzParse seldom reaches in a large file.
 func FuzzComponents(f *testing.F) {
 	var unigram struct {
@@ -103,6 +145,7 @@ func FuzzComponents(f *testing.F) {
 	}
 	require.NoError(f, json.Unmarshal(read(f, "unigram"), &unigram))
 	f.Add(unigram.Normalizer.Table, `\s+(?!\S)|\p{Lu}*`, "\ufb01n e\u0301 \xff\x00")
+	f.Add([]byte{0, 0, 0, 0}, `[\p{Lu}&&[^a\W]]{1,2}+|(?m:\b.)|[[:^alpha:]]`, "AB c\U00010d41")
 	f.Fuzz(func(t *testing.T, table []byte, expression, text string) {
 		file, err := json.Marshal(object{
 			"normalizer":    object{"type": "Precompiled", "precompiled_charsmap": table},
@@ -122,6 +165,29 @@ func checkAnyText(t *testing.T, tokenizer *Tokenizer, text string) {
 		require.True(t, id >= 0 && int(id) < tokenizer.Size(), "id %d", id)
 	}
 	require.True(t, utf8.ValidString(tokenizer.Decode(ids)))
+
+	ids, words := tokenizer.EncodeWords(text)
+	last := Word{Token: -1}
+	for _, word := range words {
+		require.True(t, last.End <= word.Start && word.Start < word.End && word.End <= utf8.RuneCountInString(text), word)
+		require.True(t, last.Token < word.Token && word.Token < len(ids), word)
+		last = word
+	}
+}
+
+// FuzzOlderFiles covers what is turned into a tokenizer.json, or changes one.
+func FuzzOlderFiles(f *testing.F) {
+	f.Add([]byte("[UNK]\n[CLS]\r\n[SEP]\na\n##a\n"), []byte(`{"a": 0, "aa": 1, "<s>": 2, "</s>": 3}`), []byte("#version\na a\n"),
+		[]byte(`{"do_lower_case": false, "add_prefix_space": true, "added_tokens_decoder": {"7": {"content": "é", "lstrip": true}}}`))
+	f.Fuzz(func(t *testing.T, vocabulary, tokens, merges, config []byte) {
+		var settings Settings
+		_ = json.Unmarshal(config, &settings)
+		for _, file := range [][]byte{FromVocabulary(vocabulary), FromMerges(tokens, merges, true), FromMerges(tokens, merges, false)} {
+			if tokenizer, err := Parse(settings.Apply(file)); err == nil {
+				checkAnyText(t, tokenizer, "Aaa é <s>\xff")
+			}
+		}
+	})
 }
 
 func FuzzParse(f *testing.F) {
@@ -142,7 +208,7 @@ func FuzzEncode(f *testing.F) {
 		all = append(all, open(f, name))
 	}
 	lossless := open(f, "llama3")
-	lossless.raw, lossless.normalized, lossless.normalize = addedTokens{}, addedTokens{}, inTurn(nil)
+	lossless.raw, lossless.normalized, lossless.normalize = addedTokens{}, addedTokens{}, lossless.inTurn(nil)
 	for _, text := range []string{"", "it's  <mask> 12345\r\n", "\xff\xe6\x9d'\xc5", "e\u0301\u034f東 <pad>  ing"} {
 		f.Add(text)
 	}

@@ -2,6 +2,7 @@
 
 reference.py characters FILE          writes the library's classes of characters, as characters.json
 reference.py tiny DIR [NAME...]       makes the tiny tokenizers of this folder, or the named ones, and cases.json
+reference.py splits FILE              writes how patterns that need Oniguruma split some texts, as splits.json
 reference.py encode TEXTS FILE...     prints each tokenizer's results for a JSON list of texts, like cases.json
 """
 
@@ -9,6 +10,7 @@ import json
 import random
 import struct
 import sys
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,11 +38,36 @@ def edges(test: Callable[[str], bool]) -> list[int]:
     return found + [0x110000] * (len(found) % 2)
 
 
-def characters(out: Path) -> None:
-    def matches(pattern: str) -> Callable[[str], bool]:
-        split = pt.Split(Regex(pattern), "removed")
-        return lambda c: not split.pre_tokenize_str(c)
+def matches(pattern: str) -> Callable[[str], bool]:
+    split = pt.Split(Regex(pattern), "removed")
+    return lambda c: not split.pre_tokenize_str(c)
 
+
+def substitutes() -> list[list[int]]:
+    """Lists the ranges of characters that Go lacks, each with a near one of its category and size that Go has."""
+    assert unicodedata.unidata_version == "15.0.0", "this needs Python 3.12, whose Unicode is Go's"
+    unassigned, han = matches(r"\p{Cn}"), matches(r"\p{Han}")
+    older = {code: name for code in PROBED if (name := unicodedata.category(chr(code))) != "Cn"}
+    tests = {name: matches(rf"\p{{{name}}}") for name in set(older.values())}
+
+    def kind(code: int) -> tuple[str, bool, int]:
+        c = chr(code)
+        return next(name for name, test in tests.items() if test(c)), han(c), len(c.encode())
+
+    found: list[list[int]] = []
+    for code in PROBED:
+        if code in older or unassigned(chr(code)):
+            continue
+        wanted = kind(code)
+        if found and found[-1][1] == code and kind(found[-1][2]) == wanted:
+            found[-1][1] += 1
+            continue
+        by_distance = sorted((abs(other - code), other) for other, name in older.items() if name == wanted[0])
+        found.append([code, code + 1, next(other for _, other in by_distance if kind(other) == wanted)])
+    return found
+
+
+def characters(out: Path) -> None:
     def bert(**on: bool) -> Any:
         off = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], False)
         return nz.BertNormalizer(**off | on).normalize_str
@@ -72,7 +99,7 @@ def characters(out: Path) -> None:
     lowercase = nz.Lowercase().normalize_str
     lower = {chr(c): text for c in PROBED if (text := lowercase(chr(c))) != chr(c)}
     rows = ",\n".join(compact(edges(test)) for test in classes)
-    out.write_text(f'{{"classes":[\n{rows}],\n"lower":{compact(lower)}}}\n')
+    out.write_text(f'{{"classes":[\n{rows}],\n"lower":{compact(lower)},\n"substitutes":{compact(substitutes())}}}\n')
 
 
 def compact(value: object) -> str:
@@ -209,6 +236,17 @@ def tiny(root: Path, only: tuple[str, ...]) -> None:
     (root / "cases.json").write_text(compact(encode(texts(), [root / f"{name}.json" for name in made])) + "\n")
 
 
+def splits(out: Path) -> None:
+    patterns = [r" ?[^(\s|[.,!?…。，、।۔،])]+", r"[\p{Han}]+|[\p{Lu}\p{Lo}&&[^\p{Han}]]+"]
+    patterns += r"""\p{N}{1,3}+ (?:a|[47]){1,2}+ a{,2} \p{L}++ \w+|[^\w\s]+ \W [^\W\d]+ [\w-]+ \B. \h+ \p{^L} (?m:a.)
+        \d{1,3}(?=(?:\d{3})*\b) [[:punct:]] \p{Punct} \p{Alpha}+ [[:upper:][:digit:]]+|[[:^alnum:]] [a-z-[0-4]] []a^]+
+        \p{Lu}+""".split()
+    inputs = ["Ann's aaa\n(Z) 1234567\u200d, x-y_z^] $4a7", "東京Zあ。e\u0301 ½ Ⅷ Ⓐ \u0365", "A\ua7cbB\U00010d41 \U0002ebf0東"]
+    split = {pattern: pt.Split(Regex(pattern), "isolated").pre_tokenize_str for pattern in patterns}
+    words = {pattern: [[word for word, _ in split[pattern](text)] for text in inputs] for pattern in patterns}
+    out.write_text(compact({"Texts": inputs, "Words": words}) + "\n")
+
+
 def encode(inputs: list[str], files: list[Path]) -> dict[str, object]:
     results = {}
     for file in files:
@@ -225,6 +263,8 @@ def main(command: str, path: str, *files: str) -> None:
         characters(Path(path))
     elif command == "tiny":
         tiny(Path(path), files)
+    elif command == "splits":
+        splits(Path(path))
     elif command == "encode":
         print(json.dumps(encode(json.loads(Path(path).read_text()), [Path(file) for file in files])))
     else:
