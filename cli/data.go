@@ -68,7 +68,7 @@ func newDataCommand() *cobra.Command {
 			if err := writeContactSheet(cmd.Context(), sheet, set.Train, config); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s\n", words.Printable(sheet))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s\n", words.Printable(sheet))
 			return err
 		},
 	}
@@ -108,7 +108,7 @@ func reportDataSet(cmd *cobra.Command, set *data.Set) error {
 		}
 		fmt.Fprintln(out)
 	}
-	if input := schema.Fields[0]; len(input.Mean) > 0 && len(input.Mean) <= 12 {
+	if input := schema.Fields[0]; len(input.Mean) > 0 && len(input.Mean) <= 12 && schema.Columns == nil {
 		fmt.Fprintf(out, "%s: mean %.5g, deviation %.5g\n", input.Name, input.Mean, input.Std)
 	}
 	count := set.Train.Len()

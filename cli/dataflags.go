@@ -19,7 +19,8 @@ type dataFlags struct {
 
 // register adds every data flag.
 func (f *dataFlags) register(flags *pflag.FlagSet) {
-	flags.Var(setting.Path(&f.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: a sample of Fashion-MNIST)")
+	flags.Var(setting.Path(&f.source), "data",
+		"`path` of a file or folder, or fashion-mnist, mnist or cifar10 (default: a sample of Fashion-MNIST)")
 	f.options.Flags()["training"].Register(flags)
 	f.registerReading(flags)
 }

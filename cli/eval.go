@@ -89,8 +89,10 @@ if it has none, read with the run's classes and preprocessing. The run may still
 					if report.series != nil {
 						charts = report.seriesCharts()
 					}
-					if charts == nil && e.Confusion == nil {
-						return nil, errors.New("--plot draws a regression or a classifier of one label, at its last epoch; the command plot draws any run's curves")
+					if e.Confusion == nil && e.ByClass != nil {
+						return report.drawF1(format)
+					} else if charts == nil && e.Confusion == nil {
+						return nil, errors.New("--plot draws a classifier, a regression or a forecast, at its last epoch; the command plot draws any run's curves")
 					}
 					return chart.Evaluation(report.names, e.Confusion, charts, format)
 				})
@@ -105,9 +107,9 @@ if it has none, read with the run's classes and preprocessing. The run may still
 	flags.Var(setting.Path(&files.source), "data", "a `path`, or fashion-mnist, mnist or cifar10 (default: the run's own test set)")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
 	flags.Var(setting.AtLeast(&mistakes, 1), "mistakes", "also list this many of the examples that the model gets most wrong")
-	flags.Var(setting.Path(&picture), "plot", "draw predicted against actual, or the confusion matrix, ROC and calibration, in this PNG or SVG `file`")
+	flags.Var(setting.Path(&picture), "plot", "draw the results, such as the confusion matrix or predicted against actual, in this PNG or SVG `file`")
 	flags.Var(setting.Path(&sheet), "contact-sheet",
-		fmt.Sprintf("draw those (default: %d) in this PNG `file`", defaultMistakesOnSheet))
+		fmt.Sprintf("draw the photos that it gets most wrong in this PNG `file`: %d, or as many as --mistakes", defaultMistakesOnSheet))
 	load.register(flags)
 	files.registerReading(flags)
 	return cmd
@@ -158,6 +160,6 @@ func drawMistakes(path string, report *evalReport, source data.Source, note func
 	if err := contactsheet.Write(path, cells); err != nil {
 		return err
 	}
-	note("wrote " + path)
+	note("Wrote " + path)
 	return nil
 }

@@ -3,11 +3,13 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
+	"github.com/graphtrain/graphtrain/cli/internal/chart"
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
 	"github.com/graphtrain/graphtrain/internal/words"
@@ -120,6 +122,25 @@ func (r *evalReport) writeScores(out *bufio.Writer) {
 		ratio(r.ByClass.Macro(task.Counts.Recall), 1), ratio(r.ByClass.Macro(task.Counts.F1), 1), strconv.Itoa(r.ByClass.Total().Support)})
 	fmt.Fprintln(out)
 	(&textColumns{right: func(column int) bool { return column > 0 }}).write(out, rows)
+}
+
+// drawF1 is for tasks that have no confusion matrix. The weakest classes come first, as only so many bars fit.
+func (r *evalReport) drawF1(format string) ([]byte, error) {
+	var classes []int
+	for class, c := range r.ByClass {
+		if c.Support+c.Predicted > 0 {
+			classes = append(classes, class)
+		}
+	}
+	if classes == nil {
+		return nil, errors.New("--plot has nothing to draw, as no example has a label and none was predicted")
+	}
+	slices.SortStableFunc(classes, func(a, b int) int { return cmp.Compare(r.ByClass[a].F1(), r.ByClass[b].F1()) })
+	names, scores := make([]string, len(classes)), make([]float64, len(classes))
+	for i, class := range classes {
+		names[i], scores[i] = r.names[class], r.ByClass[class].F1()
+	}
+	return chart.Bars("the weakest labels first", "F1", names, scores, format)
 }
 
 // writeMatrix heads the columns with numbers, so that its width does not depend on the names.

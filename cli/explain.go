@@ -63,9 +63,13 @@ probability of the predicted class, or in the predicted number. With -, each lin
 			var names []string
 			var drops []float64
 			for _, c := range ranking {
-				records = append(records, task.NewRecord("column", c.Column, "importance", out.rounded(c.Drop), "score", c.Tag))
-				names, drops = append(names, c.Column), append(drops, c.Drop)
+				record := task.NewRecord("column", c.Column, "importance", out.rounded(c.Drop))
+				if out.format != task.Table {
+					record = record.With("score", c.Tag)
+				}
+				records, names, drops = append(records, record), append(names, c.Column), append(drops, c.Drop)
 			}
+			out.note("A column's importance is how much worse the " + ranking[0].Tag + " gets when its values are shuffled.")
 			if err := out.writeAll(records); err != nil || picture == "" {
 				return err
 			}
@@ -112,8 +116,9 @@ func explainInputs(cmd *cobra.Command, model *job.Model, paths []string, options
 			return strings.Join(cells[column][min(index, len(cells[column])):min(index+1, len(cells[column]))], "")
 		}
 	}
-	return cmp.Or(err, model.Explain(cmd.Context(), inputs, func(index int, e job.Explanation) error {
-		var records []task.Record
+	const alignedTogether = 200
+	var records []task.Record
+	err = cmp.Or(err, model.Explain(cmd.Context(), inputs, func(index int, e job.Explanation) (err error) {
 		for _, effect := range e.Effects[:min(top, len(e.Effects))] {
 			if effect.Word == "" {
 				effect.Word = cell(effect.Column, index)
@@ -125,6 +130,10 @@ func explainInputs(cmd *cobra.Command, model *job.Model, paths []string, options
 			records = append(records, record.With("prediction", e.Prediction,
 				"column", effect.Column, "value", effect.Word, "effect", out.rounded(effect.Size)))
 		}
-		return out.write(records)
+		if len(records) >= alignedTogether {
+			records, err = nil, out.write(records)
+		}
+		return err
 	}))
+	return cmp.Or(err, out.write(records))
 }

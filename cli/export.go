@@ -82,9 +82,9 @@ func noteCarried(note func(string), carried tensor.Carried) {
 			note(what + words.List(columns))
 		}
 	}
-	tell("it lists every value of ", carried.Categories)
-	tell("it holds the least, the greatest and some other values of ", carried.Quantiles)
-	tell("unless its tokenizer is a pretrained one, that holds common words of ", carried.Words)
+	tell("the export lists every value of these columns: ", carried.Categories)
+	tell("the export holds the least, the greatest and some other values of these columns: ", carried.Quantiles)
+	tell("unless its tokenizer is a pretrained one, the export holds common words of these columns: ", carried.Words)
 }
 
 // refuseConvertedFormats keeps a name like model.onnx from becoming a directory.
@@ -102,7 +102,9 @@ func refuseConvertedFormats(out string) error {
 }
 
 func oneRunDirectory(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
+	if len(args) == 2 && cmd.Flags().Lookup("data") != nil {
+		return setting.Usagef("%s takes one run directory; did you mean %s?", cmd.Name(), shellCommand("--data", args[1]))
+	} else if len(args) != 1 {
 		return setting.Usagef("%s takes one run directory, and got %d arguments", cmd.Name(), len(args))
 	}
 	return nil

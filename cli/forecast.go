@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,11 @@ func (r *evalReport) seriesRecords(series []job.SeriesScore, number func(float64
 	for _, s := range series {
 		record := task.NewRecord("series", s.Window.Name())
 		for _, tag := range []string{"mase", "naive_mase", "mae", "naive_mae", "coverage"} {
-			record = record.With(tag, number(s.Scores[tag]))
+			if score := s.Scores[tag]; math.IsNaN(score) { // a series that never changed has no MASE
+				record = record.With(tag, nil)
+			} else {
+				record = record.With(tag, number(score))
+			}
 		}
 		records = append(records, record)
 	}
@@ -60,7 +65,9 @@ func (r *evalReport) seriesCharts() (charts []task.Chart) {
 	for i := range count {
 		s := r.series[i*(len(r.series)-1)/max(count-1, 1)]
 		chart := s.Window.Chart(r.model.Schema, s.Outcome)
-		chart.Title += " (mase " + words.Score(s.Scores["mase"]) + ")"
+		if mase := s.Scores["mase"]; !math.IsNaN(mase) {
+			chart.Title += " (mase " + words.Score(mase) + ")"
+		}
 		charts = append(charts, chart)
 	}
 	return charts

@@ -71,6 +71,9 @@ Characters that a terminal would act on are printed as escapes.`,
 			defer model.Close()
 			switch {
 			case len(args) > 1:
+				if err := refuseTextAsFile(args[1:], "give it with --prompt"); err != nil {
+					return err
+				}
 				out := newRecordWriter(cmd, format)
 				err = model.GenerateAll(cmd.Context(), args[1:], reading, options, func(r task.Record) error { return out.write([]task.Record{r}) })
 				return cmp.Or(err, out.close(err == nil))

@@ -22,11 +22,12 @@ import (
 )
 
 var (
-	commandBlock = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
-	curlCommand  = regexp.MustCompile(`^curl .*?localhost:8501(\S+)(?: -d '(.*)')?$`)
-	serverURL    = regexp.MustCompile(`POST to (http://[^/]+)`)
+	commandBlock   = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
+	commandInTable = regexp.MustCompile("(?m)\\| `(train [^`]*)` \\|$")
+	curlCommand    = regexp.MustCompile(`^curl .*?localhost:8501(\S+)(?: -d '(.*)')?$`)
+	serverURL      = regexp.MustCompile(`POST to (http://[^/]+)`)
 	// notOurs are the commands that need another program, a download or a GPU.
-	notOurs = regexp.MustCompile(`^(make|tensorboard|docker|ollama|export|train setup) `)
+	notOurs = regexp.MustCompile(`^(go|make|tensorboard|docker|ollama|export|train setup) `)
 )
 
 // madeSmall puts tiny models in place of downloads, and keeps the commands short, on the CPU and off the network.
@@ -37,11 +38,14 @@ var madeSmall = strings.NewReplacer(
 	"--model resnet", "--model resnet --depth 8 --data flowers --image-size 8",
 	"--model gpt", "--model gpt --layers 1 --width 16",
 	"--epochs 10", "--epochs 1",
+	"./classifier --epochs 2", "classifier --data flowers --image-size 8",
+	"./classifier", "classifier",
+	"train --device gpu", "train --model mlp --data flowers --image-size 8 --device cpu",
 	"--device gpu", "--device cpu",
 	"--host 0.0.0.0", "--host 127.0.0.1",
 )
 
-// guideCommands returns the lines of a page's sh blocks, and the prompted lines of its console blocks.
+// guideCommands returns the lines of a page's sh blocks, the prompted lines of its console blocks, and the commands that end a table's rows.
 func guideCommands(page string) (commands []string) {
 	for _, block := range commandBlock.FindAllStringSubmatch(page, -1) {
 		for line := range strings.Lines(block[2]) {
@@ -49,6 +53,9 @@ func guideCommands(page string) (commands []string) {
 				commands = append(commands, command)
 			}
 		}
+	}
+	for _, row := range commandInTable.FindAllStringSubmatch(page, -1) {
+		commands = append(commands, row[1])
 	}
 	return slices.DeleteFunc(commands, func(command string) bool { return command == "" || notOurs.MatchString(command) })
 }
@@ -146,8 +153,8 @@ func (r *reader) follow(command string) {
 
 func TestTheGuidesCommandsRun(t *testing.T) {
 	require.NoError(t, tf.Load())
-	for _, guide := range []string{"tables", "forecasts", "photos", "text", "chat", "serving", "tensorboard", "devices"} {
-		t.Run(guide, func(t *testing.T) {
+	for _, guide := range []string{"tables", "forecasts", "photos", "text", "chat", "serving", "library", "tensorboard", "devices", "../README"} {
+		t.Run(filepath.Base(guide), func(t *testing.T) {
 			t.Parallel()
 			page, err := os.ReadFile("../docs/" + guide + ".md")
 			require.NoError(t, err)

@@ -18,11 +18,12 @@ import (
 	"github.com/graphtrain/graphtrain/models"
 )
 
-// TestMain puts two programs on the PATH: train, and mine, as a user would write it.
+// TestMain puts three programs on the PATH: train, mine, as a user would write it, and the guide's classifier.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"train": func() { Main(models.All()...) },
-		"mine":  func() { Main(ownModels()...) },
+		"train":      func() { Main(models.All()...) },
+		"mine":       func() { Main(ownModels()...) },
+		"classifier": func() { Main(gb.Definition{Name: "classifier", Build: classifier}) },
 	})
 }
 

@@ -42,6 +42,8 @@ that is off the scale. It needs no libtensorflow.`,
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			if len(dirs) == 0 {
 				return setting.Usagef("plot needs at least one directory of event files")
+			} else if out == "" {
+				return setting.Usagef("plot needs --out, the picture to write, such as curves.png")
 			} else if _, err := pictureFormat("out", out); err != nil {
 				return err
 			}

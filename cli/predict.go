@@ -68,9 +68,11 @@ func (f *inputFlags) writeRecords(cmd *cobra.Command, args []string, out *record
 				records[i] = slices.Insert(records[i], 1, task.Field{Name: "id", Value: ids[out.written+i]})
 			} else if ids != nil {
 				records[i][0] = task.Field{Name: f.id, Value: ids[out.written+i]}
-				if answer := &records[i][1]; out.format == task.CSV && label != "" && slices.Contains([]string{"class", "values", "labels"}, answer.Name) {
-					answer.Name = label // as Kaggle's sample files have it
-				}
+			}
+			answer := &records[i][min(1, len(records[i])-1)]
+			forKaggle := out.format == task.CSV && ids != nil && slices.Contains([]string{"class", "values", "labels"}, answer.Name)
+			if label != "" && (forKaggle || out.format == task.Table && answer.Name == "values") {
+				answer.Name = label
 			}
 		}
 		return out.write(records)
@@ -107,6 +109,10 @@ func (f *inputFlags) predict(cmd *cobra.Command, args []string, out *recordWrite
 		return predictLines(cmd, model, f.batchSize, each)
 	case len(args) == 1:
 		return noFiles
+	case schema.Tokenization != nil:
+		if err := refuseTextAsFile(args[1:], "give it on standard input, as with echo"); err != nil {
+			return err
+		}
 	}
 	inputs, err := model.OpenInputs(cmd.Context(), args[1:], options)
 	if err != nil {

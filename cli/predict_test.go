@@ -35,7 +35,8 @@ func TestPredictWithARunAndItsExport(t *testing.T) {
 		stdout, stderr, err := useModel(t, newExportCommand(), "run", "--out", "out")
 		require.NoError(t, err)
 		assert.Equal(t, []string{want, "exported net at step 18 (ckpt-18)\n" +
-			"it lists every value of y\nit holds the least, the greatest and some other values of x\n"}, []string{stdout, stderr})
+			"the export lists every value of these columns: y\n" +
+			"the export holds the least, the greatest and some other values of these columns: x\n"}, []string{stdout, stderr})
 	}
 	for _, model := range []string{"run", "out"} {
 		rows := predictAsCSV(t, model, "new.csv", "--batch-size", "2")

@@ -98,7 +98,10 @@ func (f *specFlags) registerModel(cmd *cobra.Command, models []gb.Definition) {
 	}
 	group(cmd, "Model", func(*pflag.FlagSet) {
 		flags := cmd.Flags()
-		flags.Var(setting.Choice(&f.spec.Model, names...), "model", words.Or(names))
+		flag := flags.VarPF(setting.Choice(&f.spec.Model, names...), "model", "", words.Or(names))
+		if slices.Contains(names, "tabular") || slices.Contains(names, "text") {
+			flag.DefValue, flag.Usage = "", flag.Usage+" (default: the one that suits the data)"
+		}
 		for _, model := range models {
 			f.addOptions(flags, model.Options)
 		}

@@ -20,10 +20,10 @@ func (a *app) newTrainCommand() *cobra.Command {
 		Short: "Train a model",
 		Long: `Train a neural network on a table, texts or photos, and say how good it is.
 Name the data, and the rest has defaults. Give the same --logdir again to resume.`,
-		Example: fmt.Sprintf(`  train --model %s --epochs 10
-  train --data customers.csv --label churn --logdir runs/churn
+		Example: fmt.Sprintf(`  train --data customers.csv --label churn --logdir runs/churn
+  train predict runs/churn new-customers.csv
   train --data photos/ --pretrained facebook/dinov2-small
-  train predict runs/churn new-customers.csv`, a.models[0].Name),
+  train --model %s --epochs 10`, a.models[0].Name),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.train(cmd, &flags) },
 	}
 	settings := flags.spec.Training.Flags()

@@ -36,7 +36,7 @@ func (r *trainingReport) end(outcome *job.Result) {
 		lines = append(lines, "warning: "+warning)
 	}
 	result["warnings"] = append([]string{}, outcome.Warnings...)
-	r.console.result("result", strings.Join(append(lines, r.nextSteps(s)...), "\n"), result)
+	r.console.result("result", strings.Join(append(lines, r.nextSteps(outcome)...), "\n"), result)
 }
 
 // describeScores gives the headline with its interval, the baseline, and then the other scores. It adds them to result too.
@@ -81,8 +81,8 @@ func (r *trainingReport) howItEnded(s engine.Status, seconds float64) string {
 	return text
 }
 
-func (r *trainingReport) nextSteps(s engine.Status) []string {
-	dir := plainPath(s.Dir)
+func (r *trainingReport) nextSteps(outcome *job.Result) []string {
+	s, dir := outcome.Status, plainPath(outcome.Dir)
 	lines := []string{"To see the curves:", "  " + shellCommand(r.program, "plot", dir, "--out", "curves.png"),
 		"  " + tensorBoardCommand(s.Dir)}
 	eval := shellCommand(r.program, "eval", dir)
@@ -91,9 +91,10 @@ func (r *trainingReport) nextSteps(s engine.Status) []string {
 	}
 	if _, language := s.Train["perplexity"]; language {
 		lines = append(lines, "To generate text:", "  "+shellCommand(r.program, "generate", dir, "--prompt", "TEXT"))
-	}
-	if r.config.Train != nil && r.config.Train.Schema().Forecast != nil {
+	} else if r.config.Train != nil && r.config.Train.Schema().Forecast != nil {
 		lines = append(lines, "To forecast:", "  "+shellCommand(r.program, "predict", dir, "--format", "csv"))
+	} else if outcome.Baseline != nil { // a model of no known task may have nothing to predict
+		lines = append(lines, "To predict:", "  "+shellCommand(r.program, "predict", dir, "FILE"))
 	}
 	lines = append(lines, "To see the scores in detail:", "  "+eval)
 	if s.BestEpoch > 0 && s.BestEpoch*s.StepsPerEpoch != s.Step && r.config.Folds == nil && hasBestCheckpoint(s.Dir) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,33 @@ func refuseArguments(cmd *cobra.Command, args []string) error {
 	if near := cmd.SuggestionsFor(word); len(near) > 0 {
 		return setting.Usagef("unknown command %q; did you mean %s?", word, words.Or(near))
 	}
+	if _, err := os.Stat(word); err == nil {
+		return setting.Usagef("unexpected %q; to train on it, write %s", word, shellCommand("--data", word))
+	}
+	if cmd.Flags().Lookup(word) != nil {
+		return setting.Usagef("unknown command %q; did you mean --%s?", word, word)
+	}
 	return setting.Usagef("unknown command %q", word)
+}
+
+// refuseTextAsFile explains a sentence that stands where the name of a file should.
+func refuseTextAsFile(paths []string, advice string) error {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil && strings.Contains(path, " ") && !strings.ContainsAny(path, "/*") {
+			return setting.Usagef("there is no file %.80q; if that is the text itself, %s", path, advice)
+		}
+	}
+	return nil
+}
+
+// flagsFromElsewhere are flags that people know from other commands. The advice holds for a command that has the flag ifHas.
+var flagsFromElsewhere = []struct{ name, ifHas, advice string }{
+	{"target", "label", "did you mean --label?"},
+	{"format", "json", "did you mean --json?"},
+	{"data", "id", "name the files after the model, without a flag"},
+	{"output", "out", "did you mean --out?"},
+	{"output", "format", "to write a file, add --format csv > FILE"},
+	{"out", "format", "to write a file, add --format csv > FILE"},
 }
 
 // explainFlagError words the parser's errors like all others.
@@ -43,6 +70,11 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		name := unknown.GetSpecifiedName()
 		if letters := unknown.GetSpecifiedShortnames(); letters != "" { // as in -epochs
 			name, _, _ = strings.Cut(letters, "=")
+		}
+		for _, known := range flagsFromElsewhere {
+			if known.name == name && cmd.Flags().Lookup(known.ifHas) != nil {
+				return setting.Usagef("%w; %s", err, known.advice)
+			}
 		}
 		if near := nearest(name, flagNames(cmd)); near != "" {
 			return setting.Usagef("%w; did you mean --%s?", err, near)

@@ -75,6 +75,16 @@ func Name(source Source, index int) string {
 	return fmt.Sprint("example ", index)
 }
 
+// Text returns the text of an example of a [Set], as [Inputs.Text] does. It is an error if the example has none.
+func Text(source Source, index int) (string, error) {
+	if v, ok := source.(viewBuiltin); ok {
+		return Text(v.source, v.at(index))
+	} else if files, ok := asBuiltin(source).(*fileSource); ok {
+		return files.Text(index)
+	}
+	return "", errors.New("the source keeps no text")
+}
+
 // Close frees the files and memory. Reading afterwards is an error.
 func (in *Inputs) Close() error { return in.pool.Close() }
 

@@ -137,8 +137,8 @@ func (o *Options) Flags() setting.Groups {
 				"characters or bytes, for a language model from nothing (default: characters, if there are at most 1,000)"),
 		},
 		"reading": {
-			flag("label", joined(&o.Label), "`name` of the column, TFRecord feature or array that holds the labels, or several columns, as a,b"),
-			flag("text", names(&o.Text), "`columns` that hold the text; for a language model, a prompt's and then its completion's"),
+			flag("label", joined(&o.Label), "`name` of the column to predict, or several, as a,b; or of a TFRecord's feature or an array"),
+			flag("text", names(&o.Text), "`columns` that hold the text; for a language model, the prompt and then the answer"),
 			flag("input", text(&o.Input), "`name` of the column, TFRecord feature or array that holds the images or features"),
 			flag("images", setting.Path(&o.Images), "`folder` of the photos that a table names (default: the table's own)"),
 			flag("ignore", names(&o.Ignore), "`columns` to leave out"),

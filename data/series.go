@@ -122,7 +122,7 @@ func describeSeries(r *dataset.Request, name string, w *series.Windows) {
 	if len(w.Seasons) > 1 {
 		seasons = fmt.Sprintf("seasons of %d and %d steps", w.Seasons[0], w.Seasons[1])
 	}
-	r.Notef("the time is column %.80q (--split-by), in steps of %s, with %s; a forecast reads up to %s",
+	r.Notef("the time is column %.80q (--split-by), in steps of %s, with %s; a forecast looks back up to %s",
 		w.Time.Name, w.Step(), seasons, words.Count(w.Context, "step"))
 	if w.Missing > 0 {
 		r.Notef("no value for %s; a missing value counts as unknown, and not as 0", words.Count(w.Missing, "step"))

@@ -73,7 +73,7 @@ func TestOnlyTheTrainingSplitIsFitted(t *testing.T) {
 	assert.Equal(t, []float32{2, 0, 0}, set.Eval.Schema().Fields[0].Mean)
 	assert.Equal(t, []float32{1000, 0, 0, 2, 0, 1}, all(t, set.Eval, "features"))
 	assert.Equal(t, []float32{1, 1}, all(t, set.Eval, "label"))
-	assert.Contains(t, notes(set), "did not see set no feature: c (1)")
+	assert.Contains(t, notes(set), "did not see are ignored: c (1)")
 
 	inputs := openInputs(t, set.Train.Schema(), writeFile(t, "new.csv", "c;x\n\na;2,5\n"), writeFile(t, "more.csv", "x,c\n7,b\n"))
 	assert.Equal(t, []float32{2.5, 1, 0, 7, 0, 1}, all(t, inputs, "features"))

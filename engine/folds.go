@@ -61,7 +61,11 @@ func (r *Run) trainFolds(ctx context.Context, first, end int) error {
 	folds[0].config.OnStep = func(_ *Run, s StepResult) error {
 		if time.Since(noted) >= noteEvery {
 			noted = time.Now()
-			r.notef("scoring on held-out examples first: fold %d of %d, epoch %d of %d", first+1, len(r.config.Folds), s.Epoch, r.config.Epochs)
+			which := fmt.Sprint("fold ", end)
+			if len(folds) > 1 {
+				which = fmt.Sprintf("folds %d to %d", first+1, end)
+			}
+			r.notef("scoring on held-out examples first: %s of %d, epoch %d of %d", which, len(r.config.Folds), s.Epoch, r.config.Epochs)
 		}
 		return nil
 	}

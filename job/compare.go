@@ -98,12 +98,20 @@ func comparison(runs []runSummary, rounded bool) []task.Record {
 
 	add("run", func(r runSummary) any { return r.path })
 	settings := differingSettings(runs)
+	if rounded {
+		delete(settings, "preprocessing") // it is long, and follows from the pretrained model
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		heading := name
 		if slices.Contains(fixed, name) || strings.HasPrefix(name, "last_") { // a model may call its option anything
 			heading = "option " + name
 		}
-		add(heading, func(r runSummary) any { return settings[name][r.path] })
+		add(heading, func(r runSummary) any {
+			if path, ok := settings[name][r.path].(string); ok && rounded && name == "data" {
+				return shortPath(path)
+			}
+			return settings[name][r.path]
+		})
 	}
 	add("status", func(r runSummary) any { return r.status })
 	add("epoch", func(r runSummary) any { return r.loop.Epoch })

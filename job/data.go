@@ -125,6 +125,16 @@ func (s Spec) read(ctx context.Context) (*data.Set, error) {
 	return data.OpenRows(ctx, s.Rows, s.Reading)
 }
 
+// shortPath gives a stored path relative to the working directory, if its file lies within that.
+func shortPath(stored string) string {
+	here, _ := os.Getwd() // without it, Rel fails
+	relative, err := filepath.Rel(here, stored)
+	if _, missing := os.Stat(stored); err != nil || missing != nil || relative == "." || !filepath.IsLocal(relative) {
+		return stored
+	}
+	return relative
+}
+
 // absoluteSource lets a run find its data from any directory. Names such as "mnist" stay as they are.
 func absoluteSource(source string) string {
 	if _, err := os.Stat(source); err == nil || strings.ContainsAny(source, "*?[") {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/engine"
@@ -91,7 +92,7 @@ func (m *Model) evaluateFolds(source foldedSource) (*Evaluation, error) {
 	case fingerprint != stored.Data.TrainFingerprint:
 		return nil, fmt.Errorf("the data of %s has changed since it was trained; name a test set with --data", info.Dir)
 	}
-	m.note("The model has learned from every example, so these are the scores of its folds, on the examples that they held out.")
+	m.note("The final model has learned from every example, so these scores come from the models that held some out.")
 	e, examples := &engine.Evaluation{Values: map[string]float64{}}, []int(nil)
 	for tag, value := range saved.Loop.Eval {
 		e.Values[tag] = float64(value)
@@ -132,10 +133,21 @@ func (e *Evaluation) Mistakes() ([]int, error) {
 	return wrong, nil
 }
 
-// Describe gives an example's name, and then its truth and the model's guess.
+// Describe gives an example's name, then its truth and the model's guess, and last its text, if it has one.
 func (e *Evaluation) Describe(example int, format task.Format) task.Record {
 	input := task.NewRecord("input", data.Name(e.Source, example))
-	return append(input, task.Of(e.schema).Mistake(e.schema, e.Outcomes[example], format)...)
+	record := append(input, task.Of(e.schema).Mistake(e.schema, e.Outcomes[example], format)...)
+	text, err := data.Text(e.Source, example)
+	if err != nil {
+		return record
+	}
+	const mostInTable = 80
+	if runes := []rune(strings.Join(strings.Fields(text), " ")); format == task.Table && len(runes) > mostInTable {
+		text = string(runes[:mostInTable]) + "..."
+	} else if format == task.Table {
+		text = string(runes)
+	}
+	return record.With("text", text)
 }
 
 // openOwnTestSet repeats the run's own call of data.Open, which holds out the same examples.
@@ -156,24 +168,27 @@ func (m *Model) openOwnTestSet(ctx context.Context, run *rundir.Dir, given data.
 	options.Schema, options.Progress, options.CacheMB = stored.Schema, given.Progress, cmp.Or(given.CacheMB, options.CacheMB)
 	options.Label, options.Input = cmp.Or(given.Label, options.Label), cmp.Or(given.Input, options.Input)
 	options.Decimal, options.SkipBad = cmp.Or(given.Decimal, options.Decimal), given.SkipBad || options.SkipBad
-	options.Images = cmp.Or(given.Images, options.Images)
+	options.Images, options.EvalData = cmp.Or(given.Images, shortPath(options.Images)), shortPath(options.EvalData)
 	options.Ignore = append(options.Ignore, given.Ignore...)
-	set, err := data.Open(ctx, stored.Origin.Source, options)
+	set, err := data.Open(ctx, shortPath(stored.Origin.Source), options)
 	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("cannot open the run's own test set; if it has moved, name it with --data, "+
 			"or repeat the training command with its new path: %w", err)
 	} else if err != nil {
 		return nil, err
 	}
+	for i, note := range set.Notes { // training has said how the data is read and split
+		if i == 0 || strings.HasPrefix(note, "warning: ") {
+			m.note(note)
+		}
+	}
 	if set.Folds != nil {
-		m.note(set.Notes...)
 		set.Eval = foldedSource{set.Train, run}
 		return set, nil
 	} else if set.Eval == nil {
 		_ = set.Close()
 		return nil, fmt.Errorf("the test set of %s is no longer with its data; name the examples with --data", run.Path)
 	}
-	m.note(set.Notes...)
 	fingerprint, err := data.Fingerprint(set.Eval)
 	if err != nil {
 		_ = set.Close()

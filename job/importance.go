@@ -29,7 +29,9 @@ type Importance struct {
 // A run with folds is measured by the folds' models, since its own has seen every row.
 func (m *Model) Importances(ctx context.Context, source string, options data.Options) ([]Importance, error) {
 	info := m.Trained.Info()
-	if info.Schema == nil || info.Schema.Columns == nil {
+	if task.Of(info.Schema) == task.Forecast {
+		return nil, fmt.Errorf("%s is a forecast, whose columns cannot be ranked; `eval --plot` draws its backtests", info.Dir)
+	} else if info.Schema == nil || info.Schema.Columns == nil {
 		return nil, fmt.Errorf("%s was not trained on a table's columns, so there are none to rank; for a model of text, give texts to explain", info.Dir)
 	}
 	set, err := m.OpenTestSet(ctx, source, options)

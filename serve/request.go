@@ -27,7 +27,7 @@ func (r *request) parse(body []byte, most int) (err error) {
 		Inputs    json.RawMessage `json:"inputs"`
 	}
 	if !utf8.Valid(body) { // encoding/json would replace the bytes in silence
-		return errors.New("the request is not in UTF-8")
+		return errors.New(`the request is not in UTF-8; to send a file, put it in JSON, as {"instances": [{"b64": "the file in base64"}]}`)
 	}
 	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &form); err != nil {
 		if _, isJSON := errors.AsType[*json.UnmarshalTypeError](err); isJSON {

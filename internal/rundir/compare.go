@@ -39,6 +39,11 @@ func (m *Manifest) Differences(other *Manifest, name, otherName string) []string
 	found := compare("", ours, theirs)
 	found = append(found, compare("", m.Hyperparameters, other.Hyperparameters)...)
 	found = append(found, compare("data ", m.Data.fixed(), other.Data.fixed())...)
+	if a, b := m.Data.Schema, other.Data.Schema; len(found) > 0 && a != nil && b != nil && a.LabelName != "" && b.LabelName != "" {
+		if label := compare("", map[string]string{"label": a.LabelName}, map[string]string{"label": b.LabelName}); label != nil {
+			return label // it changes the columns, the task and the recipe
+		}
+	}
 	if len(found) > 0 {
 		return found // any other difference follows from these
 	}

@@ -59,7 +59,8 @@ func splitKeys(r *Request, e *Examples) (keys SplitKeys, err error) {
 		keys.Values = append(keys.Values, float64(group))
 	}
 	if copies != nil {
-		r.Notef("%s of the examples repeat others, and stay on the same side of the split as those", words.Thousands(len(copies)-keys.distinct(e)))
+		r.Notef("found %s; an example and its duplicates are never split between training and test",
+			words.Count(len(copies)-keys.distinct(e), "duplicate"))
 	}
 	return keys, err
 }

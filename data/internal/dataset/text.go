@@ -216,7 +216,7 @@ func noteCut(r *Request, e *Examples, which string) {
 			cut++
 		}
 	}
-	if !t.ByWords && (cut > 0 || which == "training " && !t.Language) {
+	if !t.ByWords && cut > 0 {
 		r.Notef("cut %s of the %s to %s tokens%s", words.Thousands(cut), words.Count(e.Len(), which+"text"),
 			words.Thousands(t.MaxLength), r.trainingFlags("--max-length"))
 	}

@@ -176,6 +176,11 @@ func findLabel(r *dataset.Request, t *table.Table) ([]int, error) {
 			return columns, nil
 		}
 	}
+	const mostListed = 50 // the label is often the last column
+	columns := words.ListAtMost(mostListed, t.Names())
+	if !t.Headed {
+		columns = fmt.Sprintf("column1 to column%d, as it has no header", len(t.Columns))
+	}
 	switch {
 	case !t.Headed && r.Label == "" && len(t.Columns) == 1+input.MNISTSide*input.MNISTSide:
 		return []int{0}, nil
@@ -185,10 +190,10 @@ func findLabel(r *dataset.Request, t *table.Table) ([]int, error) {
 		return nil, unlabelledf("%s has only one column, and so no label%s", t.Name, t.Advice)
 	case len(names) == 1:
 		return nil, unlabelledf("%s has no column %q for the label (--label); its columns are %s%s",
-			t.Name, missing, words.List(t.Names()), t.Advice)
+			t.Name, missing, columns, t.Advice)
 	}
 	return nil, unlabelledf("%s: say which column to predict with --label; the columns are %s%s",
-		t.Name, words.List(t.Names()), t.Advice)
+		t.Name, columns, t.Advice)
 }
 
 func joinNames(t *table.Table, columns []int) string {

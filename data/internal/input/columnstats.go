@@ -234,6 +234,6 @@ func (Table) NoteUnseen(r *dataset.Request, e *dataset.Examples) {
 			empty = append(empty, text)
 		}
 	}
-	r.NoteList("categories that training did not see set no feature: %s", unseen)
+	r.NoteList("categories that training did not see are ignored: %s", unseen)
 	r.NoteList("empty cells outside the training split take its mean: %s", empty)
 }

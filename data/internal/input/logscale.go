@@ -54,7 +54,7 @@ func chooseLabelScale(r *dataset.Request, schema *tensor.Schema, train *dataset.
 	if logarithmsFitBetter(columns, labels) {
 		label := slices.IndexFunc(schema.Fields, func(f tensor.Field) bool { return f.Name == tensor.LabelField })
 		schema.Fields[label].LogUpTo = float32(slices.Max(all))
-		r.Notef("the label is skewed, and is learned on a logarithmic scale, which validates better on training rows")
+		r.Notef("the label is skewed, so it is learned on a logarithmic scale; predictions and scores are in its own units")
 	}
 	return nil
 }

@@ -61,7 +61,8 @@ func EncodeText(s tensor.Schema, row map[string]any) ([]int32, error) {
 }
 
 func lacking(column string, row map[string]any) error {
-	return fmt.Errorf("it lacks the column %.80q (nil leaves it empty), and has %s", column, words.List(slices.Sorted(maps.Keys(row))))
+	return fmt.Errorf("it lacks the column %.80q, and has %s; for an empty cell, give null in JSON or nil in Go",
+		column, words.List(slices.Sorted(maps.Keys(row))))
 }
 
 // spellValue writes a Go value as a file would hold it.

@@ -159,7 +159,7 @@ func (t Table) chooseColumns(r *dataset.Request, ignored map[int]bool, train, te
 		case c.IsPadded():
 			columns, padded = append(columns, text), append(padded, c.Name)
 		case c.HoldsCodes():
-			r.Notef("column %.80q mixes numbers with many different texts, so all of it is read as text", c.Name)
+			r.Notef("column %.80q mixes numbers with many different texts, so it is not read as numbers", c.Name)
 			columns = append(columns, text)
 		default:
 			columns = append(columns, tensor.Column{Name: c.Name})
