@@ -22,10 +22,9 @@ import (
 )
 
 var (
-	commandBlock   = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
-	commandInTable = regexp.MustCompile("(?m)\\| `(train [^`]*)` \\|$")
-	curlCommand    = regexp.MustCompile(`^curl .*?localhost:8501(\S+)(?: -d '(.*)')?$`)
-	serverURL      = regexp.MustCompile(`POST to (http://[^/]+)`)
+	commandBlock = regexp.MustCompile("(?ms)^```(sh|console)\n(.*?)^```")
+	curlCommand  = regexp.MustCompile(`^curl .*?localhost:8501(\S+)(?: -d '(.*)')?$`)
+	serverURL    = regexp.MustCompile(`POST to (http://[^/]+)`)
 	// notOurs are the commands that need another program, a download or a GPU.
 	notOurs = regexp.MustCompile(`^(go|make|tensorboard|docker|ollama|export|train setup) `)
 )
@@ -40,12 +39,11 @@ var madeSmall = strings.NewReplacer(
 	"--epochs 10", "--epochs 1",
 	"./classifier --epochs 2", "classifier --data flowers --image-size 8",
 	"./classifier", "classifier",
-	"train --device gpu", "train --model mlp --data flowers --image-size 8 --device cpu",
 	"--device gpu", "--device cpu",
 	"--host 0.0.0.0", "--host 127.0.0.1",
 )
 
-// guideCommands returns the lines of a page's sh blocks, the prompted lines of its console blocks, and the commands that end a table's rows.
+// guideCommands returns the lines of a page's sh blocks, and the prompted lines of its console blocks.
 func guideCommands(page string) (commands []string) {
 	for _, block := range commandBlock.FindAllStringSubmatch(page, -1) {
 		for line := range strings.Lines(block[2]) {
@@ -53,9 +51,6 @@ func guideCommands(page string) (commands []string) {
 				commands = append(commands, command)
 			}
 		}
-	}
-	for _, row := range commandInTable.FindAllStringSubmatch(page, -1) {
-		commands = append(commands, row[1])
 	}
 	return slices.DeleteFunc(commands, func(command string) bool { return command == "" || notOurs.MatchString(command) })
 }
@@ -65,7 +60,9 @@ func writeGuideData(t *testing.T) string {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(dir, "tiny"), os.DirFS("../pretrained/testdata")))
 	require.NoError(t, os.Rename(photos.RedAndBlue(t, 20), filepath.Join(dir, "flowers")))
-	require.NoError(t, os.Link(filepath.Join(dir, "flowers/red/0.png"), filepath.Join(dir, "garden.jpg")))
+	for _, name := range []string{"garden.jpg", "shirt.png"} {
+		require.NoError(t, os.Link(filepath.Join(dir, "flowers/red/0.png"), filepath.Join(dir, name)))
+	}
 	for name, text := range map[string]string{
 		"tiny/text/llama/chat_template.jinja": "{% for m in messages %}{{ m.role }}:\n{{ m.content }}<s>{% endfor %}" +
 			"{{ 'assistant:\n' if add_generation_prompt }}",
@@ -153,8 +150,8 @@ func (r *reader) follow(command string) {
 
 func TestTheGuidesCommandsRun(t *testing.T) {
 	require.NoError(t, tf.Load())
-	for _, guide := range []string{"tables", "forecasts", "photos", "text", "chat", "serving", "library", "tensorboard", "devices", "../README"} {
-		t.Run(filepath.Base(guide), func(t *testing.T) {
+	for _, guide := range []string{"tables", "forecasts", "photos", "text", "chat", "serving", "library", "tensorboard", "devices"} {
+		t.Run(guide, func(t *testing.T) {
 			t.Parallel()
 			page, err := os.ReadFile("../docs/" + guide + ".md")
 			require.NoError(t, err)
@@ -165,5 +162,18 @@ func TestTheGuidesCommandsRun(t *testing.T) {
 				r.follow(command)
 			}
 		})
+	}
+}
+
+// Running the README's commands again would take seconds, so each must be a shorter form of one that its guide runs.
+func TestTheGuidesRunTheReadmesCommands(t *testing.T) {
+	rows := regexp.MustCompile("(?m)^\\| \\[.*\\]\\((docs/.*)\\) \\| `(train .*)` \\|$").FindAllStringSubmatch(textOf(t, "../README.md"), -1)
+	require.NotEmpty(t, rows)
+	flagWithValue := regexp.MustCompile(`(--\S+ )?\S+`)
+	for _, row := range rows {
+		assert.True(t, slices.ContainsFunc(guideCommands(textOf(t, "../"+row[1])), func(command string) bool {
+			inGuide := flagWithValue.FindAllString(command, -1)
+			return !slices.ContainsFunc(flagWithValue.FindAllString(row[2], -1), func(part string) bool { return !slices.Contains(inGuide, part) })
+		}), "%s does not run %s", row[1], row[2])
 	}
 }

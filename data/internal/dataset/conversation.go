@@ -145,10 +145,10 @@ func describeRows(r *Request, t *tensor.Tokenization, p *Part, rows *rowReader) 
 	case rows.hasMessages():
 		r.Notef("the conversations go through the model's chat template, and only the assistant's turns are learned")
 	case last > 0:
-		r.Notef("the prompt is %s, and only the completion, %s, is learned%s", words.List(rows.columns[:last]), rows.columns[last],
+		r.Notef("only the answer in column %.80q is learned, and the prompt is made of %s%s", rows.columns[last], words.List(rows.columns[:last]),
 			r.trainingFlags("--text"))
 		if t.Chat != nil {
-			r.Notef("they go through the model's chat template%s", r.trainingFlags("--raw turns that off"))
+			r.Notef("both go through the model's chat template%s", r.trainingFlags("--raw turns that off"))
 		}
 	}
 	return nil
