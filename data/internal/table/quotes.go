@@ -68,7 +68,8 @@ func (f *folds) observe(s *splitter) {
 		return
 	}
 	if f.likeRows++; breaks > f.last-f.first {
-		f.first, f.last, f.sure = s.start, s.line, expected >= 6 && haveDelimiters(bytes.Split(s.row, []byte{'\n'})[1:breaks], s)
+		lines := bytes.Split(s.row, []byte{'\n'}) // fewer than were read, if a cell was trimmed
+		f.first, f.last, f.sure = s.start, s.line, expected >= 6 && len(lines) > 1 && haveDelimiters(lines[1:len(lines)-1], s)
 	}
 	if breaks >= 10 && f.sure {
 		f.likeText = math.MinInt32
