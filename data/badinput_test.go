@@ -218,6 +218,9 @@ func FuzzOpen(f *testing.F) {
 	}
 	f.Add([]byte(strings.Replace(cleanTable, "kind", "label", 1)))
 	f.Add([]byte("Title\nid;pixel0;pixel1;pixel2;pixel3;y\n1;2;3;4;5;1,5\n1;2;3;4;5;2\n"))
+	f.Add([]byte("# a b\n1\tAnn\tB-PER\t-\n2\tleft\tO\t-\n\n1\tNo\tO\t-\n"))
+	f.Add([]byte(`{"text": "Ann left", "spans": [[0, 3, "PER"]]}`))
+	f.Add([]byte("a,b\n" + `"` + strings.Repeat("\n", 9) + strings.Repeat(",", 9) + `",1` + "\n"))
 	f.Add([]byte(tarball(f, cifar10Files())))
 	path := filepath.Join(f.TempDir(), "input")
 	f.Fuzz(func(t *testing.T, contents []byte) {
@@ -227,9 +230,13 @@ func FuzzOpen(f *testing.F) {
 			return
 		}
 		defer set.Close()
-		assert.Len(t, all(t, set.Train, "label"), set.Train.Len())
-		if set.Eval != nil { // it may hold only copies of training examples
-			assert.Len(t, all(t, set.Eval, "label"), set.Eval.Len())
+		for _, source := range []Source{set.Train, set.Eval} {
+			if source == nil { // the test set may have held only copies of training examples
+				continue
+			}
+			if labels := all(t, source, "label"); source.Schema().Task != "tagging" { // which has a label for each token
+				assert.Len(t, labels, source.Len())
+			}
 		}
 	})
 }

@@ -40,10 +40,15 @@ func TestEveryFormOfEntitiesGivesTheSameTags(t *testing.T) {
 		"windows.tsv":  "\ufeffword\ttag\r\n" + strings.NewReplacer(" ", "\t", "\n", "\r\n").Replace(conll),
 		"2003":         "-DOCSTART- -X- O\n\n# id = 1\n" + strings.NewReplacer(" ", " NNP ", "B-", "I-").Replace(conll),
 		"ends.conll":   strings.NewReplacer("I-", "E-", "B-LOC", "S-LOC").Replace(conll),
+		"nested.tsv":   "#\tsource\t[2009]\n1\tZoë\tB-PER\tO\n2\tLee\tI-PER\tB-LOC\n3\tsaw\tO\tO\n4\t🙂\tO\tO\n5\tRome\tB-LOC\tO\n6\t#\tO\tO\n\n1\tNo\tO\tO\n",
+		"notes.iob2":   "# text = Zoë\n" + strings.NewReplacer(" ", "\t", "\n\n", "\t-\n\n", "\n", "\t-\n").Replace(conll),
+		"first.txt":    "B-PER Zoë\nI-PER Lee\nO saw\nO 🙂\nB-LOC Rome\nO .\n\nO No\n",
+		"types.conll":  strings.NewReplacer("B-", "B-NP ", "I-", "I-NP ", " O", " B-VP O").Replace(conll),
+		"lower.txt":    strings.NewReplacer("B-", "b-", "I-", "i-", " O", " o").Replace(conll),
 		"tags.jsonl":   tokens + `"ner_tags": ["B-PER", "I-PER", "O", "O", "B-LOC", "O"]}` + "\n" + `{"tokens": ["No"], "ner_tags": ["O"]}`,
 		"number.jsonl": tokens + `"tags": [1, 2, 0, 0, 3, 0]}` + "\n" + `{"tokens": ["No"], "tags": [0]}`,
 		"pandas.csv":   "tokens,labels\n\"['Zoë', 'Lee', 'saw', '🙂', 'Rome', '.']\",\"['PER', 'PER', 'O', 'O', 'LOC', 'O']\"\n['No'],['O']\n",
-		"lists.jsonl":  text + `"label": [[15, 19, "LOC"], [2, 9, "PER"]]}` + "\n" + `{"text": "No", "label": []}`,
+		"lists.jsonl":  text + `"label": [["15", "19", "LOC"], [2, 9, "PER"]]}` + "\n" + `{"text": "No", "label": []}`,
 		"records.jsonl": text + `"spans": [{"start": 2, "end": 10, "label": "PER"}, {"start": 15, "end": 18, "label": "LOC"}]}` + "\n" +
 			`{"text": "No"}`,
 	} {
@@ -57,6 +62,12 @@ func TestEveryFormOfEntitiesGivesTheSameTags(t *testing.T) {
 	}
 }
 
+func TestTheNumbersOfLinesAreNoTokens(t *testing.T) {
+	tags, err := wordTags(t, "numbered.conll", "1 Zoë-Ann B-PER\n2 saw O\n\n1 Rome B-LOC\n", data.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{3, 4, 4, 0, 1}, tags)
+}
+
 func TestFaultsInEntitiesAreNamed(t *testing.T) {
 	const tags, spans = `{"tokens": ["a"], "tags": ["B-X"]}` + "\n", `{"text": "a b", "spans": [[0, 1, "X"]]}` + "\n"
 	for contents, want := range map[string]string{
@@ -67,8 +78,11 @@ func TestFaultsInEntitiesAreNamed(t *testing.T) {
 		spans + `{"text": "a b c", "spans": [[0, 3, "X"], [2, 5, "Y"]]}`: ":2: the spans from 0 and from 2 overlap",
 		spans + spans + `{"text": "a", "spans": [[0, 1]]}`:               ":3: the spans",
 		strings.Repeat("a B-X\nb O\n\n", 60) + "c\nd O\n":                `:181: "c" has no tag`,
+		"a B-X\nNew York\n\n" + strings.Repeat("a B-X\nb O\n\n", 60):     `:2: "New York" has no tag`,
 	} {
 		_, err := wordTags(t, "entities", contents, data.Options{})
 		assert.ErrorContains(t, err, want)
 	}
+	_, err := wordTags(t, "empty.conll", "\n", data.Options{})
+	assert.ErrorContains(t, err, "holds no tokens")
 }

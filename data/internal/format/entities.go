@@ -212,6 +212,14 @@ func readTags(tokenCell, tagCell string) (tokens, tags []string, err error) {
 	return tokens, tags, nil
 }
 
+// capitalised spells o, b-per and i-per as O, B-per and I-per. Any other letter may begin a type's name, as in e-mail.
+func capitalised(tag string) string {
+	if tag == "o" || strings.HasPrefix(tag, "b-") || strings.HasPrefix(tag, "i-") {
+		return strings.ToUpper(tag[:1]) + tag[1:]
+	}
+	return tag
+}
+
 // nameTags replaces numbers by their names.
 func nameTags(tags, names []string) error {
 	for i, tag := range tags {
@@ -219,7 +227,7 @@ func nameTags(tags, names []string) error {
 		case strings.TrimSpace(tag) == "":
 			return fmt.Errorf("token %d has no tag; write O if it is no entity", i+1)
 		case err != nil:
-			tags[i] = strings.TrimSpace(tag)
+			tags[i] = capitalised(strings.TrimSpace(tag))
 		case len(names) == 0:
 			return errNumberedTags
 		case number < 0 || number >= len(names):
@@ -252,16 +260,26 @@ func readSpans(cell string) (spans []rawlabel.Span, err error) {
 		if list, ok := values[2].([]any); ok && len(list) == 1 {
 			values[2] = list[0]
 		}
-		start, hasStart := values[0].(float64)
-		end, hasEnd := values[1].(float64)
+		start, hasStart := offsetOf(values[0])
+		end, hasEnd := offsetOf(values[1])
 		kind, _ := values[2].(string)
-		if kind = strings.TrimSpace(kind); !hasStart || !hasEnd || kind == "" || start != float64(int(start)) || end != float64(int(end)) {
+		if kind = strings.TrimSpace(kind); !hasStart || !hasEnd || kind == "" {
 			return nil, bad
 		}
-		spans = append(spans, rawlabel.Span{Start: int(start), End: int(end), Type: kind})
+		spans = append(spans, rawlabel.Span{Start: start, End: end, Type: kind})
 	}
 	slices.SortStableFunc(spans, func(a, b rawlabel.Span) int { return cmp.Compare(a.Start, b.Start) })
 	return slices.Compact(spans), nil
+}
+
+// offsetOf takes a whole number, which may be in quotes.
+func offsetOf(value any) (int, bool) {
+	if text, isText := value.(string); isText {
+		offset, err := strconv.Atoi(text)
+		return offset, err == nil
+	}
+	number, isNumber := value.(float64)
+	return int(number), isNumber && number == float64(int(number))
 }
 
 func checkSpans(spans []rawlabel.Span, characters int) error {
