@@ -7,8 +7,10 @@ import (
 
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // alignByName rearranges the source's weights for this data's order of features and classes.
@@ -37,10 +39,14 @@ func (r *Run) alignByName(weights map[string]data.Tensor, source data.Schema) er
 	}
 	wider := r.modelSetting()
 	wider.Classes++
-	return r.align(weights, "classes", namedAxis{wider, source.Classes, schema.Classes})
+	axes := []namedAxis{{wider, source.Classes, schema.Classes}}
+	if task.Of(&schema) == task.Tagging {
+		axes = append(axes, namedAxis{wider, rawlabel.TagsOf(source.Classes), rawlabel.TagsOf(schema.Classes)})
+	}
+	return r.align(weights, "classes", axes...)
 }
 
-// namedAxis is a list of names in the source and here, and the model's setting with one name more.
+// namedAxis is a list of names in the source and here, and the model's setting in which that list is longer.
 type namedAxis struct {
 	wider        program.Setting
 	theirs, ours []string
@@ -82,7 +88,7 @@ func (r *Run) featureAxes(schema, source data.Schema) []namedAxis {
 	return axes
 }
 
-// align finds the variables' axes that follow each list, by building the model for one name more. It reports on the first.
+// align finds the variables' axes that follow each list, by building the model for a longer one. It reports on the first.
 func (r *Run) align(weights map[string]data.Tensor, what string, lists ...namedAxis) error {
 	type place struct {
 		variable string
@@ -104,7 +110,7 @@ func (r *Run) align(weights map[string]data.Tensor, what string, lists ...namedA
 				value, offered := weights[v.Name]
 				shape := slices.Clone(value.Shape())
 				if !offered || aligned[place{v.Name, axis}] || len(grown[v.Name]) != len(v.Shape) || len(shape) != len(v.Shape) ||
-					size != len(list.ours) || grown[v.Name][axis] != size+1 || shape[axis] != len(list.theirs) {
+					size != len(list.ours) || grown[v.Name][axis] <= size || shape[axis] != len(list.theirs) {
 					continue
 				}
 				shape[axis] = size

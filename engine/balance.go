@@ -21,6 +21,10 @@ func (c Config) classWeights(ctx context.Context) ([]float64, error) {
 		return nil, program.BadOption("balance", true, "with several labels, each has its own threshold, which already makes up for being rare; "+
 			"--monitor macro_f1 picks the best epoch with all labels counting alike")
 	}
+	if task.Of(c.Schema) == task.Tagging {
+		return nil, program.BadOption("balance", true, "most words are in no entity, so with all tags counting alike, a tagger would find "+
+			"entities everywhere; leave it out, and add texts with the rare types")
+	}
 	labels, err := data.Labels(ctx, c.Train)
 	if err != nil {
 		return nil, fmt.Errorf("counting the classes to balance: %w", err)

@@ -13,9 +13,11 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/checkpoint"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
+	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/safetensors"
 	"github.com/graphtrain/graphtrain/internal/words"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // initialWeights reads InitFrom, and returns the weights in it that the model takes over.
@@ -90,14 +92,18 @@ func (r *Run) initialWeights(ctx context.Context) (map[string]data.Tensor, error
 	return loaded, nil
 }
 
-// differsByClasses reports whether the shapes differ only where the model's has one entry for each class, or one for a regression.
+// differsByClasses reports whether the shapes differ only where the model's has one entry for each class or tag, or one for a regression.
 func (r *Run) differsByClasses(theirs, ours []int) bool {
 	if r.config.Schema == nil || len(theirs) != len(ours) {
 		return false
 	}
+	outputs := max(1, len(r.config.Schema.Classes))
+	if task.Of(r.config.Schema) == task.Tagging {
+		outputs = len(rawlabel.TagsOf(r.config.Schema.Classes))
+	}
 	for i := range ours {
 		atEnd := i == 0 || i == len(ours)-1 // so not a convolution's input channels
-		if theirs[i] != ours[i] && (!atEnd || ours[i] != max(1, len(r.config.Schema.Classes))) {
+		if theirs[i] != ours[i] && (!atEnd || ours[i] != outputs) {
 			return false
 		}
 	}

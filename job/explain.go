@@ -39,6 +39,8 @@ func (m *Model) Explain(ctx context.Context, inputs data.Source, each func(index
 	schema := m.Trained.Info().Schema
 	if err := m.checkPredicts(); err != nil {
 		return err
+	} else if m.tags() {
+		return fmt.Errorf("%s is a tagger, which has no one answer for a text to explain; predict gives each entity's probability", m.Trained.Info().Dir)
 	} else if schema == nil || schema.Columns == nil && schema.Tokenization == nil {
 		return fmt.Errorf("%s was trained on neither a table nor texts, so it has no columns or words to explain by", m.Trained.Info().Dir)
 	}

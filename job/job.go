@@ -89,7 +89,7 @@ func Open(ctx context.Context, spec Spec) (*Job, error) {
 	if s.Tune != "" {
 		c.Options["tune"] = s.Tune
 	}
-	for _, step := range []func(context.Context) error{j.resume, j.usePretrained, j.checkModel, j.openData, j.suitTagging, j.chooseModel} {
+	for _, step := range []func(context.Context) error{j.resume, j.usePretrained, j.checkModel, j.openData, j.suitTagging, j.chooseModel, j.limitTaggingBatch} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, j.Close())
 		}

@@ -13,15 +13,27 @@ import (
 	"github.com/graphtrain/graphtrain/task"
 )
 
-// suitTagging changes the defaults that were chosen before the data showed its task.
+func (j *Job) startsTagger() bool {
+	return task.Of(new(j.Config.Train.Schema())) == task.Tagging && !j.resumes
+}
+
+// suitTagging changes the way of tuning, which was chosen before the data showed its task.
 func (j *Job) suitTagging(context.Context) error {
+	if j.startsTagger() && j.changeDefaultTune != nil { // a frozen trunk has not learned to tell what entities need
+		j.changeDefaultTune(pretrained.TuneAll)
+	}
+	return nil
+}
+
+// limitTaggingBatch lowers the model's batch size where texts are few, or long, since none is cut.
+func (j *Job) limitTaggingBatch(context.Context) error {
 	const usualBatch, mostTokensInBatch = 32, 8192
 	c := &j.Config
-	if task.Of(new(c.Train.Schema())) != task.Tagging || j.resumes {
+	if !j.startsTagger() || j.spec.Training.BatchSize != 0 {
 		return nil
 	}
-	if j.changeDefaultTune != nil { // a frozen trunk has not learned to tell what entities need
-		j.changeDefaultTune(pretrained.TuneAll)
+	if c.Pretrained != nil { // its size becomes the largest, and the engine fits the batch to the data
+		c.BatchSize, c.MaxBatchSize = 0, cmp.Or(c.BatchSize, c.MaxBatchSize)
 	}
 	longest := 1
 	for _, source := range []data.Source{c.Train, c.Eval} {
@@ -30,9 +42,10 @@ func (j *Job) suitTagging(context.Context) error {
 			longest = max(longest, measured.Length(i))
 		}
 	}
-	if size := max(mostTokensInBatch/longest, 1); size < usualBatch && c.BatchSize == 0 {
-		c.BatchSize = size
-		j.note(fmt.Sprintf("The longest text has %s tokens, so a batch has %s (--batch-size).", words.Thousands(longest), words.Count(size, "text")))
+	if size := max(mostTokensInBatch/longest, 1); size < cmp.Or(c.BatchSize, c.MaxBatchSize) {
+		if c.BatchSize, c.MaxBatchSize = min(c.BatchSize, size), size; size < usualBatch {
+			j.note(fmt.Sprintf("The longest text has %s tokens, so a batch has at most %s (--batch-size).", words.Thousands(longest), words.Count(size, "text")))
+		}
 	}
 	return nil
 }
@@ -45,6 +58,8 @@ func taggedText(schema data.Schema, input any) (*string, error) {
 	}
 	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.String {
 		return new(v.String()), nil
+	} else if !v.IsValid() { // an empty cell
+		return new(""), nil
 	}
 	return nil, fmt.Errorf("its %.80q is a %T, and this model tags a string", column, value)
 }

@@ -75,6 +75,38 @@ func TestATaggerGivesTheOffsetsOfEntitiesInPlainText(t *testing.T) {
 		}))
 		require.NoError(t, inputs.Close())
 	}
+	t.Run("a new run keeps what it knew of each type", func(t *testing.T) { startFromTagger(t, result) })
+}
+
+func startFromTagger(t *testing.T, earlier *job.Result) {
+	sentences, err := os.ReadFile(travels(t))
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "more.txt")
+	require.NoError(t, os.WriteFile(path, append(sentences, "Ark B-BOAT\nsank O\n"...), 0o600)) // a type that comes first
+	spec := job.Spec{Data: path, Dir: t.TempDir(), Training: engine.Config{InitFrom: earlier.Dir, Epochs: 1, Options: map[string]string{"lr": "1e-9"}}}
+	result, err := job.Train(t.Context(), spec)
+	require.NoError(t, err)
+	assert.Contains(t, result.Notes, "matched 2 of 3 classes by name; new: BOAT")
+	assert.Greater(t, result.Scores["entity_f1"], 0.95)
+
+	spec.Dir, spec.Training.Balance = t.TempDir(), true
+	_, err = job.Train(t.Context(), spec)
+	assert.ErrorContains(t, err, "most words are in no entity")
+}
+
+func TestAPublishedTaggerMustNameItsTags(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../pretrained/testdata/text/bert")))
+	path, config := filepath.Join(dir, "config.json"), map[string]any{}
+	file, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(file, &config))
+	config["architectures"], config["id2label"] = []string{"BertForTokenClassification"}, map[int]string{0: "LABEL_0", 1: "LABEL_1"}
+	file, err = json.Marshal(config)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, file, 0o600))
+	_, err = job.Load(t.Context(), dir)
+	assert.ErrorContains(t, err, "its tags have no names, only LABEL_0 and so on")
 }
 
 // The tiny model has 96 positions, and its windows here take 14 tokens between the special ones, and begin every 12.

@@ -2,6 +2,8 @@ package pretrained
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/graphtrain/graphtrain/data"
@@ -10,11 +12,15 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/models"
+	"github.com/graphtrain/graphtrain/pretrained/internal/hub"
 	"github.com/graphtrain/graphtrain/task"
 )
 
 // taggerClassifier is the last layer of every family's class ...ForTokenClassification.
 const taggerClassifier = "classifier"
+
+// unnamedTag is what transformers stores for a model that was trained without the names of its tags.
+var unnamedTag = regexp.MustCompile(`^(LABEL_)?\d+$`)
 
 // tags reports whether the model's head has a tag for each token.
 func (m *Model) tags() bool { return m.Tokenization != nil && m.Tokenization.ByWords }
@@ -32,6 +38,10 @@ func (m *Model) publishTagger(p *engine.Published) ([]models.StoredWeight, error
 	s, names := &p.Schema, p.Schema.Classes
 	if s.Tokenization == nil || len(names) < 2 {
 		return nil, errors.New("its head has fewer than two tags, or its trunk reads no text; choose another model")
+	}
+	if !slices.ContainsFunc(names, func(name string) bool { return !unnamedTag.MatchString(name) }) {
+		return nil, fmt.Errorf("its tags have no names, only %s and so on, so nothing says which of them mark entities; "+
+			"in a copy of its folder, name them under id2label in %s, as O, B-PER and I-PER", names[0], hub.ConfigFile)
 	}
 	s.Task, s.Classes, s.Tokenization.ByWords = task.Tagging.Name(), nil, true
 	s.Fields[len(s.Fields)-1] = data.Field{Name: tensor.LabelField, DType: data.Float32, Shape: []int{data.Varying}}

@@ -101,7 +101,7 @@ func (tagging) Head(x gb.Tensor, o HeadOptions) gb.Spec {
 		logits = summed.AddScalar(1e-30).Log().ReshapeTo(x.Size(0), x.Size(1), g.Int(count))
 	}
 	labels := g.Mask(tensor.LabelField).Where(g.Data(tensor.LabelField).Cast(gb.Int32), g.Int(-1))
-	loss := nn.Weighted{Mask: labels.Greater(g.Int(-1))}.CrossEntropy(logits, labels)
+	loss := nn.CrossEntropyLoss{Smoothing: o.Smoothing, Mask: labels.Greater(g.Int(-1))}.Apply(logits, labels)
 	outputs := gb.Named{"tags": logits.ArgMax(2), "probabilities": logits.Softmax()}
 	return gb.Spec{Loss: loss, Optimizer: o.Optimizer, Outputs: outputs}
 }
