@@ -4,7 +4,6 @@ Arguments: the texts as JSON, and then the models.
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,19 +21,21 @@ def by_pipeline(name: str, texts: list[str]) -> list[list[Entity]]:
 
 
 def by_first_tokens(folder: Path, text: str) -> list[Entity]:
-    """Takes the words between spaces, since a pipeline can only guess at those of a tokenizer other than WordPiece."""
-    model, words = load(folder, tr.AutoModelForTokenClassification).eval(), list(re.finditer(r"\S+", text))
-    encoded = tr.AutoTokenizer.from_pretrained(folder)([word[0] for word in words], is_split_into_words=True)
+    """Takes the tokenizer's words, since a pipeline only guesses at those of a tokenizer other than WordPiece."""
+    model, encoded = (
+        load(folder, tr.AutoModelForTokenClassification).eval(),
+        tr.AutoTokenizer.from_pretrained(folder)(text),
+    )
     best = model(input_ids=torch.tensor([encoded.input_ids])).logits[0].detach().softmax(1).max(1)
     spans: list[tuple[str, int, int, list[float]]] = []
-    for i, word in enumerate(words):
-        token = encoded.word_to_tokens(i).start
+    for word in range(encoded.word_ids()[-2] + 1):
+        token, (start, end) = encoded.word_to_tokens(word).start, encoded.word_to_chars(word)
         prefix, _, kind = model.config.id2label[int(best.indices[token])].partition("-")
-        start, scores = word.start(), [float(best.values[token])]
+        scores = [float(best.values[token])]
         if prefix != "B" and spans and spans[-1][0] == kind:
             _, start, _, earlier = spans.pop()
             scores += earlier
-        spans.append((kind, start, word.end(), scores))
+        spans.append((kind, start, end, scores))
     return [entity(*span) for span in spans if span[0]]
 
 

@@ -70,5 +70,5 @@ func TestTransformersAndPEFTLoadExportedTaggers(t *testing.T) {
 			models, folders = append(models, folder), append(folders, folder)
 		}
 	}
-	compareEntities(t, []string{"The ferry leaves the other harbour , and walk there"}, models, folders)
+	compareEntities(t, []string{"The ferry leaves the other harbour, and we'll walk (there)."}, models, folders)
 }

@@ -266,9 +266,8 @@ func (m *Model) tokenizerFiles() (map[string]any, error) {
 		config["padding_side"], config["model_max_length"] = "right", cmp.Or(t.MaxLength, t.Context)
 	}
 	files := map[string]any{tokenizer.File: tensor.TokenizerFile(t), tokenizerConfigFile: config}
-	if t.ByWords { // each word followed a space in training
-		files[tokenizer.File] = tokenizer.Settings{PrefixSpace: new(true)}.Apply(tensor.TokenizerFile(t))
-		config["add_prefix_space"] = true
+	if t.ByWords {
+		files[tokenizer.File], config["add_prefix_space"] = tokenizer.ByWords(tensor.TokenizerFile(t)), true
 	}
 	for _, name := range []string{templateFile, generationFile} {
 		if text := m.Source.file(name); text != nil {

@@ -47,6 +47,18 @@ func TestIDsAndTextsAreThoseOfPythonsLibrary(t *testing.T) {
 	}
 }
 
+func TestAFileByWordsEncodesPlainTextAsATaggerDoes(t *testing.T) {
+	const text = "Isn't it  Paris, (at €5)?\n@ann👍🏽🇫🇷🇫🇷 東京はスープ ข้อความทำ"
+	for _, name := range []string{"uncased", "cased", "roberta", "unigram"} {
+		file := ByWords(read(t, name))
+		changed, err := Parse(file)
+		require.NoError(t, err)
+		want, _ := open(t, name).EncodeWords(text)
+		assert.Equal(t, want, changed.Frame(changed.Encode(text)), name)
+		assert.JSONEq(t, string(file), string(ByWords(file)), "an export may be trained and exported again")
+	}
+}
+
 func TestAStreamHoldsBackHalfACharacter(t *testing.T) {
 	tokenizer := open(t, "llama3")
 	stream, ids := NewStream(tokenizer), tokenizer.Encode("🦀")

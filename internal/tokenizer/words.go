@@ -1,6 +1,8 @@
 package tokenizer
 
 import (
+	"encoding/json"
+	"reflect"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -18,6 +20,57 @@ type Word struct {
 func standsAlone(r rune) bool {
 	return is(punctuation|ideograph, r) || r >= utf8.RuneSelf &&
 		unicode.In(r, unicode.So, unicode.Sc, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+}
+
+// wordSteps part a text at the same places, as steps of a tokenizer.json. Characters of no width may make them differ.
+var wordSteps = []any{
+	object{"type": "BertPreTokenizer"},
+	object{"type": "Split", "behavior": "Isolated", "invert": false, "pattern": object{"Regex": `(?:[🇦-🇿]{2}|` +
+		`[\p{So}\p{Sc}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\x{20000}-\x{2fa1f}])` +
+		`(?:[\p{M}\u0e33\u0eb3🏻-🏿]|\u200d\p{So}?)*`}},
+}
+
+// ByWords changes a sound tokenizer.json so that Python's library encodes plain text as [Tokenizer.EncodeWords] does.
+func ByWords(file []byte) []byte {
+	var whole map[string]json.RawMessage
+	var split, post object
+	if json.Unmarshal(file, &whole) != nil {
+		return file
+	}
+	_, _ = json.Unmarshal(whole["pre_tokenizer"], &split), json.Unmarshal(whole["post_processor"], &post) // either may be absent
+	steps := slices.Clone(wordSteps)
+	for _, step := range stepsOf(split, "pretokenizers") {
+		if step["type"] == "ByteLevel" {
+			step["add_prefix_space"] = true
+		}
+		if !slices.ContainsFunc(wordSteps, func(ours any) bool { return reflect.DeepEqual(ours, step) }) {
+			steps = append(steps, step)
+		}
+	}
+	// That space is no part of the text. Trimming it would move each word's start by a character, and mislead transformers' pipeline.
+	for _, step := range stepsOf(post, "processors") {
+		if step["trim_offsets"] != nil {
+			step["trim_offsets"] = false
+		}
+	}
+	whole["pre_tokenizer"], _ = json.Marshal(object{"type": "Sequence", "pretokenizers": steps}) // all of it came from JSON
+	whole["post_processor"], _ = json.Marshal(post)
+	file, _ = json.Marshal(whole)
+	return file
+}
+
+// stepsOf returns those that a Sequence lists under a key, or else the component itself.
+func stepsOf(component object, key string) (steps []object) {
+	listed, isSequence := component[key].([]any)
+	if !isSequence {
+		listed = []any{component}
+	}
+	for _, item := range listed {
+		if step, _ := item.(object); step != nil {
+			steps = append(steps, step)
+		}
+	}
+	return steps
 }
 
 // EncodeWords returns a text's ids, with the special tokens around them, and its words. Each word is encoded as if it

@@ -241,7 +241,11 @@ def splits(out: Path) -> None:
     patterns += r"""\p{N}{1,3}+ (?:a|[47]){1,2}+ a{,2} \p{L}++ \w+|[^\w\s]+ \W [^\W\d]+ [\w-]+ \B. \h+ \p{^L} (?m:a.)
         \d{1,3}(?=(?:\d{3})*\b) [[:punct:]] \p{Punct} \p{Alpha}+ [[:upper:][:digit:]]+|[[:^alnum:]] [a-z-[0-4]] []a^]+
         \p{Lu}+""".split()
-    inputs = ["Ann's aaa\n(Z) 1234567\u200d, x-y_z^] $4a7", "東京Zあ。e\u0301 ½ Ⅷ Ⓐ \u0365", "A\ua7cbB\U00010d41 \U0002ebf0東"]
+    inputs = [
+        "Ann's aaa\n(Z) 1234567\u200d, x-y_z^] $4a7",
+        "東京Zあ。e\u0301 ½ Ⅷ Ⓐ \u0365",
+        "A\ua7cbB\U00010d41 \U0002ebf0東",
+    ]
     split = {pattern: pt.Split(Regex(pattern), "isolated").pre_tokenize_str for pattern in patterns}
     words = {pattern: [[word for word, _ in split[pattern](text)] for text in inputs] for pattern in patterns}
     out.write_text(compact({"Texts": inputs, "Words": words}) + "\n")
