@@ -68,6 +68,17 @@ func TestTheNumbersOfLinesAreNoTokens(t *testing.T) {
 	assert.Equal(t, []float32{3, 4, 4, 0, 1}, tags)
 }
 
+func TestASignIsPartOfAWordOnlyIfTheTokensHaveItSo(t *testing.T) {
+	const rest = "in O\n#\tO\nRome B-LOC\n\nNo O\n"
+	tags, err := wordTags(t, "a.conll", "@ann_lee B-PER\n@tom O\na@b O\n"+rest, data.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{3, 0, 0, 0, 0, 0, 0, 1, 0}, tags)
+
+	tags, err = wordTags(t, "a.jsonl", `{"text": "@ann #Rome", "spans": [[1, 4, "PER"], [6, 10, "LOC"]]}`, data.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{0, 3, 0, 1}, tags)
+}
+
 func TestFaultsInEntitiesAreNamed(t *testing.T) {
 	const tags, spans = `{"tokens": ["a"], "tags": ["B-X"]}` + "\n", `{"text": "a b", "spans": [[0, 1, "X"]]}` + "\n"
 	for contents, want := range map[string]string{

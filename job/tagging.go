@@ -25,7 +25,7 @@ func (j *Job) suitTagging(context.Context) error {
 	return nil
 }
 
-// limitTaggingBatch lowers the model's batch size where texts are few, or long, since none is cut.
+// limitTaggingBatch lowers the batch size where texts are few, or long, since none is cut.
 func (j *Job) limitTaggingBatch(context.Context) error {
 	const usualBatch, mostTokensInBatch = 32, 8192
 	c := &j.Config

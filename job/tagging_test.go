@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -94,6 +95,19 @@ func startFromTagger(t *testing.T, earlier *job.Result) {
 	assert.ErrorContains(t, err, "most words are in no entity")
 }
 
+func TestATaggersBatchFollowsTheNumberAndLengthOfItsTexts(t *testing.T) {
+	for _, c := range []struct{ texts, words, batch int }{{100, 2, 8}, {2500, 2, 32}, {10, 4000, 2}} {
+		path := filepath.Join(t.TempDir(), "a.conll")
+		require.NoError(t, os.WriteFile(path, []byte(strings.Repeat(strings.Repeat("a B-X\n", c.words)+"\n", c.texts)), 0o600))
+		j, err := job.Open(t.Context(), job.Spec{Data: path, Dir: t.TempDir(), Pretrained: "../pretrained/testdata/text/bert", Reading: data.Options{EvalSplit: -1}})
+		require.NoError(t, err)
+		run, err := engine.OpenWith(t.Context(), j.Model, j.Config)
+		require.NoError(t, err)
+		assert.Equal(t, (c.texts+c.batch-1)/c.batch, run.Status().StepsPerEpoch, c)
+		require.NoError(t, errors.Join(run.Close(), j.Close()))
+	}
+}
+
 func TestAPublishedTaggerMustNameItsTags(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("../pretrained/testdata/text/bert")))
@@ -139,6 +153,8 @@ func TestALongTextIsTaggedInWindows(t *testing.T) {
 	}
 	assert.InDeltaSlice(t, at(parts, 0, 2), at(whole, 1, 2), 1e-5, "a short text beside a long one")
 
-	_, err := model.Predict(t.Context(), strings.Repeat("ข้อความ", 20))
+	_, err := model.Predict(t.Context(), "สวัสดีครับ ผมชื่อสมชาย")
 	assert.ErrorContains(t, err, "cannot read 100% of this text")
+	_, err = model.Predict(t.Context(), strings.Repeat("🙂", 20))
+	assert.NoError(t, err)
 }

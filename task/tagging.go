@@ -13,6 +13,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
+	"github.com/graphtrain/graphtrain/internal/tokenizer"
 	"github.com/graphtrain/graphtrain/internal/words"
 )
 
@@ -215,6 +216,7 @@ func FindEntities(s *tensor.Schema, p *Prediction, text string) error {
 		return err
 	}
 	ids, words := parsed.EncodeWords(text)
+	words = tokenizer.JoinSigns(words, text, s.Tokenization.WordSigns)
 	shape := p.Outputs["probabilities"].Shape()
 	if len(shape) != 2 || shape[0] < len(ids) || shape[1] != 2*len(s.Classes)+1 || !slices.Equal(p.Outputs["tags"].Shape(), shape[:1]) {
 		return nil // a model with outputs of its own

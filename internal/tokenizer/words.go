@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -103,4 +104,27 @@ func (t *Tokenizer) EncodeWords(text string) (ids []int32, words []Word) {
 	}
 	finish(len(text))
 	return append(ids, t.after...), words
+}
+
+// WordSigns may be part of the word that follows them, as in @name and #topic.
+const WordSigns = "@#"
+
+// JoinSigns makes one word of each of some signs and the name that follows it without a space.
+func JoinSigns(words []Word, text, signs string) (joined []Word) {
+	if !strings.ContainsAny(text, signs) {
+		return words
+	}
+	characters := []rune(text)
+	inName := func(place int) bool {
+		return place >= 0 && (characters[place] == '_' || unicode.In(characters[place], unicode.L, unicode.M, unicode.N))
+	}
+	open := false
+	for _, word := range words {
+		if open && joined[len(joined)-1].End == word.Start && inName(word.Start) {
+			joined[len(joined)-1].End = word.End
+			continue
+		}
+		joined, open = append(joined, word), strings.ContainsRune(signs, characters[word.Start]) && !inName(word.Start-1)
+	}
+	return joined
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/graphtrain/graphtrain/internal/store"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -93,7 +94,7 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", task.Language.Name())
 	}
 	t.Columns, schema.Tokenization = schema.Tokenization.Columns, t
-	t.CutLongest, t.ByWords = len(t.Columns) > 1, r.IsTagging()
+	t.CutLongest, t.ByWords, t.WordSigns = len(t.Columns) > 1, r.IsTagging(), r.WordSigns
 	if _, ok := schema.Field(tensor.TokensField); !ok {
 		schema.Fields = append(schema.Fields, tensor.TokenField(tensor.TokensField))
 	}
@@ -188,23 +189,30 @@ func CheckLegible(s tensor.Schema, texts []string) error {
 
 // checkLegible refuses texts of which the tokenizer loses most, going by evenly spaced ones.
 func checkLegible(s tensor.Schema, name string, parsed *tokenizer.Tokenizer, count int, read func(index int) ([]string, error)) error {
-	const mostTexts, mostBytes, leastUnread = 200, 4096, 50 // a few signs, such as emoji, are no other script
-	unread, all, sample := 0, 0, min(count, mostTexts)
+	const mostTexts, mostBytes = 200, 4096
+	const leastUnread, leastLetters = 50, 8 // a few signs, such as emoji, are no other script, but a few words are
+	unread, all, letters, sample := 0, 0, 0, min(count, mostTexts)
 	for i := range sample {
 		texts, err := read(i * count / sample)
 		if err != nil {
 			return err
 		}
 		for _, text := range texts {
-			lost, length := parsed.Unread(text[:min(len(text), mostBytes)])
+			text = text[:min(len(text), mostBytes)]
+			lost, length := parsed.Unread(text)
 			unread, all = unread+lost, all+length
+			for _, r := range text {
+				if r > unicode.MaxLatin1 && unicode.IsLetter(r) {
+					letters++
+				}
+			}
 		}
 	}
-	if s.Version < tensor.WholeTables || unread < leastUnread || 2*unread <= all {
+	if s.Version < tensor.WholeTables || unread < leastUnread && min(unread, letters) < leastLetters || 2*unread <= all {
 		return nil
 	}
-	return fmt.Errorf("%s: the model's tokenizer cannot read %d%% of this text; train a model that knows its language: a classifier "+
-		"without --pretrained, or a multilingual one such as sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+	return fmt.Errorf("%s: the model's tokenizer cannot read %d%% of this text; train a model that knows its language: "+
+		"one without --pretrained, or a multilingual one such as sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 		name, 100*unread/all)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/data/internal/input"
 	"github.com/graphtrain/graphtrain/data/internal/table"
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
+	"github.com/graphtrain/graphtrain/internal/tokenizer"
 	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/task"
 )
@@ -185,6 +186,10 @@ func (c entityColumns) reader(r *dataset.Request, t *table.Table) func(cells []s
 		starts := []int{0}
 		for i, token := range tokens {
 			starts = append(starts, starts[i]+utf8.RuneCountInString(token)+1)
+			// The tag of @name says nothing about "name" alone, which must not be learned as if it had one.
+			if len(token) > 1 && strings.Contains(tokenizer.WordSigns, token[:1]) && !strings.Contains(r.WordSigns, token[:1]) {
+				r.WordSigns += token[:1]
+			}
 		}
 		spans := rawlabel.SpansOf(tags)
 		for i, span := range spans {
