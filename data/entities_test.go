@@ -74,6 +74,10 @@ func TestASignIsPartOfAWordOnlyIfTheTokensHaveItSo(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []float32{3, 0, 0, 0, 0, 0, 0, 1, 0}, tags)
 
+	tags, err = wordTags(t, "a.conll", "Ann B-PER\nhttps://a.b/ç?d=1). O\nRome B-LOC\n", data.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{3, 0, 0, 0, 1}, tags, "an address, and the two signs after it")
+
 	tags, err = wordTags(t, "a.jsonl", `{"text": "@ann #Rome", "spans": [[1, 4, "PER"], [6, 10, "LOC"]]}`, data.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, []float32{0, 3, 0, 1}, tags)

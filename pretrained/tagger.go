@@ -44,12 +44,12 @@ func (m *Model) publishTagger(p *engine.Published) ([]models.StoredWeight, error
 			"in a copy of its folder, name them under id2label in %s, as O, B-PER and I-PER", names[0], hub.ConfigFile)
 	}
 	var exported struct {
-		Signs string `json:"word_signs"`
+		Joined []string `json:"joined_words"`
 	}
 	if err := m.Source.decode(tokenizerConfigFile, &exported); err != nil {
 		return nil, err
 	}
-	s.Tokenization.WordSigns = exported.Signs
+	s.Tokenization.Joined = exported.Joined
 	s.Task, s.Classes, s.Tokenization.ByWords = task.Tagging.Name(), nil, true
 	s.Fields[len(s.Fields)-1] = data.Field{Name: tensor.LabelField, DType: data.Float32, Shape: []int{data.Varying}}
 	tags := make([]int, len(names))

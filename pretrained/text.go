@@ -268,7 +268,7 @@ func (m *Model) tokenizerFiles() (map[string]any, error) {
 	files := map[string]any{tokenizer.File: tensor.TokenizerFile(t), tokenizerConfigFile: config}
 	if t.ByWords {
 		files[tokenizer.File], config["add_prefix_space"] = tokenizer.ByWords(tensor.TokenizerFile(t)), true
-		config["word_signs"] = t.WordSigns // which only graphtrain reads
+		config["joined_words"] = t.Joined // which only graphtrain reads
 	}
 	for _, name := range []string{templateFile, generationFile} {
 		if text := m.Source.file(name); text != nil {

@@ -216,7 +216,7 @@ func FindEntities(s *tensor.Schema, p *Prediction, text string) error {
 		return err
 	}
 	ids, words := parsed.EncodeWords(text)
-	words = tokenizer.JoinSigns(words, text, s.Tokenization.WordSigns)
+	words = tokenizer.Join(words, text, s.Tokenization.Joined)
 	shape := p.Outputs["probabilities"].Shape()
 	if len(shape) != 2 || shape[0] < len(ids) || shape[1] != 2*len(s.Classes)+1 || !slices.Equal(p.Outputs["tags"].Shape(), shape[:1]) {
 		return nil // a model with outputs of its own

@@ -33,8 +33,8 @@ type Tokenization struct {
 	CutLongest bool `json:"cut_longest,omitempty"`
 	// ByWords is set for tagging. Each word is then encoded by itself, and no text is cut: MaxLength is the model's window.
 	ByWords bool `json:"by_words,omitempty"`
-	// WordSigns are those of @ and # that are one word with the name after them, since a tagger's data had them as one token.
-	WordSigns string `json:"word_signs,omitempty"`
+	// Joined lists which of "@", "#" and "http" begin one word, though it has punctuation, as they did in a tagger's file of tokens.
+	Joined []string `json:"joined,omitempty"`
 	// Vocabulary is one more than the largest id.
 	Vocabulary int `json:"vocabulary"`
 	// MaxLength is the most tokens in an example, and Context the most that the model takes.

@@ -180,7 +180,7 @@ func checkAnyText(t *testing.T, tokenizer *Tokenizer, text string) {
 
 	ids, words := tokenizer.EncodeWords(text)
 	last := Word{Token: -1}
-	for _, word := range words {
+	for _, word := range Join(words, text, []string{"@", "#", "http"}) {
 		require.True(t, last.End <= word.Start && word.Start < word.End && word.End <= utf8.RuneCountInString(text), word)
 		require.True(t, last.Token < word.Token && word.Token < len(ids), word)
 		last = word
@@ -221,7 +221,7 @@ func FuzzEncode(f *testing.F) {
 	}
 	lossless := open(f, "llama3")
 	lossless.raw, lossless.normalized, lossless.normalize = addedTokens{}, addedTokens{}, lossless.inTurn(nil)
-	for _, text := range []string{"", "it's  <mask> 12345\r\n", "\xff\xe6\x9d'\xc5", "e\u0301\u034f東 <pad>  ing"} {
+	for _, text := range []string{"", "it's  <mask> 12345\r\n", "\xff\xe6\x9d'\xc5", "e\u0301\u034f東 <pad>  ing", "@a_é #1 (http://a.b)"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

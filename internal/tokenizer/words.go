@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"encoding/json"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -106,25 +107,37 @@ func (t *Tokenizer) EncodeWords(text string) (ids []int32, words []Word) {
 	return append(ids, t.after...), words
 }
 
-// WordSigns may be part of the word that follows them, as in @name and #topic.
-const WordSigns = "@#"
+// joinable has the patterns of what is one token in many files of tags, though it has punctuation, by their usual starts.
+var joinable = map[string]*regexp.Regexp{
+	"@":    regexp.MustCompile(`^@[\pL\pM\pN_]+`),
+	"#":    regexp.MustCompile(`^#[\pL\pM\pN_]+`),
+	"http": regexp.MustCompile(`^https?://[^\s\pZ<>"]*[^\s\pZ<>".,;:!?')\]]`),
+}
 
-// JoinSigns makes one word of each of some signs and the name that follows it without a space.
-func JoinSigns(words []Word, text, signs string) (joined []Word) {
-	if !strings.ContainsAny(text, signs) {
-		return words
-	}
-	characters := []rune(text)
-	inName := func(place int) bool {
-		return place >= 0 && (characters[place] == '_' || unicode.In(characters[place], unicode.L, unicode.M, unicode.N))
-	}
-	open := false
-	for _, word := range words {
-		if open && joined[len(joined)-1].End == word.Start && inName(word.Start) {
-			joined[len(joined)-1].End = word.End
-			continue
+// JoinableStart returns "@" for a token such as @name, "#" for #topic, "http" for a web address, and otherwise nothing.
+func JoinableStart(token string) string {
+	for _, start := range []string{"@", "#", "http"} {
+		if strings.HasPrefix(token, start) && joinable[start].MatchString(token) {
+			return start
 		}
-		joined, open = append(joined, word), strings.ContainsRune(signs, characters[word.Start]) && !inName(word.Start-1)
+	}
+	return ""
+}
+
+// Join makes one word of each name, topic or address in a text whose [JoinableStart] is among starts.
+func Join(words []Word, text string, starts []string) (joined []Word) {
+	end, next, characters, before := 0, 0, 0, ' ' // end is that of the last one found
+	for at, r := range text {
+		if next < len(words) && words[next].Start == characters {
+			if next++; characters < end {
+				joined[len(joined)-1].End = words[next-1].End
+			} else if joined = append(joined, words[next-1]); !isLetter(before) && !isNumber(before) {
+				if start := JoinableStart(text[at:]); slices.Contains(starts, start) && start != "" {
+					end = characters + utf8.RuneCountInString(joinable[start].FindString(text[at:]))
+				}
+			}
+		}
+		characters, before = characters+1, r
 	}
 	return joined
 }

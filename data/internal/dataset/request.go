@@ -73,8 +73,8 @@ type Request struct {
 	NoLabels bool
 	// LabelColumn is that of the first table read.
 	LabelColumn string
-	// WordSigns are those that start a token in the files of tags read so far, for the Tokenization.
-	WordSigns string
+	// Joined is that of the Tokenization, going by the files of tokens read so far.
+	Joined []string
 	// KeepSpace keeps the white space around a table's cells.
 	KeepSpace bool
 	// HasPhotos is set where the tables came with photos, which they must then name.

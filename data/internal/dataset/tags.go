@@ -48,7 +48,7 @@ func tagTokens(r *Request, e *Examples, which string) error {
 	err = encodeAll(r, e.Len(), func(index int) (x tagged, err error) {
 		text, err := e.Text(index)
 		ids, words := parsed.EncodeWords(text)
-		x.tags, x.inexact = tagsOf(e.label(index), tokenizer.JoinSigns(words, text, e.schema.Tokenization.WordSigns), len(ids))
+		x.tags, x.inexact = tagsOf(e.label(index), tokenizer.Join(words, text, e.schema.Tokenization.Joined), len(ids))
 		return x, err
 	}, func(index int, x tagged) error {
 		p, at := e.Locate(index)

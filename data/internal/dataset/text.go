@@ -94,7 +94,7 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 		return fmt.Errorf("the tokenizer is a language model's, so the task must be %s", task.Language.Name())
 	}
 	t.Columns, schema.Tokenization = schema.Tokenization.Columns, t
-	t.CutLongest, t.ByWords, t.WordSigns = len(t.Columns) > 1, r.IsTagging(), r.WordSigns
+	t.CutLongest, t.ByWords, t.Joined = len(t.Columns) > 1, r.IsTagging(), r.Joined
 	if _, ok := schema.Field(tensor.TokensField); !ok {
 		schema.Fields = append(schema.Fields, tensor.TokenField(tensor.TokensField))
 	}

@@ -187,8 +187,8 @@ func (c entityColumns) reader(r *dataset.Request, t *table.Table) func(cells []s
 		for i, token := range tokens {
 			starts = append(starts, starts[i]+utf8.RuneCountInString(token)+1)
 			// The tag of @name says nothing about "name" alone, which must not be learned as if it had one.
-			if len(token) > 1 && strings.Contains(tokenizer.WordSigns, token[:1]) && !strings.Contains(r.WordSigns, token[:1]) {
-				r.WordSigns += token[:1]
+			if start := tokenizer.JoinableStart(token); start != "" && !slices.Contains(r.Joined, start) {
+				r.Joined = append(r.Joined, start)
 			}
 		}
 		spans := rawlabel.SpansOf(tags)
