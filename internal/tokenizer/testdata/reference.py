@@ -238,9 +238,10 @@ def tiny(root: Path, only: tuple[str, ...]) -> None:
 
 def splits(out: Path) -> None:
     patterns = [r" ?[^(\s|[.,!?…。，、।۔،])]+", r"[\p{Han}]+|[\p{Lu}\p{Lo}&&[^\p{Han}]]+"]
-    patterns += r"""\p{N}{1,3}+ (?:a|[47]){1,2}+ a{,2} \p{L}++ \w+|[^\w\s]+ \W [^\W\d]+ [\w-]+ \B. \h+ \p{^L} (?m:a.)
+    spaced = r"""\p{N}{1,3}+ (?:a|[47]){1,2}+ a{,2} \p{L}++ \w+|[^\w\s]+ \W [^\W\d]+ [\w-]+ \B. \h+ \p{^L} (?m:a.)
         \d{1,3}(?=(?:\d{3})*\b) [[:punct:]] \p{Punct} \p{Alpha}+ [[:upper:][:digit:]]+|[[:^alnum:]] [a-z-[0-4]] []a^]+
-        \p{Lu}+""".split()
+        \p{Lu}+"""
+    patterns += spaced.split()
     inputs = [
         "Ann's aaa\n(Z) 1234567\u200d, x-y_z^] $4a7",
         "東京Zあ。e\u0301 ½ Ⅷ Ⓐ \u0365",
