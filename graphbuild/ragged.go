@@ -11,7 +11,8 @@ import (
 )
 
 // OnlySavesWork is an attribute for the op Where, if all that reads its result is Gather, and a mask leaves out the other rows
-// anyway. XLA, which needs fixed shapes, then computes every row.
+// anyway. It is also for the op Unique, if Gather picks rows by its first result and puts them back by its second.
+// XLA, which needs fixed shapes, then computes every row.
 const OnlySavesWork = ir.SavingAttr
 
 // Lengths returns each example's length in the named sequence, before padding, as an Int32 vector.

@@ -60,6 +60,8 @@ type transformerPass struct {
 	start gb.Tensor
 	// window is that of the present block.
 	window int
+	// distinct lets all layers but attention leave out padding, and tokens that another example has computed.
+	distinct distinctTokens
 }
 
 // encode maps ids, [Batch, length], to [Batch, length, width]. With firstOnly, the last block computes the first position alone.
@@ -70,6 +72,7 @@ func (p transformerPass) encode(ids gb.Tensor, firstOnly bool) (x, table gb.Tens
 		p.start = ids.Cached().Size(1).Sub(ids.Size(1))
 	}
 	x, table = p.embed(ids)
+	x = p.distinct.pick(x)
 	for i := range p.depth {
 		if p.local != nil {
 			p.rotary, p.window = p.local(i)
@@ -82,7 +85,7 @@ func (p transformerPass) encode(ids gb.Tensor, firstOnly bool) (x, table gb.Tens
 	if p.preNorm {
 		x = p.norm("norm", x)
 	}
-	return x, table
+	return p.distinct.spread(x), table
 }
 
 func (p transformerPass) embed(ids gb.Tensor) (x, table gb.Tensor) {
@@ -153,6 +156,7 @@ func (p transformerPass) attend(x, memory gb.Tensor) gb.Tensor {
 		q = adapted.dense(p.projection(p.heads*p.headSize), "query", x)
 		k, v = adapted.dense(shared, "key", memory), adapted.dense(shared, "value", memory)
 	}
+	q, k, v = p.distinct.spread(q), p.distinct.spread(k), p.distinct.spread(v)
 	q, k, v = inHeads(q, p.heads), inHeads(k, p.groups), inHeads(v, p.groups)
 	if p.headNorm {
 		q, k = p.norm("query_norm", q), p.norm("key_norm", k)
@@ -166,7 +170,7 @@ func (p transformerPass) attend(x, memory gb.Tensor) gb.Tensor {
 		k, v = k.Cached(), v.Cached()
 	}
 	y := nn.DotProductAttention{Causal: p.causal, Start: p.start, Mask: p.mask, Window: p.window, Dropout: p.dropout}.Apply("core", q, k, v)
-	return adapted.dense(p.branchEnd(), "output", y.Reshape(y.Dim(0), y.Dim(1), p.heads*p.headSize))
+	return adapted.dense(p.branchEnd(), "output", p.distinct.pick(y.Reshape(y.Dim(0), y.Dim(1), p.heads*p.headSize)))
 }
 
 func inHeads(x gb.Tensor, heads int) gb.Tensor {

@@ -167,6 +167,9 @@ func (t *Trunk) textPass(g *gb.Graph, language bool) (transformerPass, gb.Tensor
 // LanguageModel trains a language model's trunk as [GPT] is trained, and has the same inputs and outputs.
 func (t *Trunk) LanguageModel(g *gb.Graph, optimizer gb.Optimizer) gb.Spec {
 	pass, ids := t.textPass(g, true)
+	if g.Mode() != gb.Predict { // a trunk has no dropout, which would make the examples differ
+		pass.distinct = findDistinctTokens(ids, g.Mask(tokensField))
+	}
 	scope := g.Enter(TrunkScope)
 	x, table := pass.encode(ids, false)
 	scope.Leave()

@@ -46,7 +46,7 @@ type Composite struct {
 
 const compositeAttr = "_composite"
 
-// SavingAttr marks a Where that picks rows only to save work: a mask further on would leave the others out anyway.
+// SavingAttr marks a Where or a Unique that picks rows only to save work: the others would be masked, or are copies.
 // Like a Composite, it changes no arithmetic.
 const SavingAttr = compositeAttr + "_saving"
 
