@@ -1,12 +1,11 @@
 """Tunes a model on instructions with TRL, by graphtrain's recipe, and prints the test loss before and after each epoch.
 
-Arguments: MODEL TRAIN.json TEST.json EPOCHS, with Alpaca's keys.
-It needs trl==1.21.0 beside `scripts/tools.sh pytorch`.
-Time it beside: train --pretrained MODEL --data TRAIN.json --eval-data TEST.json --epochs EPOCHS
+The files have Alpaca's keys. Run it with the Python of `scripts/tools.sh trl`, and time it beside:
+train --pretrained MODEL --data TRAINING --eval-data TEST --epochs EPOCHS
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import peft
 import trl
 
 
-def read(file: str) -> Any:
+def read(file: Path) -> Any:
     def conversation(row: dict[str, str]) -> dict[str, Any]:
         question = "\n".join(filter(None, (row["instruction"], row["input"])))
         return {
@@ -24,20 +23,46 @@ def read(file: str) -> Any:
             "completion": [{"role": "assistant", "content": row["output"]}],
         }
 
-    return datasets.Dataset.from_list([conversation(row) for row in json.loads(Path(file).read_text())])
+    return datasets.Dataset.from_list([conversation(row) for row in json.loads(file.read_text())])
 
 
 def until_the_end_token(row: dict[str, list[int]]) -> dict[str, list[int]]:
     """TRL would also learn the line break after the end token, which would change its mean loss."""
-    return {key: values[:-1] for key, values in row.items() if isinstance(values[0], int)}
+    return {key: row[key][:-1] for key in ("input_ids", "labels")}
 
 
-def main(model: str, training: str, test: str, epochs: str) -> None:
+class Trainer(trl.SFTTrainer):  # type: ignore[misc]
+    """TRL's test loss is the mean of its batches' means. This one also prints the mean of all tokens, as graphtrain does."""
+
+    def evaluate(self, *arguments: Any, **options: Any) -> Any:
+        self.total, self.tokens = 0.0, 0
+        scores = super().evaluate(*arguments, **options)
+        print(f"test loss {self.total / self.tokens:.4f} of {self.tokens} tokens; TRL's mean of batches is {scores['eval_loss']:.4f}")
+        return scores
+
+    def prediction_step(self, model: Any, inputs: dict[str, Any], *arguments: Any, **options: Any) -> Any:
+        tokens = int((inputs["labels"] >= 0).sum())
+        result = super().prediction_step(model, inputs, *arguments, **options)
+        self.total, self.tokens = self.total + float(result[0]) * tokens, self.tokens + tokens
+        return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("training", type=Path)
+    parser.add_argument("test", type=Path)
+    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--weights", choices=("bfloat16", "float32"), default="bfloat16")
+    parser.add_argument("--autocast", action=argparse.BooleanOptionalAction, default=True, help="multiply in bfloat16")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         config = trl.SFTConfig(
             folder,
-            model_init_kwargs={"dtype": "float32"},
-            num_train_epochs=int(epochs),
+            model_init_kwargs={"dtype": options.weights},
+            num_train_epochs=options.epochs,
+            seed=options.seed,
             per_device_train_batch_size=4,
             learning_rate=1e-3,
             lr_scheduler_type="cosine",
@@ -47,18 +72,17 @@ def main(model: str, training: str, test: str, epochs: str) -> None:
             eval_on_start=True,
             save_strategy="epoch",
             use_cpu=True,
-            bf16=False,
+            bf16=options.autocast,
             gradient_checkpointing=False,
             disable_tqdm=True,
             report_to="none",
         )
         adapters = peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
-        trainer = trl.SFTTrainer(model, config, None, read(training), read(test), peft_config=adapters)
+        trainer = Trainer(options.model, config, None, read(options.training), read(options.test), peft_config=adapters)
         trainer.train_dataset = trainer.train_dataset.map(until_the_end_token)
         trainer.eval_dataset = trainer.eval_dataset.map(until_the_end_token)
         trainer.train()
-    print(json.dumps([entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry]))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

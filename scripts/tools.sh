@@ -16,17 +16,18 @@ install_environment() {
 	local dir=$tools/$1 conda packages wheel wheels=()
 	case $1 in
 	# conda-forge's TensorFlow is behind, as is its PyTorch, so these come from their makers' wheels.
-	tensorflow | pytorch)
+	tensorflow | pytorch | trl)
 		packages=(python=3.12 pip)
-		while read -r wheel; do wheels+=("$wheel"); done < <(grep -v '^#' "$(dirname "$0")/$1-requirements.txt")
+		while read -r wheel; do wheels+=("$wheel"); done < <(grep -v '^#' "$(dirname "$0")/${1/trl/pytorch}-requirements.txt")
 		[[ $1 != tensorflow ]] || wheels+=("$tensorflow==2.22.0")
+		[[ $1 != trl ]] || wheels+=(trl==1.21.0 datasets==5.2.0) # only bench/chat_trl.py needs these
 		;;
 	jax) packages=(python=3.12 jax=0.10 'jaxlib=0.10=cpu*' numpy=2.5) ;;
 	ollama) packages=('ollama=0.24=cpu*') ;;
 	uv) packages=(uv) ;;
 	lint) packages=(python=3.14 golangci-lint=2.12.2 ruff=0.16.9 mypy=1.20.0 shellcheck) ;;
 	*)
-		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, jax, ollama, uv, lint and debian" >&2
+		echo "$0: unknown environment '$1'; there are tensorflow, pytorch, trl, jax, ollama, uv, lint and debian" >&2
 		exit 2
 		;;
 	esac
