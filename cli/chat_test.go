@@ -13,7 +13,8 @@ import (
 
 func TestAModelIsTunedOnChatsAndSpokenToAsItWasTrained(t *testing.T) {
 	inFolderWithModel(t, "text/llama")
-	const template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<s>{% endfor %}{{ 'assistant: ' if add_generation_prompt }}"
+	const template = "{{ raise_exception('given ' + tools[0].name) if tools }}" +
+		"{% for m in messages %}{{ m.role }}: {{ m.content }}<s>{% endfor %}{{ 'assistant: ' if add_generation_prompt }}"
 	require.NoError(t, os.WriteFile("model/chat_template.jinja", []byte(strings.ReplaceAll(template, ": ", ":\n")), 0o666))
 	writeRows(t, "chats.jsonl", "", 40, func(i int, _ *rand.Rand) string {
 		return fmt.Sprintf(`{"messages": [{"role": "system", "content": "so"}, {"role": "user", "content": "card %d"}, `+
@@ -64,4 +65,7 @@ func TestAModelIsTunedOnChatsAndSpokenToAsItWasTrained(t *testing.T) {
 	assert.Contains(t, stderr, "cut short")
 	_, _, err := useModel(t, newGenerateCommand(), run, "--system", "so", "--raw")
 	assert.ErrorContains(t, err, "need a chat template")
+	require.NoError(t, os.WriteFile("new.jsonl", []byte(`{"messages": [{"role": "user", "content": "card"}], "tools": [{"name": "find"}]}`), 0o666))
+	_, _, err = useModel(t, newGenerateCommand(), run, "new.jsonl")
+	assert.ErrorContains(t, err, "given find")
 }

@@ -13,7 +13,7 @@ import (
 type Message = chat.Message
 
 // Prompt is what a language model is asked. Place says where it came from, such as questions.csv:12.
-// Text is the prompt, and History has the messages before it.
+// Text is the prompt, History has the messages before it, and Tools describes any functions that the model may call.
 type Prompt = dataset.Prompt
 
 // ReadPrompts reads what a language model with the schema like is to answer: the lines of plain text, or the rows of a table.

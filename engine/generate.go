@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -37,6 +38,8 @@ type GenerateConfig struct {
 	// History has the messages that come before the prompt, for a model that chats. A system prompt is the first of them.
 	// Without one, the model gets the system prompt that it was tuned with.
 	History []data.Message
+	// Tools is a JSON list that describes the functions which a model that chats may call. Its template gets it.
+	Tools json.RawMessage
 	// Raw continues the prompt as it is, without the model's chat template.
 	Raw bool
 	// OnLimit, if set, is called if the model has not ended its text within Tokens.
@@ -88,9 +91,10 @@ func (m *Trained) Generate(ctx context.Context, prompt string, config GenerateCo
 // encodePrompt gives at least one token.
 func encodePrompt(t *data.Tokenization, prompt string, config GenerateConfig) ([]int32, error) {
 	if t.Chat != nil && !config.Raw {
-		return chat.Prompt(t, append(slices.Clone(config.History), data.Message{Role: chat.User, Content: prompt}))
-	} else if len(config.History) > 0 {
-		return nil, errors.New("a system prompt and earlier messages need a chat template, and none is in use; write them into the prompt")
+		messages := append(slices.Clone(config.History), data.Message{Role: chat.User, Content: prompt})
+		return chat.Prompt(t, chat.Conversation{Messages: messages, Tools: config.Tools})
+	} else if len(config.History) > 0 || config.Tools != nil {
+		return nil, errors.New("a system prompt, earlier messages and tools need a chat template, and none is in use; write them into the prompt")
 	}
 	parsed, err := tensor.TokenizerOf(t)
 	if err != nil {

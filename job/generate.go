@@ -121,7 +121,7 @@ func (m *Model) GenerateAll(ctx context.Context, paths []string, reading data.Op
 	m.note(notes...)
 	for i := 0; i < len(prompts) && err == nil; i++ {
 		var answer strings.Builder
-		o.History = prompts[i].History
+		o.History, o.Tools = prompts[i].History, prompts[i].Tools
 		for text, err := range m.Generate(ctx, prompts[i].Text, o) {
 			if answer.WriteString(text); err != nil {
 				return fmt.Errorf("%s: %w", prompts[i].Place, err)

@@ -73,7 +73,7 @@ func TestTemplatesAreReadAsPythonReadsThem(t *testing.T) {
 	} {
 		tokenization := withTemplate(t, source)
 		tokenization.Chat.Date = time.Date(2025, 3, 4, 0, 0, 0, 0, time.UTC)
-		ids, err := Prompt(tokenization, []Message{{Role: User}})
+		ids, err := Prompt(tokenization, Conversation{Messages: []Message{{Role: User}}})
 		require.NoError(t, err)
 		text, _ := tokenization.Decode(ids)
 		assert.Equal(t, want, text)
@@ -90,9 +90,9 @@ func TestATemplateIsBoundedAndReadsNoFile(t *testing.T) {
 		"{% include 'chat_test.go' %}":                    `unknown statement "include"`,
 		"{{ raise_exception('roles must alternate') }}":   "roles must alternate",
 	} {
-		_, err := Prompt(withTemplate(t, source), []Message{{Role: User}})
+		_, err := Prompt(withTemplate(t, source), Conversation{Messages: []Message{{Role: User}}})
 		assert.ErrorContains(t, err, want)
-		ids, err := Prompt(withTemplate(t, "a"), []Message{{Role: User}})
+		ids, err := Prompt(withTemplate(t, "a"), Conversation{Messages: []Message{{Role: User}}})
 		require.NoError(t, err, "after %s", source)
 		assert.Equal(t, []int32{'a'}, ids)
 	}

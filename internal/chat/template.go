@@ -56,15 +56,15 @@ func (t Template) render(source string, c Conversation, asks bool) (string, erro
 }
 
 // Prompt returns the tokens after which a model answers. Messages without a system prompt get the one that it was tuned with.
-func Prompt(tokenization *tensor.Tokenization, messages []Message) ([]int32, error) {
+func Prompt(tokenization *tensor.Tokenization, c Conversation) ([]int32, error) {
 	t, err := Of(tokenization)
 	if err != nil {
 		return nil, err
 	}
-	if t.Chat.System != "" && messages[0].Role != System {
-		messages = slices.Concat([]Message{{Role: System, Content: t.Chat.System}}, messages)
+	if t.Chat.System != "" && c.Messages[0].Role != System {
+		c.Messages = slices.Concat([]Message{{Role: System, Content: t.Chat.System}}, c.Messages)
 	}
-	text, err := t.render(t.Chat.Template, Conversation{Messages: messages}, true)
+	text, err := t.render(t.Chat.Template, c, true)
 	ids := t.tokenizer.Encode(text)
 	if err = cmp.Or(err, t.tokenizer.Err()); err == nil && len(ids) == 0 {
 		err = errors.New("the model's chat template writes nothing; use --raw")

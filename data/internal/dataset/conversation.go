@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -158,6 +159,7 @@ func describeRows(r *Request, t *tensor.Tokenization, p *Part, rows *rowReader) 
 type Prompt struct {
 	Place, Text string
 	History     []chat.Message
+	Tools       json.RawMessage
 }
 
 // Prompts reads the lines or the rows of parts.
@@ -201,7 +203,7 @@ func appendRows(r *Request, all []Prompt, p *Part) ([]Prompt, error) {
 		case fault != nil || last < 0:
 			err = r.Drop(p, index, cmp.Or(fault, errors.New("there is no prompt")))
 		case rows.hasMessages() || r.Schema.Tokenization.Chat != nil && !r.Raw:
-			all = append(all, Prompt{p.Place(index), x.Messages[last].Content, x.Messages[:last]})
+			all = append(all, Prompt{p.Place(index), x.Messages[last].Content, x.Messages[:last], x.Tools})
 		default:
 			all = append(all, Prompt{Place: p.Place(index), Text: x.prompt})
 		}

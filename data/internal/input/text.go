@@ -58,6 +58,15 @@ func (t Table) LanguageColumns(r *dataset.Request) ([]string, error) {
 	columns := r.Text
 	if r.Schema != nil && columns == nil && !slices.ContainsFunc(wanted(r.Schema.Tokenization.Columns), lacks) {
 		columns = wanted(r.Schema.Tokenization.Columns)
+		if r.NoLabels && r.Schema.Tokenization.Chat != nil { // a question may bring what no training example had
+			further := dataset.SystemColumns
+			if slices.ContainsFunc(columns, t.HoldsMessages) {
+				further = slices.Concat(further, []string{dataset.ToolsColumn})
+			}
+			columns = append(slices.DeleteFunc(slices.Clone(further), func(name string) bool {
+				return lacks(name) || slices.ContainsFunc(columns, func(read string) bool { return t.Find(read) == t.Find(name) })
+			}), columns...)
+		}
 	}
 	for _, names := range languageColumns {
 		switch {
