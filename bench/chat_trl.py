@@ -32,12 +32,12 @@ def until_the_end_token(row: dict[str, list[int]]) -> dict[str, list[int]]:
 
 
 class Trainer(trl.SFTTrainer):  # type: ignore[misc]
-    """TRL's test loss is the mean of its batches' means. This one also prints the mean of all tokens, as graphtrain does."""
+    """TRL's test loss is the mean of its batches' means. This one prints the mean of all tokens too, as we do."""
 
     def evaluate(self, *arguments: Any, **options: Any) -> Any:
         self.total, self.tokens = 0.0, 0
         scores = super().evaluate(*arguments, **options)
-        print(f"test loss {self.total / self.tokens:.4f} of {self.tokens} tokens; TRL's mean of batches is {scores['eval_loss']:.4f}")
+        print(f"test loss {self.total / self.tokens:.4f}, on {self.tokens} tokens")
         return scores
 
     def prediction_step(self, model: Any, inputs: dict[str, Any], *arguments: Any, **options: Any) -> Any:
