@@ -227,6 +227,9 @@ func (t *Tokenizer) Unread(text string) (unread, all int) {
 	t.split(t.normalize(text), atStart, func(word string) {
 		unread, all = unread+t.model.unread(word), all+utf8.RuneCountInString(word)
 	})
+	if t.Err() != nil { // the fault is then the file's, and not the language's
+		return 0, all
+	}
 	return unread, all
 }
 

@@ -104,6 +104,8 @@ func TestAPatternThatNeverEndsIsStopped(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, tokenizer.Encode(strings.Repeat("a", 200)+"!"))
 	assert.ErrorContains(t, tokenizer.Err(), "takes too long to match")
+	unread, _ := tokenizer.Unread("other letters")
+	assert.Zero(t, unread)
 }
 
 // Each of these texts takes the pattern a few milliseconds, which is far from the limit for one.
