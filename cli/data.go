@@ -48,7 +48,7 @@ func newDataCommand() *cobra.Command {
 			case len(args) == 1:
 				flags.source = setting.ExpandHome(args[0])
 			}
-			flags.options.CheckAll, flags.options.FoldsUpTo = true, job.MostFolded
+			flags.options.CheckAll, flags.options.FoldsUpTo, flags.options.QuickText = true, job.MostFolded, true
 			options, err := flags.readOptions(cmd.ErrOrStderr())
 			if err != nil {
 				return err

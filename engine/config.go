@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/rundir"
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/task"
 )
@@ -321,6 +323,7 @@ func settingFor(schema *data.Schema) (s program.Setting) {
 		s.Features = tableFeatures(*schema)
 		if t := schema.Tokenization; t != nil {
 			s.Vocabulary, s.MaxLength = t.Vocabulary, t.MaxLength
+			s.Tokens = sync.OnceValues(func() ([]tensor.Token, error) { return tensor.Vocabulary(t) })
 		}
 	}
 	return s

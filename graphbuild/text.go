@@ -9,6 +9,29 @@ func (g *Graph) Tokens() (vocabulary, maxLength int) {
 	return g.setting.Vocabulary, g.setting.MaxLength
 }
 
+// Token is one entry of a vocabulary.
+type Token struct {
+	// Text is in lower case, and starts with a space where it starts a word. It may hold only some bytes of a character.
+	Text string
+	// Share is the share of the training texts that have the token.
+	Share float64
+}
+
+// Vocabulary lists the tokens by their ids. It is empty unless they were learned from the training texts of a classifier or a regression.
+func (g *Graph) Vocabulary() (tokens []Token) {
+	if g.askedForData = true; g.setting.Tokens == nil {
+		return nil
+	}
+	known, err := g.setting.Tokens()
+	if err != nil {
+		g.Failf("%v", err)
+	}
+	for _, token := range known {
+		tokens = append(tokens, Token(token))
+	}
+	return tokens
+}
+
 // Cached is for a language model's keys and values, of shape [Batch, length, ...]. While text is generated, "tokens" holds
 // only the new ones, and Cached returns t after the values that it had for the earlier ones. At any other time it returns t.
 func (t Tensor) Cached() Tensor {

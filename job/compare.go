@@ -185,6 +185,7 @@ func runSettings(m *rundir.Manifest) map[string]any {
 		settings["eval-split"] = json.Number("0")
 	}
 	delete(settings, "folds-up-to")
+	delete(settings, "quick-text")
 	delete(settings, "monitor") // it has a column of its own
 	if m.Length.Epochs > 0 {
 		delete(settings, "total-steps") // it follows from the others

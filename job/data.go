@@ -39,6 +39,7 @@ func (j *Job) openData(ctx context.Context) (err error) {
 	}
 	if !j.resumes {
 		s.Reading.FoldsUpTo = cmp.Or(s.Reading.FoldsUpTo, j.mostToFold())
+		s.Reading.QuickText = s.Reading.QuickText || c.Pretrained == nil && (s.mayChoose(textModel) || s.Model == textModel)
 	}
 	if j.set, err = j.readWhileLoading(ctx); errors.Is(err, os.ErrNotExist) && j.resumes && !slices.Contains(s.Given, "data") {
 		return fmt.Errorf("cannot open the run's own data; if it has moved, give --data with its new place: %w", err)

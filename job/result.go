@@ -139,6 +139,8 @@ func (j *Job) describeHeldOut() string {
 		return words.Count(sizeOf(j.Config.Eval), "test example")
 	case j.Config.Train.Schema().HeldOutBy != "":
 		return "the latest " + words.Count(tested, "row")
+	case folds == 1:
+		return words.Count(tested, "held-out example")
 	default:
 		return fmt.Sprintf("%s in %d folds", words.Count(tested, "example"), folds)
 	}

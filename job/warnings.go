@@ -19,7 +19,7 @@ func (v verdict) warnings() (warnings []string) {
 			tag, rankingTags[ranking], words.Score(v.Scores[rankingTags[ranking]])))
 	case !beats && ranking < 0:
 		warnings = append(warnings, "the model is no better than the baseline, within what chance allows. "+v.whyNoBetter())
-	case v.overfits():
+	case v.overfits() && v.config.Name != textModel: // which is meant to fit every training text
 		warnings = append(warnings, fmt.Sprintf("the model is much worse on held-out examples than in training (%s %s against %s). %s",
 			tag, words.Score(v.Scores[tag]), words.Score(v.Train[tag]), v.againstOverfitting()))
 	}

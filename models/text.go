@@ -2,6 +2,7 @@ package models
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -10,70 +11,158 @@ import (
 	"github.com/graphtrain/graphtrain/task"
 )
 
-// Text is "text": the mean of vectors for a text's tokens and for their adjacent pairs, as in fastText (Joulin et al., 2017).
+// Text is "text": a linear model on the TF-IDF of words, their pairs and their n-grams of characters, trained as a support vector machine.
 // It takes "tokens", and beside them a table's "features", if there are any.
 func Text() gb.Definition {
-	dropout := dropoutOption
-	dropout.Default = 0.3
+	networkDropout := dropoutOption
+	networkDropout.Default = 0.3
 	return gb.Definition{
 		Name:    "text",
-		About:   "words, their pieces and their pairs, for texts with or without other columns",
-		Options: []gb.Flag{dropout, smoothingOption},
-		Epochs:  func(examples int) int { return min(max((80_000+examples-1)/examples, 3), 20) },
+		About:   "words, their parts and their pairs, for texts with or without other columns",
+		Options: []gb.Flag{dropoutOption, smoothingOption},
+		// Stopping early is what keeps the weights small.
+		Epochs: func(examples int) int { return min(max(int(math.Round(450/math.Sqrt(float64(examples)))), 4), 20) },
+		BatchSizeFor: func(examples int) int {
+			if examples > 30_000 {
+				return 4 * textBatch
+			}
+			return textBatch
+		},
 		Build: func(g *gb.Graph) gb.Spec {
 			if taskOf(g) == task.Tagging {
-				return tagger(g, fraction(g, dropout))
+				return tagger(g, fraction(g, networkDropout))
 			}
-			x := nn.Dropout{Rate: fraction(g, dropout)}.Apply("dropout", readText(g, "text"))
-			if slices.Contains(g.Fields(), "features") {
-				x = withColumns(x)
+			if vocabulary := g.Vocabulary(); vocabulary != nil {
+				return linearText(g, vocabulary)
 			}
-			rate := opt.Linear(fittedRate(g, 0.014, math.Sqrt)).Warmup(0.05)
-			return Head{Optimizer: opt.AdamW{Rate: rate, WeightDecay: 0.1, Lazy: true}, Smoothing: fraction(g, smoothingOption)}.Apply(x)
+			return meanOfVectors(g, fraction(g, networkDropout))
 		},
 	}
 }
 
-// withColumns gives the text to the members of tabular as one more input, and passes it round them too.
-func withColumns(text gb.Tensor) gb.Tensor {
-	g := text.Graph()
-	defer g.Enter("columns").Leave()
-	members := sharedLayer("hidden3", sharedLayer("hidden2", firstLayers("hidden1", g, g.Float(inputNoise/2), text)))
-	return members.Concat(2, text.Expand(1).Add(gb.Const(g, make([]float32, members.Dim(1)), members.Dim(1), 1)))
+const textBatch = 16
+
+func linearText(g *gb.Graph, vocabulary []gb.Token) gb.Spec {
+	const mostWidth = 200
+	outputs, firstScore := g.Classes(), 0.0
+	if outputs == 0 {
+		outputs = max(g.Data("label").Dim(-1), 1)
+	} else {
+		firstScore = 2/float64(outputs) - 1 // the best for classes of one size
+	}
+	width := min(outputs, mostWidth)
+	scores := weighTerms(g, vocabulary, width, fraction(g, dropoutOption))
+	scope := g.Enter("logits")
+	if width < outputs { // the table would be huge, so each class gets a random direction in a smaller space
+		scores = scores.MatMul(g.State("directions", randomSigns, width, outputs).Freeze().Value())
+	}
+	scores = scores.Add(g.Param("bias", nn.Constant(firstScore), outputs).Value())
+	scope.Leave()
+
+	var objectives []gb.Objective
+	if slices.Contains(g.Fields(), "features") {
+		fromColumns, objective := scoreColumns(g, outputs, firstScore)
+		scores, objectives = scores.Add(fromColumns), []gb.Objective{objective}
+	}
+	head := task.HeadOptions{Optimizer: textRecipe(g), Smoothing: fraction(g, smoothingOption), Direct: true}
+	if taskOf(g) == task.Regression {
+		spec := task.Regression.Head(scores, head)
+		spec.Objectives = objectives
+		return spec
+	}
+	if taskOf(g) == task.Classification {
+		scores = withoutChanceBias(scores)
+	}
+	spec := taskOf(g).Head(hingeLogits(scores), head)
+	spec.Loss, spec.Objectives = hingeLoss(scores.Expand(1)), objectives
+	return spec
 }
 
-// readText maps the input "tokens" to [Batch, width]. Its cost follows the text's length, and not the vocabulary.
-func readText(g *gb.Graph, model string) gb.Tensor {
-	const width, mostPairs, prime = 64, 100_000, 40_507
-	ids := tokens(g, model)
-	vocabulary, _ := g.Tokens()
-	if vocabulary == 0 {
-		g.Failf("%s needs the data's schema to have a Tokenization", model)
+// scoreColumns has a table's other columns learn the label by themselves, so that the text learns what they miss.
+// If both learned together, the text would know the examples by heart before the columns had their share.
+func scoreColumns(g *gb.Graph, outputs int, firstScore float64) (gb.Tensor, gb.Objective) {
+	const name = "columns"
+	defer g.Enter(name).Leave()
+	members := sharedLayer("hidden3", sharedLayer("hidden2", firstLayers("hidden1", g, g.Float(inputNoise), gb.Tensor{})))
+	members = nn.Dense{Units: outputs, Init: gb.Zeros}.Apply("logits", members)
+	objective := gb.Objective{Name: name, Params: []string{name}, ClipNorm: 1}
+	objective.Optimizer = opt.AdamW{Rate: opt.Linear(0.001).Warmup(0.05), WeightDecay: 0.1, Lazy: true}
+	if taskOf(g) == task.Regression {
+		objective.Loss = members.Sub(g.Data("label").Reshape(gb.Batch, 1, outputs)).Square().Mean()
+	} else {
+		objective.Loss = hingeLoss(members.AddScalar(firstScore))
 	}
-	defer g.Enter("text").Leave()
-	shares := sharesOfTokens(g.Mask(tokensField))
-	mean := func(name string, ids gb.Tensor, count int, deviation, dropout float64) gb.Tensor {
-		vectors := nn.Embedding{Count: count, Width: width, Init: nn.Normal(deviation)}.Apply(name, ids)
-		return weightedSum(vectors, nn.Dropout{Rate: dropout}.Apply(name+"_dropout", shares))
-	}
-	// Pairs are too many to list, so they share rows by a hash.
-	rows := min(8*vocabulary, mostPairs) + 1
-	previous := g.Op("Slice", nil, ids.Add(g.Int(1)).Pad(1, 1, 0), gb.Const(g, []int32{0, 0}, 2), g.Op("Shape", nil, ids)[0])[0]
-	pairs := g.Op("FloorMod", nil, previous.Mul(g.Int(prime)).Add(ids), g.Int(rows))[0]
-	pairDropout := 0.3
-	if g.Task() == task.MultiLabel.Name() { // a rare label's few examples are otherwise learned by their pairs
-		pairDropout = 0.8
-	}
-	return nn.LayerNorm{}.Apply("norm", mean("tokens", ids, vocabulary, 0.1, 0.1).Add(mean("pairs", pairs, rows, 0.01, pairDropout)))
+	return members.Mean(1).StopGradient(), objective
 }
 
-// sharesOfTokens gives each token of a text an equal share of 1, and its padding none.
-func sharesOfTokens(mask gb.Tensor) gb.Tensor {
-	counted := mask.Cast(gb.Float32)
-	return counted.Div(counted.Sum(1).Maximum(mask.Graph().Float(1)).Expand(1))
+// textRecipe is plain SGD, since an optimizer that scales each weight's steps would undo the terms' weights.
+func textRecipe(g *gb.Graph) gb.Optimizer {
+	// A bias meets every example of a batch, so it would overshoot at the rate of a term.
+	const ratePerExample, biasScale = 0.2, 0.05
+	batch := float64(max(g.Plan().BatchSize, 1))
+	rate := ratePerExample * min(batch, math.Sqrt(textBatch*batch))
+	if taskOf(g) == task.Regression { // its loss is not halved
+		rate /= 2
+	}
+	groups := []opt.Group{{Match: "logits/bias", RateScale: biasScale}}
+	return opt.SGD{Rate: opt.Linear(twoDigits(rate)).Warmup(0.05), Lazy: true, Groups: groups}
 }
 
-// weightedSum maps [Batch, length, width] and [Batch, length] to [Batch, width].
-func weightedSum(x, weights gb.Tensor) gb.Tensor {
-	return weights.Expand(1).MatMul(x).Reshape(gb.Batch, x.Dim(2))
+// randomSigns fills a matrix with columns of length 1.
+func randomSigns(values []float32, shape []int, random *rand.Rand) {
+	for i := range values {
+		values[i] = float32(2*random.IntN(2)-1) / float32(math.Sqrt(float64(shape[0])))
+	}
+}
+
+// hingeLoss takes [Batch, members, classes], and asks each class for a score above 1 on its own examples, and below -1 on all others.
+// A miss is squared only up to 2 (Zhang, 2004), so that texts which are nearly alike cannot make training diverge.
+func hingeLoss(scores gb.Tensor) gb.Tensor {
+	g := scores.Graph()
+	defer g.Enter("hinge").Leave()
+	truth := trueClasses(g).Expand(1)
+	misses := scores.Mul(truth.Scale(-2).AddScalar(1)).AddScalar(1 - fraction(g, smoothingOption)).Relu()
+	capped := misses.Minimum(g.Float(2))
+	losses := capped.Mul(misses.Sub(capped.Scale(0.5))).Sum(2)
+	if taskOf(g) == task.Classification && g.ClassWeights() != nil {
+		losses = losses.Mul(truth.Mul(gb.Const(g, g.ClassWeights()).Cast(gb.Float32)).Sum(2))
+	}
+	return losses.Mean()
+}
+
+// hingeLogits gives probabilities that are about right before any calibration. Under hingeLoss, a label's is half of 1 plus its score.
+// That is bent here so as to stay between 0 and 1. Classes compete, so theirs are sharper.
+func hingeLogits(scores gb.Tensor) gb.Tensor {
+	const ofClasses, bend = 4, 20
+	if taskOf(scores.Graph()) == task.Classification {
+		return scores.Scale(ofClasses)
+	}
+	logChance := func(s gb.Tensor) gb.Tensor { return s.AddScalar(1).Scale(bend).Softplus().AddScalar(1e-30).Log() }
+	return logChance(scores).Sub(logChance(scores.Neg()))
+}
+
+// trueClasses has a 1 for each of an example's classes.
+func trueClasses(g *gb.Graph) gb.Tensor {
+	if taskOf(g) == task.Classification {
+		return g.Data("label").Cast(gb.Int32).Reshape(gb.Batch).OneHot(g.Classes())
+	}
+	return g.Data("label").Cast(gb.Float32)
+}
+
+// withoutChanceBias stops a class from being favoured just because a small sample has a few more of it.
+// A class's mean score rises by twice its share. Half of that is taken off, unless the shares are too uneven to be chance.
+func withoutChanceBias(scores gb.Tensor) gb.Tensor {
+	const byChance = 1.5 // of the chi-squared statistic, for each degree of freedom
+	g, classes := scores.Graph(), float64(scores.Dim(1))
+	defer g.Enter("prior").Leave()
+	counts, excess := g.State("counts", gb.Zeros, g.Classes()), g.State("excess", gb.Zeros, g.Classes())
+	if !g.Training() {
+		return scores.Sub(excess.Value())
+	}
+	seen := counts.Value().Add(trueClasses(g).Mean(0))
+	counts.Update(seen)
+	surplus := seen.Div(seen.Sum()).AddScalar(-1 / classes)
+	unevenness := surplus.Square().Sum().Scale(float64(g.Plan().Examples) * classes / (classes - 1) / byChance)
+	excess.Update(surplus.Div(unevenness.Maximum(g.Float(1)).Square()))
+	return scores
 }

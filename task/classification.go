@@ -75,7 +75,7 @@ func (classification) Fit(*tensor.Schema, tensor.Tensor) {}
 
 func (classification) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 	g := features.Graph()
-	logits, labels := classLogits(g, features)
+	logits, labels := classLogits(features, o)
 	judged, truth, smoothing := logits, labels, o.Smoothing
 	if members := logits; features.Rank() == 3 {
 		scope := g.Enter("ensemble")
@@ -101,7 +101,8 @@ func ensembleLogits(members gb.Tensor, smoothing float64) gb.Tensor {
 	return mean.AddScalar(1e-30).Log() // the floor keeps a loss finite
 }
 
-func classLogits(g *gb.Graph, features gb.Tensor) (logits, labels gb.Tensor) {
+func classLogits(features gb.Tensor, o HeadOptions) (logits, labels gb.Tensor) {
+	g := features.Graph()
 	if g.Classes() < 2 {
 		g.Failf("a classifier needs at least 2 classes, but the data has %d", g.Classes())
 	}
@@ -109,7 +110,7 @@ func classLogits(g *gb.Graph, features gb.Tensor) (logits, labels gb.Tensor) {
 	if labels.Rank() == 2 && labels.Dim(1) == 1 {
 		labels = labels.Reshape(gb.Batch)
 	}
-	return nn.Dense{Units: g.Classes(), Init: nn.FanInUniform}.Apply("logits", features), labels
+	return o.lastLayer(features, g.Classes()), labels
 }
 
 // reportClasses declares a classifier's metrics, and returns its outputs.

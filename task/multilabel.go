@@ -95,7 +95,10 @@ func (multiLabel) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 	if labels.Rank() != 2 || labels.Dim(1) != g.Classes() {
 		g.Failf("with several labels, the data's label needs a 0 or a 1 for each of its %d classes, but it is %v", g.Classes(), labels)
 	}
-	logits := labelLogits(features, g.Classes())
+	logits := features
+	if !o.Direct {
+		logits = labelLogits(features, g.Classes())
+	}
 	features, logits, judged, truth := averageMembers(features, logits, labels)
 	if o.Smoothing > 0 && g.Training() { // towards the example's own share of labels, so that rare ones stay rare
 		truth = truth.Scale(1 - o.Smoothing).Add(truth.Mean(-1).Expand(truth.Rank() - 1).Scale(o.Smoothing))

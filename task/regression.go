@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
-	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -131,7 +130,7 @@ func (regression) Head(features gb.Tensor, o HeadOptions) gb.Spec {
 	if o.Smoothing != 0 {
 		g.Failf("label smoothing needs classes, but the data's label is a number")
 	}
-	predictions := nn.Dense{Units: targets.Dim(1), Init: nn.FanInUniform}.Apply("logits", features)
+	predictions := o.lastLayer(features, targets.Dim(1))
 	scale := scaleOfLabel(g)
 	if o.Adjust != nil {
 		predictions = o.Adjust(predictions, func(own gb.Tensor) gb.Tensor { return scale.loss(own, targets) })

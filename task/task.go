@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
+
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
@@ -56,6 +58,8 @@ type HeadOptions struct {
 	Optimizer gb.Optimizer
 	// Smoothing is the label smoothing, for classes only.
 	Smoothing float64
+	// Direct says that the features are what the last layer would give: a value for each class or number. There is then none.
+	Direct bool
 	// Vocabulary has a row for each token, which a language model compares its features with.
 	Vocabulary gb.Tensor
 	// Tags, for a tagger that was trained with tags of its own, has the one of [Tagging] that each of those counts as.
@@ -63,6 +67,14 @@ type HeadOptions struct {
 	// Adjust, if set, changes what a regression's last layer gives. It may ask for the loss of predictions of its own,
 	// of shape [Batch, outputs].
 	Adjust func(predictions gb.Tensor, loss func(gb.Tensor) gb.Tensor) gb.Tensor
+}
+
+// lastLayer is the dense layer "logits", if there is to be one.
+func (o HeadOptions) lastLayer(features gb.Tensor, units int) gb.Tensor {
+	if o.Direct {
+		return features
+	}
+	return nn.Dense{Units: units, Init: nn.FanInUniform}.Apply("logits", features)
 }
 
 // Names lists the tasks.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"unicode/utf8"
 )
 
 // The functions here make tokenizers for models that train from nothing. Python's library reads their files too.
@@ -56,7 +57,7 @@ func build(tokens []string, merges [][2]string, withEnd bool, file object) []byt
 }
 
 // Words returns the file of a tokenizer that ignores case and spacing, and splits words into the pieces that are common
-// in texts: byte-level BPE (Sennrich et al., 2016), with every merge that occurs leastCount times, up to mostTokens.
+// in texts, and never splits a character that they have: byte-level BPE (Sennrich et al., 2016), with every merge that occurs leastCount times, up to mostTokens.
 func Words(texts []string, leastCount, mostTokens int) []byte {
 	return learnPieces(texts, leastCount, mostTokens, true)
 }
@@ -83,12 +84,32 @@ func learnPieces(texts []string, leastCount, mostTokens int, lowercase bool) []b
 	for _, text := range texts {
 		unmerged.split(unmerged.normalize(text), atStart, func(word string) { counts[word[:firstRunes(word, longestWord)]]++ })
 	}
-	l := learner{tokens: byteTokens(), counts: map[pair]int{}, words: map[pair][]*countedWord{}}
+	l := learner{tokens: byteTokens(), ids: map[string]int32{}, counts: map[pair]int{}, words: map[pair][]*countedWord{}}
 	for _, word := range slices.Sorted(maps.Keys(counts)) {
 		l.count(&countedWord{unmerged.model.encode(nil, word), counts[word]}, 1, none)
 	}
-	merges := l.learn(leastCount, mostTokens)
-	return build(l.tokens, merges, false, steps)
+	if lowercase {
+		l.joinCharacters(counts, mostTokens/2)
+	}
+	l.learn(leastCount, mostTokens)
+	return build(l.tokens, l.merges, false, steps)
+}
+
+// joinCharacters merges the bytes of each character first, so that no token holds the end of one and the start of another.
+func (l *learner) joinCharacters(words map[string]int, mostTokens int) {
+	counts := map[rune]int{}
+	for word, count := range words {
+		for _, r := range fromByteSymbols(word, false) {
+			counts[r] += count
+		}
+	}
+	delete(counts, utf8.RuneError) // of a word that was cut
+	for _, r := range slices.SortedFunc(maps.Keys(counts), func(a, b rune) int { return cmp.Or(counts[b]-counts[a], int(a-b)) }) {
+		bytes := []byte(string(r))
+		for id, i := int32(bytes[0]), 1; i < len(bytes) && len(l.tokens) < mostTokens; i++ {
+			id = l.join(pair{id, int32(bytes[i])})
+		}
+	}
 }
 
 type pair = [2]int32
@@ -100,6 +121,8 @@ type countedWord struct {
 
 type learner struct {
 	tokens []string
+	ids    map[string]int32 // of the merged tokens
+	merges [][2]string
 	counts map[pair]int
 	words  map[pair][]*countedWord // that have, or had, the pair
 	fresh  []pair                  // not yet in the queue
@@ -120,8 +143,7 @@ func (l *learner) count(w *countedWord, sign int, newest int32) {
 	}
 }
 
-func (l *learner) learn(leastCount, mostTokens int) (merges [][2]string) {
-	known := map[string]bool{}
+func (l *learner) learn(leastCount, mostTokens int) {
 	for len(l.tokens) < mostTokens {
 		for _, p := range l.fresh {
 			heap.Push(&l.queue, countedPair{p, l.counts[p]})
@@ -130,16 +152,24 @@ func (l *learner) learn(leastCount, mostTokens int) (merges [][2]string) {
 			break
 		}
 		best := heap.Pop(&l.queue).(countedPair)
-		left, right := l.tokens[best.pair[0]], l.tokens[best.pair[1]]
 		if best.count != l.counts[best.pair] { // other merges have taken some
 			l.fresh = append(l.fresh, best.pair)
-		} else if !known[left+right] {
-			known[left+right], merges = true, append(merges, [2]string{left, right})
-			l.tokens = append(l.tokens, left+right)
-			l.merge(best.pair, int32(len(l.tokens)-1))
+		} else {
+			l.join(best.pair)
 		}
 	}
-	return merges
+}
+
+// join makes a token of a pair, unless there is one of that spelling, and returns its id.
+func (l *learner) join(p pair) int32 {
+	left, right := l.tokens[p[0]], l.tokens[p[1]]
+	id, known := l.ids[left+right]
+	if !known {
+		id, l.tokens, l.merges = int32(len(l.tokens)), append(l.tokens, left+right), append(l.merges, [2]string{left, right})
+		l.ids[left+right] = id
+		l.merge(p, id)
+	}
+	return id
 }
 
 func (l *learner) merge(p pair, id int32) {

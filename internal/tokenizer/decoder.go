@@ -144,6 +144,14 @@ func (t *Tokenizer) Decode(ids []int32) string {
 	return text.String() + stream.Flush()
 }
 
+// Spelling returns the bytes that an id stands for within a text, which may be only part of a character.
+func (t *Tokenizer) Spelling(id int) string {
+	if id >= t.Size() {
+		return ""
+	}
+	return t.decode(t.tokens[id], false)
+}
+
 // Stream is [Tokenizer.Decode] for one id at a time.
 type Stream struct {
 	tokenizer *Tokenizer

@@ -50,6 +50,7 @@ type Options struct {
 	Preprocessing                     *tensor.Preprocessing
 	Text                              []string
 	MaxLength                         int
+	QuickText                         bool
 	Tokenizer                         string
 	Tokenization                      *tensor.Tokenization
 	Raw                               bool

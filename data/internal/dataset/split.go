@@ -57,14 +57,16 @@ func split(r *Request, found *Contents, train *Examples) (s Split, err error) {
 	if folds == 0 && r.EvalSplit == 0 && isQuick && train.Len() <= r.FoldsUpTo && distinct >= 2*usualFolds {
 		folds = usualFolds
 	}
+	retrains := folds == 0 && r.EvalSplit == 0 && r.QuickText && train.schema.Tokenization != nil && !r.IsLanguage() && !r.IsTagging() &&
+		train.Len() > r.FoldsUpTo && train.Len() <= 10*r.FoldsUpTo
 	switch {
 	case folds > distinct || keys.Spell != nil && folds == distinct:
 		return s, fmt.Errorf("%s: --folds is %d, but the examples fall into only %s; ask for fewer",
 			found.Name, folds, words.Count(distinct, "group"))
 	case keys.Spell != nil:
 		return train.splitByTime(r, keys, share, folds)
-	case folds > 1 || keys.Values != nil:
-		return train.splitByGroups(r, keys, share, folds)
+	case folds > 1 || keys.Values != nil || retrains:
+		return train.splitByGroups(r, keys, share, folds, retrains)
 	}
 	if s.Test, err = train.holdOut(share, r.Seed); err != nil {
 		return s, fmt.Errorf("%s: %w", found.Name, err)

@@ -96,8 +96,8 @@ func (k SplitKeys) groups(e *Examples) []int {
 	return groups
 }
 
-// splitByGroups deals whole groups into several folds, or else holds a share of them out.
-func (e *Examples) splitByGroups(r *Request, keys SplitKeys, share float64, folds int) (s Split, err error) {
+// splitByGroups deals whole groups into several folds, or else holds a share of them out. If the model retrains, that share is a fold.
+func (e *Examples) splitByGroups(r *Request, keys SplitKeys, share float64, folds int, retrains bool) (s Split, err error) {
 	s = Split{Test: new(Examples), Groups: keys.groups(e)}
 	var held []bool
 	var count int
@@ -106,13 +106,17 @@ func (e *Examples) splitByGroups(r *Request, keys SplitKeys, share float64, fold
 			folds, r.Seed, r.trainingFlags("--folds; 1 holds out a share instead"))
 		s.Folds = e.dealFolds(s.Groups, folds, r.Seed)
 	} else {
-		held, count = e.pickGroups(keys.Values, share, r.Seed)
+		held, count = e.pickGroups(s.Groups, share, r.Seed)
 		s.Folds = []tensor.Fold{e.fold(func(x int) bool { return !held[s.Groups[x]] }, func(int) bool { return true })}
 	}
 	if keys.Column != "" { // else the groups are those of the copies
 		s.Folds, err = e.withoutTrainedCopies(r, keys.Column, s.Folds)
 	}
-	if folds > 1 || err != nil {
+	if retrains {
+		r.Notef("scoring on %.4g%% of the examples, by what was learned from the others; the model then learns from every example%s",
+			100*share, r.trainingFlags("--folds 1 holds them out instead"))
+	}
+	if folds > 1 || retrains || err != nil {
 		return s, err
 	}
 	s = e.moveOutTestOf(s.Folds[0], s.Groups)
@@ -202,11 +206,11 @@ func firstOfLatest(sorted []float64, share float64) float64 {
 }
 
 // pickGroups chooses a share of the groups, stratified by their first labels. One that is too large for the share stays.
-func (e *Examples) pickGroups(groups []float64, share float64, seed uint64) (held []bool, count int) {
-	sizes := make([]int, int(slices.Max(groups))+1)
+func (e *Examples) pickGroups(groups []int, share float64, seed uint64) (held []bool, count int) {
+	sizes := make([]int, slices.Max(groups)+1)
 	firsts := &Examples{schema: e.schema}
 	for i, group := range groups {
-		if sizes[int(group)]++; sizes[int(group)] == 1 {
+		if sizes[group]++; sizes[group] == 1 {
 			firsts.entries = append(firsts.entries, entry{index: int32(group), key: e.entries[i].key})
 		}
 	}

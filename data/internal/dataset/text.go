@@ -79,15 +79,13 @@ func (e *Examples) texts(r *Request, columns []string) (func(index int) ([]strin
 
 // fitTokenizer completes a classifier's Tokenization, which so far has only its columns.
 func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
-	const pretrainedLength, ownLength = 256, 512
+	const pretrainedLength, ownLength, quickLength = 256, 512, 2048
 	t, usual := r.knownTokenization(), pretrainedLength
 	if t == nil {
-		file, err := learnWords(r, train, schema.Tokenization.Columns)
-		if err != nil {
-			return err
+		if t, usual = new(tensor.Tokenization), ownLength; r.QuickText && !r.IsTagging() {
+			usual = quickLength
 		}
-		t, usual = &tensor.Tokenization{}, ownLength
-		if err := tensor.SetTokenizer(t, file); err != nil {
+		if err := learnWords(r, t, train, schema.Tokenization.Columns); err != nil {
 			return err
 		}
 	} else if t.Language {
@@ -101,18 +99,18 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 	return chooseMaxLength(r, t, usual)
 }
 
-// learnWords makes a tokenizer from evenly spaced texts. A rare word stays in pieces, which it shares with its kin.
-func learnWords(r *Request, train *Examples, columns []string) ([]byte, error) {
+// learnWords makes t's tokenizer from evenly spaced texts. A rare word stays in pieces, so the tokenizer does not give it away.
+func learnWords(r *Request, t *tensor.Tokenization, train *Examples, columns []string) error {
 	const mostTexts, mostBytes, mostTokens, leastCount = 100_000, 32 << 20, 30_000, 3
 	read, err := train.texts(r, columns)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	sample := make([]string, min(train.Len(), mostTexts))
 	for i := range sample {
 		texts, err := read(i * train.Len() / len(sample))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for j, text := range texts {
 			texts[j] = text[:min(len(text), mostBytes/len(sample)/len(texts))]
@@ -121,9 +119,12 @@ func learnWords(r *Request, train *Examples, columns []string) ([]byte, error) {
 	}
 	if r.IsTagging() { // most names then stay in pieces, as new ones will be
 		const leastCount = 20
-		return tokenizer.CasedWords(sample, leastCount, mostTokens), nil
+		return tensor.SetTokenizer(t, tokenizer.CasedWords(sample, leastCount, mostTokens))
 	}
-	return tokenizer.Words(sample, leastCount, mostTokens), nil
+	if err := tensor.SetTokenizer(t, tokenizer.Words(sample, leastCount, mostTokens)); err != nil {
+		return err
+	}
+	return tensor.CountTokens(t, sample)
 }
 
 // tokenize stores the ids of every example's text, if the schema has any.

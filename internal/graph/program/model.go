@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/graphtrain/graphtrain/internal/setting"
+	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
 )
 
@@ -23,6 +24,8 @@ type Setting struct {
 	Features []Feature
 	// Vocabulary and MaxLength describe the field "tokens", if the data has a Tokenization.
 	Vocabulary, MaxLength int
+	// Tokens, unless it is nil, lists that vocabulary. It reads the tokenizer, which few models need.
+	Tokens func() ([]tensor.Token, error)
 	// ClassWeights is nil unless the run balances its classes.
 	ClassWeights []float64
 	// Plan is zero without a training set.
