@@ -68,8 +68,8 @@ type Options struct {
 	Text []string `json:"text,omitempty"`
 	// MaxLength is the most tokens in an example. 0 follows the model and the data.
 	MaxLength int `json:"max_length,omitempty"`
-	// QuickText is for a model whose cost only follows a text's length. Texts then keep 2,048 tokens in place of 512, and up to
-	// ten times FoldsUpTo of them get one fold.
+	// QuickText is for a model that reads long texts cheaply. They are then cut to 2,048 tokens, and not to 512.
+	// Up to ten times FoldsUpTo texts then also get one fold in place of a test set, so that the model learns from all.
 	QuickText bool `json:"quick_text,omitempty"`
 	// Tokenizer is "characters" or "bytes", for a language model that has no Tokenization yet.
 	// The default is characters, unless there are more than 1,000 kinds.

@@ -17,7 +17,8 @@ type Token struct {
 	Share float64
 }
 
-// Vocabulary lists the tokens by their ids. It is empty unless they were learned from the training texts of a classifier or a regression.
+// Vocabulary lists the tokens by their ids. It is empty unless they were learned from the training texts,
+// for a regression or at most 300 classes.
 func (g *Graph) Vocabulary() (tokens []Token) {
 	if g.askedForData = true; g.setting.Tokens == nil {
 		return nil

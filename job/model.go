@@ -89,7 +89,7 @@ func (j *Job) chooseModel(context.Context) error {
 	}
 	model, _ := s.definition(cmp.Or(s.Model, s.Models[0].Name))
 	j.Model, c.Name = model.Build, model.Name
-	if model.Name == textModel && j.startsTagger() { // which is a network, and not a linear model
+	if t := schema.Tokenization; model.Name == textModel && t != nil && t.Shares == nil { // it is then a network, and not a linear model
 		model.BatchSizeFor, model.Epochs = nil, func(examples int) int { return min(max((80_000+examples-1)/examples, 3), 20) }
 	}
 	if model.BatchSizeFor != nil {

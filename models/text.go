@@ -2,7 +2,6 @@ package models
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
@@ -43,19 +42,14 @@ func Text() gb.Definition {
 const textBatch = 16
 
 func linearText(g *gb.Graph, vocabulary []gb.Token) gb.Spec {
-	const mostWidth = 200
 	outputs, firstScore := g.Classes(), 0.0
 	if outputs == 0 {
 		outputs = max(g.Data("label").Dim(-1), 1)
 	} else {
 		firstScore = 2/float64(outputs) - 1 // the best for classes of one size
 	}
-	width := min(outputs, mostWidth)
-	scores := weighTerms(g, vocabulary, width, fraction(g, dropoutOption))
+	scores := weighTerms(g, vocabulary, outputs, fraction(g, dropoutOption))
 	scope := g.Enter("logits")
-	if width < outputs { // the table would be huge, so each class gets a random direction in a smaller space
-		scores = scores.MatMul(g.State("directions", randomSigns, width, outputs).Freeze().Value())
-	}
 	scores = scores.Add(g.Param("bias", nn.Constant(firstScore), outputs).Value())
 	scope.Leave()
 
@@ -106,13 +100,6 @@ func textRecipe(g *gb.Graph) gb.Optimizer {
 	}
 	groups := []opt.Group{{Match: "logits/bias", RateScale: biasScale}}
 	return opt.SGD{Rate: opt.Linear(twoDigits(rate)).Warmup(0.05), Lazy: true, Groups: groups}
-}
-
-// randomSigns fills a matrix with columns of length 1.
-func randomSigns(values []float32, shape []int, random *rand.Rand) {
-	for i := range values {
-		values[i] = float32(2*random.IntN(2)-1) / float32(math.Sqrt(float64(shape[0])))
-	}
 }
 
 // hingeLoss takes [Batch, members, classes], and asks each class for a score above 1 on its own examples, and below -1 on all others.

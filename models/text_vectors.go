@@ -10,7 +10,7 @@ import (
 	"github.com/graphtrain/graphtrain/task"
 )
 
-// meanOfVectors is what "text" is for a vocabulary whose tokens were not counted, as in the runs of earlier releases: the mean of
+// meanOfVectors is what "text" is where the tokens were not counted, as for very many classes and in the runs of earlier releases: the mean of
 // vectors for a text's tokens and for their adjacent pairs, as in fastText (Joulin et al., 2017).
 func meanOfVectors(g *gb.Graph, dropout float64) gb.Spec {
 	x := nn.Dropout{Rate: dropout}.Apply("dropout", readText(g, "text"))

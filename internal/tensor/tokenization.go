@@ -47,7 +47,7 @@ type Tokenization struct {
 	End      []int32 `json:"end,omitempty"`
 	// Chat is set for a model that answers messages. A run has it only if its data went through the template.
 	Chat *Chat `json:"chat,omitempty"`
-	// Shares says, of a vocabulary that was learned for a classifier, what share of the training texts have each token.
+	// Shares, if the tokens were counted, says what share of the training texts have each.
 	// A byte of 0 is none, and any other b is exp((1-b)/16).
 	Shares []byte `json:"shares,omitempty"`
 	// Checksum is the CRC-32 of the tokenizer's file.

@@ -85,7 +85,7 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 		if t, usual = new(tensor.Tokenization), ownLength; r.QuickText && !r.IsTagging() {
 			usual = quickLength
 		}
-		if err := learnWords(r, t, train, schema.Tokenization.Columns); err != nil {
+		if err := learnWords(r, t, train, schema); err != nil {
 			return err
 		}
 	} else if t.Language {
@@ -100,9 +100,9 @@ func fitTokenizer(r *Request, schema *tensor.Schema, train *Examples) error {
 }
 
 // learnWords makes t's tokenizer from evenly spaced texts. A rare word stays in pieces, so the tokenizer does not give it away.
-func learnWords(r *Request, t *tensor.Tokenization, train *Examples, columns []string) error {
+func learnWords(r *Request, t *tensor.Tokenization, train *Examples, schema *tensor.Schema) error {
 	const mostTexts, mostBytes, mostTokens, leastCount = 100_000, 32 << 20, 30_000, 3
-	read, err := train.texts(r, columns)
+	read, err := train.texts(r, schema.Tokenization.Columns)
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,8 @@ func learnWords(r *Request, t *tensor.Tokenization, train *Examples, columns []s
 		const leastCount = 20
 		return tensor.SetTokenizer(t, tokenizer.CasedWords(sample, leastCount, mostTokens))
 	}
-	if err := tensor.SetTokenizer(t, tokenizer.Words(sample, leastCount, mostTokens)); err != nil {
+	const mostClasses = 300 // the counts serve TF-IDF, which needs a weight for each term and class
+	if err := tensor.SetTokenizer(t, tokenizer.Words(sample, leastCount, mostTokens)); err != nil || len(schema.Classes) > mostClasses {
 		return err
 	}
 	return tensor.CountTokens(t, sample)
