@@ -3,18 +3,13 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/rundir"
+	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/task"
-)
-
-var (
-	lowerIsBetter  = regexp.MustCompile(`(?i)(^|[^a-z])(loss|error|mae|mase|mse|rmse|perplexity)($|[^a-z])`)
-	higherIsBetter = regexp.MustCompile(`(?i)(^|[^a-z])(acc|accuracy|auc|precision|recall|f1|r2)($|[^a-z])`)
 )
 
 // monitor is the curve by which epochs are compared.
@@ -40,7 +35,7 @@ func newMonitor(c Config, model *program.Model) (monitor, error) {
 	if p == model.Eval {
 		tags = append(tags, scores...)
 	}
-	if headline := task.Of(c.Schema).Headline(c.Balance); higherIsBetter.MatchString(headline) && slices.Contains(tags, headline) {
+	if headline := task.Of(c.Schema).Headline(c.Balance); words.HigherIsBetter(headline) && slices.Contains(tags, headline) {
 		fallback = headline
 	}
 	refuse := func(reason string) (monitor, error) {
@@ -55,7 +50,7 @@ func newMonitor(c Config, model *program.Model) (monitor, error) {
 		return refuse("the model records " + strings.Join(slices.Compact(slices.Sorted(slices.Values(tags))), ", "))
 	}
 	if !lower && !higher {
-		lower, higher = lowerIsBetter.MatchString(tag), higherIsBetter.MatchString(tag)
+		lower, higher = words.LowerIsBetter(tag), words.HigherIsBetter(tag)
 	}
 	if lower == higher {
 		return refuse("say which way is better, with min:" + tag + " or max:" + tag)

@@ -4,10 +4,11 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/graphtrain/graphtrain/internal/words"
 )
 
 const (
@@ -94,11 +95,11 @@ func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 	if byTime { // z allows for there being few periods
 		z, n = z*wideningByTime, float64(max(s.examples, s.independent))
 	}
-	if lowerIsBetter(tag) && s.independent < 2 {
+	if words.LowerIsBetter(tag) && s.independent < 2 {
 		return nil
-	} else if lowerIsBetter(tag) && value <= 0 {
+	} else if words.LowerIsBetter(tag) && value <= 0 {
 		return []float64{value - z*se, value + z*se}
-	} else if lowerIsBetter(tag) {
+	} else if words.LowerIsBetter(tag) {
 		return []float64{value * math.Exp(-z*se/value), value + wideningUpwards*z*se}
 	}
 	if se > 0 && value > 0 && value < 1 {
@@ -111,14 +112,9 @@ func (s spreads) interval(tag string, value float64, byTime bool) []float64 {
 // allowForMoreExamples moves the good end of the folds' interval, since the run's own model learns from more than theirs.
 func allowForMoreExamples(tag string, interval []float64) {
 	const errorLeft = 0.92
-	if lowerIsBetter(tag) {
+	if words.LowerIsBetter(tag) {
 		interval[0] = min(interval[0], errorLeft*interval[0])
 	} else {
 		interval[1] = 1 - errorLeft*(1-interval[1])
 	}
-}
-
-// lowerIsBetter tells a headline that is an error from one that is a share.
-func lowerIsBetter(tag string) bool {
-	return !strings.HasSuffix(tag, "accuracy") && !strings.HasSuffix(tag, "f1") && tag != "auc" && tag != "r2"
 }

@@ -94,7 +94,7 @@ func (j *Job) judge(ctx context.Context, r *Result, held *engine.HeldOut) error 
 		v.spreads = measureSpreads(len(held.Losses), nil, func(draw []int) (_, _ map[string]float64) {
 			return map[string]float64{"loss": stat.Mean(pick(held.Losses, draw), nil)}, nil
 		})
-	case !lowerIsBetter(r.Headline):
+	case !words.LowerIsBetter(r.Headline):
 		v.spreads.independent = max(len(held.Examples), sizeOf(j.Config.Eval))
 	}
 	if v.spreads.independent > 0 {

@@ -44,7 +44,7 @@ var rankingTags = []string{"auc", "balanced_accuracy"}
 
 // errorOf turns a score into one that is 0 for a perfect model.
 func errorOf(tag string, score float64) float64 {
-	if lowerIsBetter(tag) {
+	if words.LowerIsBetter(tag) {
 		return score
 	}
 	return 1 - score
