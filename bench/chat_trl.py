@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--weights", choices=("bfloat16", "float32"), default="bfloat16")
     parser.add_argument("--autocast", action=argparse.BooleanOptionalAction, default=True, help="multiply in bfloat16")
+    parser.add_argument("--batches", choices=("random", "group_by_length"), default="random", help="ours are random")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         config = trl.SFTConfig(
@@ -67,7 +68,7 @@ def main() -> None:
             learning_rate=1e-3,
             lr_scheduler_type="cosine",
             warmup_steps=0.1,
-            train_sampling_strategy="group_by_length",
+            train_sampling_strategy=options.batches,
             eval_strategy="epoch",
             eval_on_start=True,
             save_strategy="epoch",

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/task"
+
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/machine"
 )
@@ -145,9 +147,11 @@ func (r *Run) evaluateWhereStopped(ctx context.Context) error {
 
 func (r *Run) trainLoader(source data.Source) (*data.Loader, error) {
 	c := r.config
+	// A pretrained language model skips most of the padding's work, and its few, small batches teach it more when they are mixed.
+	mixed := c.Pretrained != nil && task.Of(new(source.Schema())) == task.Language
 	return data.NewLoader(source, data.LoaderConfig{
 		BatchSize: c.BatchSize * c.Accumulate, Shuffle: true, Seed: c.Seed, Augment: c.Augment, Even: true,
-		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads, GroupByLength: true,
+		Shard: r.group.Rank(), Shards: r.group.Size(), Workers: c.Threads, GroupByLength: !mixed,
 	})
 }
 
