@@ -16,6 +16,8 @@ type Objective struct {
 	// Name starts the tags of the objective's loss and of what its optimizer records, as in "critic/loss" and
 	// "critic/learning_rate". The optimizer's options, such as "lr", can be given for it alone as "critic-lr".
 	Name string
+	// OwnOptions keeps a plain "lr" and the like from this optimizer, where values that suit the others would ruin it.
+	OwnOptions bool
 	// Params holds patterns, as for [Variable.Matches]. Each must match a parameter, and none belongs to two objectives.
 	Params []string
 	// Loss is a Float32 scalar. The penalties that depend on the objective's parameters are added to it.

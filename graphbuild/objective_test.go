@@ -65,6 +65,14 @@ func TestObjectivesStepAtOnceEachWithItsOwnPenaltiesRateAndLimit(t *testing.T) {
 	assert.InDeltaMapValues(t, map[string]float64{"a": 1 - 0.2*(2+3), "b": 2 + 2*0.25, "c": 1 - 0.2*2}, after, 1e-6)
 }
 
+func TestAnObjectiveMayHeedOnlyItsOwnOptions(t *testing.T) {
+	scalars, _ := play(t, game(func(_ *gb.Graph, spec *gb.Spec) {
+		spec.Objectives[0].OwnOptions, spec.Objectives[0].Optimizer = true, opt.SGD{Rate: opt.Constant(0.25)}
+	}), engine.Config{Options: map[string]string{"lr": "2"}}, 1)
+	assert.InDelta(t, 0.25, scalars["min/learning_rate"], 1e-6)
+	assert.InDelta(t, 2, scalars["max/learning_rate"], 1e-6)
+}
+
 func TestAnObjectiveSitsOutTheStepsThatAreNotItsTurn(t *testing.T) {
 	model := game(func(_ *gb.Graph, spec *gb.Spec) {
 		spec.Objectives[0].Turn = func(step int) bool { return step%3 == 0 }

@@ -50,7 +50,7 @@ func (o Option[T]) ownName(g *Graph) string {
 
 // givenAs prefers an override for one objective to that for all.
 func (o Option[T]) givenAs(g *Graph) string {
-	if _, given := g.setting.Options[o.ownName(g)]; given {
+	if _, given := g.setting.Options[o.ownName(g)]; given || g.objective != nil && g.objective.OwnOptions {
 		return o.ownName(g)
 	}
 	return o.Name
