@@ -92,6 +92,12 @@ func (j *Job) chooseModel(context.Context) error {
 	if t := schema.Tokenization; model.Name == textModel && t != nil && t.Shares == nil { // it is then a network, and not a linear model
 		model.BatchSizeFor, model.Epochs = nil, func(examples int) int { return min(max((80_000+examples-1)/examples, 3), 20) }
 	}
+	if run, err := rundir.Open(c.InitFrom); c.InitFrom != "" && err == nil && run.Manifest.Model == model.Name {
+		const rows = "term-rows" // which would otherwise follow the number of classes, so that no weight would fit
+		if size, has := run.Manifest.Hyperparameters[rows]; has {
+			c.Options[rows] = cmp.Or(c.Options[rows], size)
+		}
+	}
 	if model.BatchSizeFor != nil {
 		model.BatchSize = model.BatchSizeFor(c.Train.Len() / max(c.Accumulate, 1))
 	}
