@@ -31,8 +31,8 @@ func (j *Job) openData(ctx context.Context) (err error) {
 		return setting.Usagef("%w", err)
 	}
 	if madeUp, ok := s.Rows.(MadeUp); ok {
-		c.Train = madeUp.source(s)
-		return nil
+		c.Train, err = madeUp.source(s)
+		return err
 	}
 	if s.Rows != nil && s.Data != "" {
 		return errors.New("a Spec takes either Data or Rows")

@@ -8,6 +8,7 @@ import (
 	"github.com/graphtrain/graphtrain/data"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/tensor"
+	"github.com/graphtrain/graphtrain/internal/tokenizer"
 	"github.com/graphtrain/graphtrain/internal/words"
 	"github.com/graphtrain/graphtrain/task"
 )
@@ -22,7 +23,7 @@ type MadeUp struct {
 }
 
 // source is standardised as real data is, so that the graph has the same ops.
-func (m MadeUp) source(spec *Spec) data.Source {
+func (m MadeUp) source(spec *Spec) (data.Source, error) {
 	input := data.Field{Name: tensor.ImageField, DType: data.Uint8, Shape: m.Shape}
 	switch p := spec.Reading.Preprocessing; {
 	case m.Shape == nil && p != nil:
@@ -42,12 +43,17 @@ func (m MadeUp) source(spec *Spec) data.Source {
 	if t := spec.Reading.Tokenization; t != nil || language || spec.Model == textModel {
 		s.Fields[0], s.Tokenization = tensor.TokenField(tensor.TokensField), cmp.Or(t, &data.Tokenization{Vocabulary: 256, MaxLength: madeUpTokens})
 	}
+	if spec.Model == textModel && spec.Reading.Tokenization == nil { // it is built from its tokens' spellings, here those of bytes
+		if err := cmp.Or(tensor.SetTokenizer(s.Tokenization, tokenizer.Words(nil, 1, 0)), tensor.CountTokens(s.Tokenization, nil)); err != nil {
+			return nil, err
+		}
+	}
 	if language {
 		s.Task, s.Fields[1], s.Classes = spec.Reading.Task, tensor.TokenField(tensor.NextTokensField), nil
 	}
 	noise := make([]byte, m.Examples+max(program.Size(input.Shape), madeUpTokens))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // never fails
-	return randomSource{s, m.Examples, noise}
+	return randomSource{s, m.Examples, noise}, nil
 }
 
 const madeUpTokens = 64
