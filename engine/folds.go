@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/graphtrain/graphtrain/data"
+	"github.com/graphtrain/graphtrain/internal/graph/passes"
 	"github.com/graphtrain/graphtrain/internal/graph/program"
 	"github.com/graphtrain/graphtrain/internal/machine"
 	"github.com/graphtrain/graphtrain/internal/machine/tuning"
@@ -21,9 +20,28 @@ import (
 // validate trains a model of its own on each fold, unless the run has their results already.
 // A fold follows from the data and the settings alone, so one that was cut short is simply done again.
 // stoppedAt, unless it is 0, is a step of the run: the folds then go only as far.
-func (r *Run) validate(ctx context.Context, stoppedAt int) (err error) {
-	c := r.config
+func (r *Run) validate(ctx context.Context, stoppedAt int) error {
+	if beside := r.foldsBeside; beside != nil {
+		r.foldsBeside = nil
+		return r.finishFolds(beside)
+	}
+	for v := r.storedValidation(stoppedAt); len(v.Folds) < len(r.config.Folds); {
+		first, end := len(v.Folds), min(len(v.Folds)+r.foldsAtOnce(), len(r.config.Folds))
+		group, err := r.startFolds(ctx, first, end, r.noteFolds(first, end))
+		if err == nil {
+			err = r.finishFolds(group)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// storedValidation sets r.validation to the folds that need not be trained again.
+func (r *Run) storedValidation(stoppedAt int) *rundir.Validation {
 	if r.validation == nil {
+		var err error
 		if r.validation, err = r.dir.ReadValidation(); err != nil {
 			r.notef("warning: the folds are trained again: %v", err)
 		}
@@ -31,64 +49,47 @@ func (r *Run) validate(ctx context.Context, stoppedAt int) (err error) {
 	if v := r.validation; v == nil || v.Length != r.manifest.Length || v.StoppedAt != stoppedAt {
 		r.validation = &rundir.Validation{Length: r.manifest.Length, StoppedAt: stoppedAt}
 	}
-	// A small model's step keeps one core busy at most, so its folds train side by side.
-	const mostTogether, smallModel = 8, 5_000_000
-	together := 1
-	if _, images := c.Schema.Field(tensor.ImageField); !images && r.model.Parameters() < smallModel && tuning.Threads(c.Threads) > 1 {
-		together = mostTogether
-	}
-	for v := r.validation; len(v.Folds) < len(c.Folds) && err == nil; {
-		if err = r.trainFolds(ctx, len(v.Folds), min(len(v.Folds)+together, len(c.Folds))); err == nil {
-			err = r.cannotWrite(r.dir.WriteValidation(v))
-		}
-	}
-	return err
+	return r.validation
 }
 
-// trainFolds adds the results of the folds from first to before end.
-func (r *Run) trainFolds(ctx context.Context, first, end int) error {
-	var folds []*Run
-	for _, fold := range r.config.Folds[first:end] { // a model's code need not be safe for concurrent use
-		f, err := r.openFold(ctx, fold)
-		if err != nil {
-			return err
+// foldsAtOnce is more than 1 for a small model, whose step keeps one core busy at most.
+// A table with sparse updates takes memory, but adds no work to a step.
+func (r *Run) foldsAtOnce() int {
+	const mostTogether, smallModel, smallWithTables = 8, 5_000_000, 25_000_000
+	dense, tables := r.model.Parameters(), passes.Tables(r.model.Train)
+	for _, v := range r.model.Variables {
+		if v.Kind == program.Param && tables[v.Name] {
+			dense -= program.Size(v.Shape)
 		}
-		defer f.machine.Close()
-		folds = append(folds, f)
 	}
+	_, images := r.config.Schema.Field(tensor.ImageField)
+	if images || dense >= smallModel || r.model.Parameters() >= smallWithTables || tuning.Threads(r.config.Threads) == 1 {
+		return 1
+	}
+	return mostTogether
+}
+
+// noteFolds returns an OnStep that tells now and then why the run is waiting.
+func (r *Run) noteFolds(first, end int) func(*Run, StepResult) error {
 	const noteEvery = 15 * time.Second
-	noted := time.Now()
-	folds[0].config.OnStep = func(_ *Run, s StepResult) error {
+	noted, which := time.Now(), fmt.Sprint("fold ", end)
+	if end-first > 1 {
+		which = fmt.Sprintf("folds %d to %d", first+1, end)
+	}
+	return func(_ *Run, s StepResult) error {
 		if time.Since(noted) >= noteEvery {
 			noted = time.Now()
-			which := fmt.Sprint("fold ", end)
-			if len(folds) > 1 {
-				which = fmt.Sprintf("folds %d to %d", first+1, end)
-			}
 			r.notef("scoring on held-out examples first: %s of %d, epoch %d of %d", which, len(r.config.Folds), s.Epoch, r.config.Epochs)
 		}
 		return nil
 	}
-	results := make([]rundir.FoldResult, len(folds))
-	var training errgroup.Group
-	for i, f := range folds {
-		training.Go(func() (err error) {
-			if results[i], err = r.trainFold(ctx, f, first+i); err != nil {
-				return fmt.Errorf("fold %d: %w", first+i+1, err)
-			}
-			return nil
-		})
-	}
-	if err := training.Wait(); err != nil {
-		return err
-	}
-	r.validation.Folds = append(r.validation.Folds, results...)
-	return nil
 }
 
-func (r *Run) trainFold(ctx context.Context, f *Run, number int) (result rundir.FoldResult, err error) {
+// trainFold sends each epoch's scores as soon as it has them.
+func (r *Run) trainFold(ctx context.Context, f *Run, number int, scores chan<- map[string]rundir.Number) (result rundir.FoldResult, err error) {
 	f.config.OnEpoch = func(_ *Run, e EpochResult) error {
 		result.Epochs = append(result.Epochs, convert[rundir.Number](e.Eval))
+		scores <- result.Epochs[len(result.Epochs)-1]
 		return nil
 	}
 	f.config.MaxSteps = (r.validation.StoppedAt*f.config.TotalSteps + r.config.TotalSteps - 1) / r.config.TotalSteps
@@ -173,10 +174,11 @@ func (r *Run) openFold(ctx context.Context, fold data.Fold) (_ *Run, err error) 
 // recordValidation makes the folds' scores for an epoch the run's own.
 // The last epoch's are worked out from all held-out examples together, which matters to a rare class.
 func (r *Run) recordValidation(ctx context.Context, epoch int) error {
-	if err := r.validate(ctx, 0); err != nil {
+	values, err := r.foldScores(ctx, epoch)
+	if err != nil {
 		return err
 	}
-	e := &machine.Evaluation{Values: r.validation.Mean(epoch)}
+	e := &machine.Evaluation{Values: values}
 	var pooled task.Scores
 	if epoch == r.config.Epochs {
 		e.Sums = r.validation.Sums()

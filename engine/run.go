@@ -55,6 +55,8 @@ type Run struct {
 	// validation is nil until the folds are needed. lastEvaluation is of the test set, and nil after a step.
 	validation     *rundir.Validation
 	lastEvaluation *evaluation
+	// foldsBeside is nil unless the folds are training beside the run's own epochs.
+	foldsBeside *foldGroup
 	// stoppedEval holds the evaluation made where training stopped short, which is not recorded.
 	stoppedEval *evaluation
 	// broken is why the state in memory can no longer be trusted, or saved.

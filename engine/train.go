@@ -73,6 +73,10 @@ func (r *Run) trainEpochs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.startFoldsBeside(ctx); err != nil {
+		return err
+	}
+	defer r.abandonFoldsBeside()
 	firstStep := r.loop.Step
 	for !r.finished() {
 		if err := r.trainBatches(ctx, loader); err != nil {

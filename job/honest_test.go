@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -192,4 +193,30 @@ func TestAProgramMayReplaceTheTestSetOfAJobWithGroups(t *testing.T) {
 	result, err := j.Train(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "54 test examples", result.ScoredOn)
+}
+
+func TestFoldsBesideTheRunScoreAsFoldsBeforeItAndSurviveAStop(t *testing.T) {
+	rows := rowsOf(90, func(i int, random *rand.Rand) map[string]any {
+		return map[string]any{"x": float64(i%2) + random.NormFloat64(), "label": i % 2}
+	})
+	// MaxSteps makes the folds train first.
+	curveOf := func(dir string, maxSteps, stopAfter int) (curve []map[string]float64) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		_, err := job.Train(ctx, job.Spec{Rows: rows, Dir: dir, Model: "mlp", Reading: data.Options{Folds: 2}, Training: engine.Config{
+			Epochs: 5, Threads: 2, MaxSteps: maxSteps,
+			OnEpoch: func(_ *engine.Run, e engine.EpochResult) error {
+				if curve = append(curve, e.Eval); e.Epoch == stopAfter {
+					stop()
+				}
+				return nil
+			},
+		}})
+		require.ErrorIs(t, err, ctx.Err())
+		return curve
+	}
+	want, dir := curveOf(t.TempDir(), 1000, 0), t.TempDir()
+	require.Len(t, want, 5)
+	assert.Equal(t, want, curveOf(t.TempDir(), 0, 0))
+	assert.Equal(t, want, append(curveOf(dir, 0, 2), curveOf(dir, 0, 0)...))
 }
