@@ -31,7 +31,12 @@ var ngramFactors = [longestNgram]int64{2_654_435_761, 1_597_334_677, 3_812_015_8
 func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) gb.Tensor {
 	ids := tokens(g, "text")
 	defer g.Enter("text").Leave()
-	batch, rows := ids.Size(0), rowsForTerms(len(vocabulary), width)
+	// It is an option so that a run which starts from another's weights can keep their shape.
+	size := gb.Option[int]{Name: "term-rows", Default: rowsForTerms(len(vocabulary), width)}
+	batch, rows := ids.Size(0), size.Get(g)
+	if rows < 1 {
+		size.Refuse(g, "it must be at least 1")
+	}
 	row := func(hashes gb.Tensor) gb.Tensor { return g.Op("FloorMod", nil, hashes, long(g, rows))[0] }
 
 	characters, texts := spell(ids, vocabulary, dropout)
@@ -50,7 +55,11 @@ func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) 
 		and(countTerms(texts.Gather(starts), row(words), rows).weighed(rarities).scaled(batch, -0.5, 0.5),
 			countTerms(texts.Gather(starts), row(pairs), rows).scaled(batch, -0.7, 0.8*math.Pow(20, 0.2)))
 	vectors := nn.Embedding{Count: rows, Width: width, Init: gb.Zeros}.Apply("terms", all.rows)
-	return sumBy(vectors.Mul(all.weights.Expand(1)), all.texts, batch)
+	vectors = vectors.Mul(all.weights.Expand(1))
+	// The stock gradient would also look for terms that belong to no text.
+	return sumBy(vectors, all.texts, batch).WithGradient([]gb.Tensor{vectors}, func(dy gb.Tensor) []gb.Tensor {
+		return []gb.Tensor{dy.Gather(all.texts)}
+	})
 }
 
 // rowsForTerms is generous where that costs little, since terms that share a row cost accuracy. The table takes at most 64 MB.
@@ -81,15 +90,15 @@ func spell(ids gb.Tensor, vocabulary []gb.Token, dropout float64) (characters, t
 	places := trueAt(present)
 	characters = spellings.Gather(ids.Reshape(gb.Batch).Gather(places)).Reshape(gb.Batch).Cast(gb.Int32)
 	filled := trueAt(characters.Greater(g.Int(0)))
-	return characters.Gather(filled), quotient(places, ids.Size(1)).Gather(quotient(filled, g.Int(longestToken)))
+	return characters.Gather(filled), quotient(places, ids.Size(1).Cast(gb.Int64)).Gather(quotient(filled, long(g, longestToken)))
 }
 
 // ngramsOf returns the place of each n-gram's first character, and its hash. Only an n-gram's ends may be spaces.
 func ngramsOf(characters gb.Tensor) (places, hashes gb.Tensor) {
 	g := characters.Graph()
-	all := g.Range(characters.Size(0))
+	count := characters.Size(0)
 	next := func(by int) gb.Tensor {
-		return g.Op("Slice", nil, characters.Pad(0, 0, by), gb.Const(g, []int32{int32(by)}, 1), all.Size(0).Expand(0))[0]
+		return g.Op("Slice", nil, characters.Pad(0, 0, by), gb.Const(g, []int32{int32(by)}, 1), count.Expand(0))[0]
 	}
 	isLetter := func(c gb.Tensor) gb.Tensor { return c.Greater(g.Int(' ')) }
 	both := func(a, b gb.Tensor) gb.Tensor { return g.Op("LogicalAnd", nil, a, b)[0] }
@@ -109,7 +118,7 @@ func ngramsOf(characters gb.Tensor) (places, hashes gb.Tensor) {
 		kept, sums = append(kept, valid), append(sums, sum)
 	}
 	chosen := trueAt(kept[0].Concat(0, kept[1:]...))
-	return g.Op("FloorMod", nil, chosen, all.Size(0))[0], sums[0].Concat(0, sums[1:]...).Gather(chosen)
+	return g.Op("FloorMod", nil, chosen, count.Cast(gb.Int64))[0], sums[0].Concat(0, sums[1:]...).Gather(chosen)
 }
 
 // fillRarities gives each row the inverse document frequency of its n-grams, going by the tokens that hold them.
@@ -140,7 +149,7 @@ type terms struct{ texts, rows, weights gb.Tensor }
 // countTerms takes the text and the row of each occurrence. A term's weight grows with the logarithm of its count.
 func countTerms(texts, rows gb.Tensor, limit int) terms {
 	g := rows.Graph()
-	distinct := g.Op("Unique", nil, texts.Cast(gb.Int64).Mul(long(g, limit)).Add(rows))
+	distinct := g.Op("Unique", nil, texts.Mul(long(g, limit)).Add(rows))
 	counts := sumBy(g.Op("OnesLike", nil, texts)[0].Cast(gb.Float32), distinct[1], distinct[0].Size(0))
 	texts = quotient(distinct[0], long(g, limit))
 	rows = distinct[0].Sub(texts.Mul(long(g, limit)))
@@ -172,7 +181,7 @@ func sumBy(x, groups, count gb.Tensor) gb.Tensor {
 
 // trueAt returns the flat indices of the true values.
 func trueAt(x gb.Tensor) gb.Tensor {
-	return x.Graph().Op("Where", nil, x.Reshape(gb.Batch))[0].Reshape(gb.Batch).Cast(gb.Int32)
+	return x.Graph().Op("Where", nil, x.Reshape(gb.Batch))[0].Reshape(gb.Batch)
 }
 
 func quotient(x, y gb.Tensor) gb.Tensor { return x.Graph().Op("FloorDiv", nil, x, y)[0] }

@@ -35,6 +35,10 @@ bool gt_require(gt_call *c, bool ok, const char *format, ...) {
   return !c->failed;
 }
 
+void gt_out_of_range(gt_call *c, const char *name, i64 i, i64 value, i64 limit) {
+  gt_require(c, false, "%s[%lld] = %lld is not in [0, %lld)", name, (long long)i, (long long)value, (long long)limit);
+}
+
 bool gt_computed(gt_call *c, bool ok) {
   if (!ok) fail(c, TF_RESOURCE_EXHAUSTED, "out of memory for a kernel's work space; try a smaller batch");
   return !c->failed;
@@ -65,6 +69,7 @@ static gt_tensor take(gt_call *c, TF_Tensor *handle, const char *name) {
   if (gt_require(c, t.shape.rank <= MAX_RANK, "%s has more than %d dimensions", name, MAX_RANK)) {
     for (int i = 0; i < t.shape.rank; i++) t.count *= t.shape.dims[i] = gt_tf.TF_Dim(handle, i);
   }
+  if (t.count > 0) t.element_bytes = gt_tf.TF_TensorByteSize(handle) / t.count;
   gt_tf.TF_DeleteTensor(handle);
   return c->failed ? NO_TENSOR : t;
 }
@@ -97,15 +102,18 @@ static void copy_variable(TF_OpKernelContext *context, TF_Tensor *from, TF_Tenso
   gt_tf.TF_DeleteTensor(to);
 }
 
-gt_tensor gt_variable(gt_call *c, int index, const char *name) {
+static gt_tensor variable(gt_call *c, int index, const char *name, bool sparse) {
   if (!gt_require(c, gt_tf.TF_GetInputTensorFromVariable, "this libtensorflow lets no kernel reach a variable")) return NO_TENSOR;
   TF_Tensor *handle = NULL;
-  gt_tf.TF_GetInputTensorFromVariable(c->context, index, false, false, false, copy_variable, &handle, c->status);
+  gt_tf.TF_GetInputTensorFromVariable(c->context, index, false, false, sparse, copy_variable, &handle, c->status);
   bool is_float = handle && gt_tf.TF_TensorType(handle) == TF_FLOAT;
   gt_tensor t = take(c, handle, name);
   if (t.count > 0 && !t.data) fail(c, TF_FAILED_PRECONDITION, "a variable was updated before it was initialized");
   return gt_require(c, is_float, "%s must be a float32 variable", name) ? t : NO_TENSOR;
 }
+
+gt_tensor gt_variable(gt_call *c, int index, const char *name) { return variable(c, index, name, false); }
+gt_tensor gt_table(gt_call *c, int index, const char *name) { return variable(c, index, name, true); }
 
 gt_tensor gt_output(gt_call *c, int index, gt_shape shape, gt_tensor reuse) {
   double elements = 1;

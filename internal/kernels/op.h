@@ -103,6 +103,7 @@ typedef struct {
   i64 count;
   void *data;
   int input;  // its index among the inputs, or -1
+  int element_bytes;
 } gt_tensor;
 
 #define NO_TENSOR ((gt_tensor){.input = -1})
@@ -118,12 +119,18 @@ gt_tensor gt_last_input(gt_call *c, int index, const char *name, gt_shape shape)
 // gt_variable returns a float32 variable that the kernel may change.
 gt_tensor gt_variable(gt_call *c, int index, const char *name);
 
+// gt_table is gt_variable for one that is used by rows, as ResourceGather does. gt_variable would copy it on each call.
+gt_tensor gt_table(gt_call *c, int index, const char *name);
+
 // gt_output allocates an output. It takes over the memory of the input reuse if nothing else reads that.
 gt_tensor gt_output(gt_call *c, int index, gt_shape shape, gt_tensor reuse);
 
 // gt_require fails the call unless ok. It reports whether the call is still sound.
 bool gt_require(gt_call *c, bool ok, const char *format, ...) __attribute__((format(printf, 3, 4)));
 bool gt_require_shape(gt_call *c, const char *name, gt_shape got, gt_shape want);
+
+// gt_out_of_range fails the call over element i of a list of indices, in the stock ops' words.
+void gt_out_of_range(gt_call *c, const char *name, i64 i, i64 value, i64 limit);
 
 // gt_computed takes the result of some arithmetic, where false means out of memory.
 bool gt_computed(gt_call *c, bool ok);

@@ -10,7 +10,7 @@ import (
 
 // repeatedOps are those that layers repeat on the same inputs, for their shapes and their positions. None has a state.
 var repeatedOps = []string{
-	"Const", "Shape", "GatherV2", "Pack", "Reshape", "Range", "Cast", "ExpandDims", "AddV2", "Sub", "Mul", "Cos", "Sin",
+	"Const", "Shape", "GatherV2", "GraphtrainTake", "Pack", "Reshape", "Range", "Cast", "ExpandDims", "AddV2", "Sub", "Mul", "Cos", "Sin",
 }
 
 // Simplify computes once what a fused graph without a training step repeats. Most of a transformer's nodes only ask again

@@ -43,13 +43,17 @@ func ReadRows(p *program.Program, tables map[string]bool) {
 	}
 	consumers := p.Graph.Consumers()
 	for _, n := range p.Graph.Nodes {
-		if !isLookup(n) || !tables[keyRead(n.Inputs[0])] {
+		if !readsRows(n) || !tables[keyRead(n.Inputs[0])] {
 			continue
 		}
 		handle := n.Inputs[0].Node.Inputs[0]
-		n.Op, n.Inputs, n.Attrs = "ResourceGather", []ir.Value{handle, n.Inputs[1]}, nil
-		n.Set("dtype", dtype.Float32)
-		n.Set("Tindices", n.Inputs[1].Type().DType)
+		if n.Op == sumRows {
+			n.Op, n.Inputs[0] = "GraphtrainResourceSumRows", handle
+		} else {
+			n.Op, n.Inputs, n.Attrs = "ResourceGather", []ir.Value{handle, n.Inputs[1]}, nil
+			n.Set("dtype", dtype.Float32)
+			n.Set("Tindices", n.Inputs[1].Type().DType)
+		}
 		for _, writer := range consumers[handle] {
 			if always[n] && !reduced[n] && len(writer.Outputs) == 0 { // the barrier waits for the others
 				writer.Control = append(writer.Control, n)
@@ -58,6 +62,10 @@ func ReadRows(p *program.Program, tables map[string]bool) {
 	}
 	prune(p)
 }
+
+const sumRows = "GraphtrainSumRows"
+
+func readsRows(n *ir.Node) bool { return isLookup(n) || n.Op == sumRows || n.Op == "GraphtrainTake" }
 
 func isLookup(n *ir.Node) bool {
 	if n.Op != "GatherV2" || n.Attrs["batch_dims"].GetI() != 0 {
@@ -82,7 +90,7 @@ func spareReads(p *program.Program, tables map[string]bool) (always map[*ir.Node
 	for _, n := range p.Graph.Nodes {
 		for _, in := range n.Inputs {
 			read := in.Node
-			if always[n] && !isLookup(n) && isTable(read) && read.Stage == ir.Shared && !slices.Contains(barrier.Control, read) {
+			if always[n] && !readsRows(n) && isTable(read) && read.Stage == ir.Shared && !slices.Contains(barrier.Control, read) {
 				barrier.Control = append(barrier.Control, read)
 			}
 		}
