@@ -89,7 +89,7 @@ func madeUpWord(random *rand.Rand) string {
 	return string(word)
 }
 
-func TestAWordSeenOnceIsLearnedButNotStored(t *testing.T) {
+func TestAWordSeenOnceIsLearnedThoughItIsNoToken(t *testing.T) {
 	var known []string
 	rows := rowsOf(250, func(i int, random *rand.Rand) map[string]any {
 		known = append(known, madeUpWord(random))

@@ -79,7 +79,7 @@ func scoreColumns(g *gb.Graph, outputs int, firstScore float64) (gb.Tensor, gb.O
 	defer g.Enter(name).Leave()
 	members := sharedLayer("hidden3", sharedLayer("hidden2", firstLayers("hidden1", g, g.Float(inputNoise), gb.Tensor{})))
 	members = nn.Dense{Units: outputs, Init: gb.Zeros}.Apply("logits", members)
-	objective := gb.Objective{Name: name, Params: []string{name}, ClipNorm: 1}
+	objective := gb.Objective{Name: name, OwnOptions: true, Params: []string{name}, ClipNorm: 1}
 	objective.Optimizer = opt.AdamW{Rate: opt.Linear(0.001).Warmup(0.05), WeightDecay: 0.1, Lazy: true}
 	if taskOf(g) == task.Regression {
 		objective.Loss = members.Sub(g.Data("label").Reshape(gb.Batch, 1, outputs)).Square().Mean()
