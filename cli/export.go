@@ -84,7 +84,7 @@ func noteCarried(note func(string), carried tensor.Carried) {
 	}
 	tell("the export lists every value of these columns: ", carried.Categories)
 	tell("the export holds the least, the greatest and some other values of these columns: ", carried.Quantiles)
-	tell("unless its tokenizer is a pretrained one, the export holds common words of these columns: ", carried.Words)
+	tell("unless the model is pretrained, the export gives away the words of these columns, even rare ones: ", carried.Words)
 }
 
 // refuseConvertedFormats keeps a name like model.onnx from becoming a directory.

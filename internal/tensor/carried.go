@@ -8,7 +8,8 @@ type Carried struct {
 	Categories []string `json:"categories,omitempty"`
 	// Quantiles are the columns of which the least and the greatest value are stored, and some between.
 	Quantiles []string `json:"quantiles,omitempty"`
-	// Words are the columns of text. The tokenizer holds their common words, unless it came with a pretrained model.
+	// Words are the columns of text. Unless the model is pretrained, its tokenizer holds their common words,
+	// and its weights give the others away.
 	Words []string `json:"words,omitempty"`
 }
 
