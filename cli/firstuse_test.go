@@ -51,6 +51,8 @@ func TestMistakesShowTheirTextAndSeveralLabelsAreDrawn(t *testing.T) {
 	assert.Regexp(t, `(?m)^wrong.csv:\d .* the same order$`, shown(t, 0, "eval run --data wrong.csv --mistakes 2 --plot f1.svg"))
 	assert.Contains(t, textOf(t, "f1.svg"), ">parcel<")
 	assert.Contains(t, shown(t, exitUsage, "predict run", "where is it"), "if that is the text itself, give it on standard input")
+	require.NoError(t, os.WriteFile("post 1.txt", []byte("where is it"), 0o666))
+	assert.Contains(t, shown(t, 0, "predict run", "post ?.txt"), "post 1.txt")
 }
 
 func TestASeriesThatNeverChangedHasNoMASE(t *testing.T) {

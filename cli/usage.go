@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,8 @@ func refuseArguments(cmd *cobra.Command, args []string) error {
 // refuseTextAsFile explains a sentence that stands where the name of a file should.
 func refuseTextAsFile(paths []string, advice string) error {
 	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil && strings.Contains(path, " ") && !strings.ContainsAny(path, "/*") {
+		matches, _ := filepath.Glob(path) // a sentence need not be a valid pattern
+		if _, err := os.Stat(path); err != nil && matches == nil && strings.Contains(path, " ") && !strings.ContainsAny(path, "/*") {
 			return setting.Usagef("there is no file %.80q; if that is the text itself, %s", path, advice)
 		}
 	}
@@ -55,6 +57,8 @@ var flagsFromElsewhere = []struct{ name, ifHas, advice string }{
 	{"format", "json", "did you mean --json?"},
 	{"data", "id", "name the files after the model, without a flag"},
 	{"output", "out", "did you mean --out?"},
+	{"output", "logdir", "did you mean --logdir?"},
+	{"out", "logdir", "did you mean --logdir?"},
 	{"output", "format", "to write a file, add --format csv > FILE"},
 	{"out", "format", "to write a file, add --format csv > FILE"},
 }

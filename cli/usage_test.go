@@ -58,6 +58,8 @@ func TestWrongUsageExitsWith2AndWritesNothing(t *testing.T) {
 		"predict run --data new.csv":     "name the files after the model",
 		"predict run --out p.csv":        "--format csv > FILE",
 		"export run --output dir":        "did you mean --out?",
+		"graph --out dir":                "did you mean --logdir?",
+		"--output dir":                   "did you mean --logdir?",
 		"plot run":                       "plot needs --out",
 		"scalar":                         "did you mean scalars?",
 		"doctor now":                     "train doctor --help",
