@@ -37,7 +37,7 @@ A run gives the features that its head reads.
 JSON has each vector as "embedding". An .npy file has a row of float32 for each example, in order.`,
 		Example: `  train embed sentence-transformers/all-MiniLM-L6-v2 notes.csv --out notes.npy
   train embed facebook/dinov2-small photos/ --format csv
-  echo "My card has not arrived" | train embed runs/tickets`,
+  echo "My card has not arrived" | train embed sentence-transformers/all-MiniLM-L6-v2`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if named := strings.ToLower(strings.TrimPrefix(filepath.Ext(out), ".")); out != "" && !cmd.Flags().Changed("format") {
 				if format = named; !slices.Contains(formats, named) {

@@ -157,7 +157,7 @@ func (c *Config) Flags() setting.Groups {
 				"examples in a batch, over all devices and workers (default: 8 to 128, by the size of the data)"),
 			flag("accumulate", whole(&c.Accumulate, 1, maxBatch), fixed, "batches in each step, whose gradients are averaged"),
 			flag("seed", setting.Seed(&c.Seed), fixed,
-				"keys the weights, the order, augmentation, dropout and the examples held out for testing (default 0)"),
+				"seed for the first weights, shuffling, augmentation, dropout and the choice of test examples (default 0)"),
 			flag("flip", setting.Switch(&c.Augment.Flip), fixed,
 				"mirror half of the images; --flip=false turns it off (default: the model's)"),
 			flag("shift", whole(&c.Augment.Shift, 0, 1<<15), fixed, "move images by up to this many pixels (default: the model's)"),

@@ -1,7 +1,7 @@
 // Package models has the built-in models, and the blocks from which they are made.
 //
 // Each takes its input's shape and the number of classes from the data. With a label that is a number and not a class,
-// all but vgg-center do regression. They use the public API alone, so any of them can be copied and changed.
+// all but vgg-center, gpt and forecast do regression. They use the public API alone, so any of them can be copied and changed.
 package models
 
 import (
