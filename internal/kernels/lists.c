@@ -1,4 +1,4 @@
-// Unique and Gather for vectors. The stock ops take several times as long over each element.
+// Gather, Unique, Where and sums by segment, for vectors. The stock ops take several times as long over each element.
 #include "op.h"
 
 static inline i64 element(gt_tensor t, i64 i) { return t.element_bytes == 8 ? ((const i64 *)t.data)[i] : ((const int32_t *)t.data)[i]; }
@@ -44,4 +44,32 @@ OP(Unique, .inputs = {"x: T"}, .outputs = {"distinct: T", "numbers: int32"}, .at
   }
   const gt_tensor y = gt_output(c, 0, vector_of(count), NO_TENSOR);
   for (i64 i = 0; i < y.count; i++) set_element(y, i, distinct[i]);
+}
+
+OP(Where, .inputs = {"x: bool"}, .outputs = {"places: int64"}) {
+  const gt_tensor x = gt_input(c, 0, "the values", 1);
+  const unsigned char *holds = x.data;
+  i64 count = 0;
+  for (i64 i = 0; i < x.count; i++) count += holds[i] != 0;
+  const gt_tensor y = gt_output(c, 0, (gt_shape){2, {count, 1}}, NO_TENSOR);
+  i64 *places = y.data;
+  for (i64 i = 0, found = 0; found < y.count; found += holds[i++] != 0) places[found] = i;  // a branch would be a toss-up
+}
+
+OP(SegmentSum, .inputs = {"x: T", "segment_ids: Tindices", "segments: int64"}, .outputs = {"sums: T"},
+   .attrs = {"T: {float, int64}", "Tindices: {int32, int64}"}) {
+  const gt_tensor x = gt_input(c, 0, "the values", 1), ids = gt_input_shaped(c, 1, "segment_ids", x.shape);
+  const i64 *segments = gt_input(c, 2, "the number of segments", 0).data;
+  if (!gt_require(c, segments && *segments >= 0, "it needs 0 or more segments")) return;
+  const gt_tensor y = gt_output(c, 0, vector_of(*segments), NO_TENSOR);
+  if (y.count > 0) memset(y.data, 0, y.count * y.element_bytes);
+  for (i64 i = 0; i < x.count; i++) {
+    const i64 to = element(ids, i);
+    if (to >= y.count) {
+      gt_out_of_range(c, "segment_ids", i, to, y.count);
+      return;
+    }
+    if (to >= 0 && x.element_bytes == 8) ((uint64_t *)y.data)[to] += ((const uint64_t *)x.data)[i];
+    if (to >= 0 && x.element_bytes == 4) ((float *)y.data)[to] += ((const float *)x.data)[i];
+  }
 }

@@ -43,15 +43,21 @@ func (r *rewriter) subtractRows(n *ir.Node) {
 	r.absorb(n, product)
 }
 
-func (r *rewriter) take(n *ir.Node) {
-	if takesRows(n, 1) && (is(n, "GatherV2") || isIndex(n.Inputs[0])) && isIndex(n.Inputs[1]) {
-		r.become(n, "GraphtrainTake", ir.Attrs{"T": n.Outputs[0].DType, "Tindices": n.Inputs[1].Type().DType}, n.Inputs[:2]...)
+// vectorOp replaces the ops with which a graph keeps lists.
+func (r *rewriter) vectorOp(n *ir.Node) {
+	if len(n.Inputs) == 0 || len(dims(n.Inputs[0])) != 1 {
+		return
 	}
-}
-
-func (r *rewriter) unique(n *ir.Node) {
-	if n.Op == "Unique" && isIndex(n.Inputs[0]) && n.Outputs[1].DType == dtype.Int32 {
-		r.become(n, "GraphtrainUnique", ir.Attrs{"T": n.Outputs[0].DType}, n.Inputs...)
+	x, of := n.Inputs[0], n.Inputs[0].Type().DType
+	switch {
+	case takesRows(n, 1) && (of == dtype.Float32 || isIndex(x)) && isIndex(n.Inputs[1]):
+		r.become(n, "GraphtrainTake", ir.Attrs{"T": of, "Tindices": n.Inputs[1].Type().DType}, x, n.Inputs[1])
+	case n.Op == "Unique" && isIndex(x) && n.Outputs[1].DType == dtype.Int32:
+		r.become(n, "GraphtrainUnique", ir.Attrs{"T": of}, x)
+	case n.Op == "Where" && of == dtype.Bool:
+		r.become(n, "GraphtrainWhere", nil, x)
+	case n.Op == "UnsortedSegmentSum" && (of == dtype.Float32 || of == dtype.Int64) && len(dims(n.Inputs[1])) == 1 && isIndex(n.Inputs[1]):
+		r.become(n, "GraphtrainSegmentSum", ir.Attrs{"T": of, "Tindices": n.Inputs[1].Type().DType}, x, n.Inputs[1], r.widened(n, n.Inputs[2]))
 	}
 }
 

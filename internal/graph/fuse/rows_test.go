@@ -62,14 +62,18 @@ func TestSubtractRows(t *testing.T) {
 	})
 }
 
-func TestUniqueAndTake(t *testing.T) {
+func TestOpsOnVectors(t *testing.T) {
 	checkSome(t, 4, func(t *rapid.T) {
 		g, count := kerneltest.New(t), rapid.IntRange(0, 500).Draw(t, "count")
 		of, limit := rapid.SampledFrom([]data.DType{data.Int32, data.Int64}).Draw(t, "type"), rapid.IntRange(1, 900).Draw(t, "limit")
 		unique := g.Op("Unique", nil, drawIndices(g, of, count, -limit, limit)).Node
 		taken := gather(g, g.Input(limit), drawIndices(g, of, count, 0, limit))
-		o := runBoth(g, nil, unique.Out(0), unique.Out(1), gather(g, unique.Out(0), unique.Out(1)), taken)
-		o.uses("+Unique", "+Take", "+Take")
+		sum := func(x ir.Value) ir.Value {
+			return g.Op("UnsortedSegmentSum", nil, x, drawIndices(g, of, count, -1, limit), scalarInt(g, limit))
+		}
+		o := runBoth(g, nil, unique.Out(0), unique.Out(1), gather(g, unique.Out(0), unique.Out(1)), taken,
+			g.Op("Where", nil, g.Op("Greater", nil, taken, g.Float(0))), sum(taken), sum(drawIndices(g, data.Int64, count, -9, 1<<40)))
+		o.uses("+Unique", "+Take", "+Take", "Greater", "+Where", "+SegmentSum", "+SegmentSum", "Cast", "Cast")
 		for i, want := range o.stock {
 			require.Equal(t, want.Shape(), o.fused[i].Shape())
 			require.Equal(t, want.Bytes(), o.fused[i].Bytes())
@@ -83,6 +87,7 @@ func TestIndicesOutOfRangeAreErrors(t *testing.T) {
 	results := map[string]ir.Value{
 		"indices[1] = 3 is not in [0, 3)":     sumRows(g, g.Input(3, 4), bad, g.Input(2), good, 2),
 		"segment_ids[1] = 3 is not in [0, 2)": sumRows(g, g.Input(3, 4), good, g.Input(2), bad, 2),
+		"segment_ids[1] = 3 is not in [0, 3)": g.Op("UnsortedSegmentSum", nil, g.Input(2), bad, scalarInt(g, 3)),
 		"indices[1] = -1 is not in [0, 5)":    gather(g, g.Input(5), g.Ints([]int{0, -1})),
 	}
 	g.InferShapes()
