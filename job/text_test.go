@@ -109,6 +109,15 @@ func TestAWordSeenOnceIsLearnedThoughItIsNoToken(t *testing.T) {
 	assert.False(t, slices.ContainsFunc(known, func(word string) bool { return strings.Contains(string(tokenizer), word) }))
 }
 
+func TestThaiIsComparedByShortRunsOfCharacters(t *testing.T) {
+	const good, bad = "อาหารอร่อยมาก", "บริการแย่ที่สุด"
+	model := trainAndLoad(t, job.Spec{Rows: []map[string]any{{"text": good, "label": 1.5}, {"text": bad, "label": -1.5}},
+		Reading: unscored, Training: engine.Config{Epochs: 1}})
+	answers, err := model.Predict(t.Context(), good, good+"ๆ")
+	require.NoError(t, err)
+	assert.Greater(t, answers[1].Values[0]/answers[0].Values[0], float32(0.7), "one more letter makes a new phrase of nearly the same text")
+}
+
 func TestVeryManyClassesShareVectors(t *testing.T) {
 	rows := rowsOf(1280, func(i int, _ *rand.Rand) map[string]any {
 		return map[string]any{"text": fmt.Sprintf("shelf%d of aisle%d", i%16, i%320/16), "label": fmt.Sprint("place ", i%320)}

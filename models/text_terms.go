@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"slices"
+	"unicode"
+	"unicode/utf8"
 
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/graphbuild/nn"
@@ -39,8 +41,12 @@ func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) 
 	}
 	row := func(hashes gb.Tensor) gb.Tensor { return g.Op("FloorMod", nil, hashes, long(g, rows))[0] }
 
+	longest, ofWords := longestNgram, 1.0
+	if lacksSpaces(vocabulary) { // what stands between two spaces is then a whole phrase, and seldom comes again
+		longest, ofWords = 4, 0.4
+	}
 	characters, texts := spell(ids, vocabulary, dropout)
-	places, hashes := ngramsOf(characters)
+	places, hashes := ngramsOf(characters, longest)
 	hashes = row(hashes)
 	startsWord := characters.Equal(g.Int(' '))
 	starts := trueAt(startsWord)
@@ -50,16 +56,29 @@ func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) 
 
 	// The n-grams' vector has a length of 1, and the words' of 0.5. That of 20 pairs is 0.8, and less in a longer text,
 	// where the order of words tells less.
-	rarities := fitted(g, "rarities", func(values []float32) { fillRarities(values, vocabulary, g.Plan().Examples) }, rows)
+	rarities := fitted(g, "rarities", func(values []float32) { fillRarities(values, vocabulary, longest, g.Plan().Examples) }, rows)
 	all := countTerms(texts.Gather(places), hashes, rows).weighed(rarities).scaled(batch, -0.5, 1).
-		and(countTerms(texts.Gather(starts), row(words), rows).weighed(rarities).scaled(batch, -0.5, 0.5),
-			countTerms(texts.Gather(starts), row(pairs), rows).scaled(batch, -0.7, 0.8*math.Pow(20, 0.2)))
+		and(countTerms(texts.Gather(starts), row(words), rows).weighed(rarities).scaled(batch, -0.5, 0.5*ofWords),
+			countTerms(texts.Gather(starts), row(pairs), rows).scaled(batch, -0.7, 0.8*ofWords*math.Pow(20, 0.2)))
 	vectors := nn.Embedding{Count: rows, Width: width, Init: gb.Zeros}.Apply("terms", all.rows)
 	vectors = vectors.Mul(all.weights.Expand(1))
 	// The stock gradient would also look for terms that belong to no text.
 	return sumBy(vectors, all.texts, batch).WithGradient([]gb.Tensor{vectors}, func(dy gb.Tensor) []gb.Tensor {
 		return []gb.Tensor{dy.Gather(all.texts)}
 	})
+}
+
+// lacksSpaces reports whether most tokens are in an alphabet that is written without spaces. The tokenizer itself parts Chinese.
+func lacksSpaces(vocabulary []gb.Token) bool {
+	lead := 0.0
+	for _, token := range vocabulary {
+		if last, _ := utf8.DecodeLastRuneInString(token.Text); unicode.In(last, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar) {
+			lead += token.Share
+		} else if unicode.IsLetter(last) {
+			lead -= token.Share
+		}
+	}
+	return lead > 0
 }
 
 // rowsForTerms is generous where that costs little, since terms that share a row cost accuracy. The table takes at most 64 MB.
@@ -94,7 +113,7 @@ func spell(ids gb.Tensor, vocabulary []gb.Token, dropout float64) (characters, t
 }
 
 // ngramsOf returns the place of each n-gram's first character, and its hash. Only an n-gram's ends may be spaces.
-func ngramsOf(characters gb.Tensor) (places, hashes gb.Tensor) {
+func ngramsOf(characters gb.Tensor, longest int) (places, hashes gb.Tensor) {
 	g := characters.Graph()
 	count := characters.Size(0)
 	next := func(by int) gb.Tensor {
@@ -107,7 +126,7 @@ func ngramsOf(characters gb.Tensor) (places, hashes gb.Tensor) {
 		return c.Cast(gb.Int64).Mul(gb.Const(g, ngramFactors[place:place+1]))
 	}
 	sum, valid, last := hashed(characters, 0), characters.Greater(g.Int(wideScripts-1)), characters
-	for length := 2; length <= longestNgram; length++ {
+	for length := 2; length <= longest; length++ {
 		if length == shortestNgram {
 			valid = isLetter(last)
 		} else if length > shortestNgram {
@@ -123,12 +142,12 @@ func ngramsOf(characters gb.Tensor) (places, hashes gb.Tensor) {
 
 // fillRarities gives each row the inverse document frequency of its n-grams, going by the tokens that hold them.
 // An n-gram that no token holds is rare, or its pieces would have become a token.
-func fillRarities(values []float32, vocabulary []gb.Token, examples int) {
+func fillRarities(values []float32, vocabulary []gb.Token, longest, examples int) {
 	for _, token := range vocabulary {
 		letters, word, rows := []rune(token.Text+" "), int64(0), int64(len(values))
 		for start := range letters {
 			hash := int64(0)
-			for i, letter := range letters[start:min(start+longestNgram, len(letters))] {
+			for i, letter := range letters[start:min(start+longest, len(letters))] {
 				if hash += ngramFactors[i] * int64(letter); i+1 >= shortestNgram || i > 0 && letters[start] >= wideScripts {
 					values[hash%rows] += float32(token.Share)
 					word += hash % rows
