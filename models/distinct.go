@@ -15,9 +15,9 @@ func findDistinctTokens(ids, mask gb.Tensor) distinctTokens {
 	g := ids.Graph()
 	defer g.Enter("distinct_tokens").Leave()
 	examples, length, zero := ids.Size(0), ids.Size(1), g.Int(0)
-	texts := mask.Where(ids, g.Int(-1))
-	differs := texts.Expand(1).Equal(texts.Expand(0)).Intended().Where(zero, g.Int(1))
-	alikeSoFar := g.Op("Cumsum", nil, differs, g.Int(2))[0].Equal(zero)
+	texts := mask.Where(ids, g.Int(-1)).Cast(gb.Float32) // a GPU leaves the comparing of Int32 to the host
+	differs := texts.Expand(1).Equal(texts.Expand(0)).Intended().Where(g.Float(0), g.Float(1))
+	alikeSoFar := g.Op("Cumsum", nil, differs, g.Int(2))[0].Equal(g.Float(0))
 	firstAlike := g.Op("Min", nil, alikeSoFar.Where(g.Range(examples).Expand(0).Expand(2), examples), g.Int(1))[0]
 	places := mask.Where(firstAlike.Mul(length).Add(g.Range(length).Expand(0)), zero)
 	unique := g.Op("Unique", gb.Attrs{gb.OnlySavesWork: true}, places.Reshape(gb.Batch))

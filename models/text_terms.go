@@ -51,8 +51,10 @@ func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) 
 	startsWord := characters.Equal(g.Int(' '))
 	starts := trueAt(startsWord)
 	wordOf := g.Op("Cumsum", nil, startsWord.Cast(gb.Int32), g.Int(0))[0].Sub(g.Int(1))
-	words := sumBy(hashes, wordOf.Gather(places), starts.Size(0)).Mul(long(g, wordFactor))
-	pairs := row(words).Pad(0, 1, 0).Gather(g.Range(starts.Size(0))).Mul(long(g, wordFactor)).Add(words).Add(long(g, 1))
+	// A GPU can neither sum nor pad Int64.
+	words := sumBy(hashes.Cast(gb.Int32), wordOf.Gather(places), starts.Size(0)).Cast(gb.Int64).Mul(long(g, wordFactor))
+	previous := row(words).Cast(gb.Int32).Pad(0, 1, 0).Gather(g.Range(starts.Size(0))).Cast(gb.Int64)
+	pairs := previous.Mul(long(g, wordFactor)).Add(words).Add(long(g, 1))
 
 	// The n-grams' vector has a length of 1, and the words' of 0.5. That of 20 pairs is 0.8, and less in a longer text,
 	// where the order of words tells less.

@@ -159,7 +159,7 @@ func readCoNLL(r *dataset.Request, path string) (*table.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	head, _ := in.Reader.Peek(store.HeadSize) // the scanner meets a failure again
+	head, _ := in.Peek(store.HeadSize) // the scanner meets a failure again
 	layout := conllLayoutOf(head)
 	return t, t.Fill(r.Pool, func(add table.AddRow) error {
 		var tokens, tags []string
