@@ -250,3 +250,12 @@ func BenchmarkOneEnormousWord(b *testing.B) {
 		}
 	}
 }
+
+func TestAWebAddressEndsWhereTextWithoutSpacesGoesOn(t *testing.T) {
+	tokenizer, err := Parse(Bytes(false))
+	require.NoError(t, err)
+	for _, text := range []string{"https://a.b/c北京", "https://a.b/c，北", "https://a.b/cです", "https://a.b/cที่"} {
+		_, words := tokenizer.EncodeWords(text)
+		require.Equal(t, len("https://a.b/c"), Join(words, text, []string{"http"})[0].End, text)
+	}
+}

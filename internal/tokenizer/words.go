@@ -111,8 +111,11 @@ func (t *Tokenizer) EncodeWords(text string) (ids []int32, words []Word) {
 var joinable = map[string]*regexp.Regexp{
 	"@":    regexp.MustCompile(`^@[\pL\pM\pN_]+`),
 	"#":    regexp.MustCompile(`^#[\pL\pM\pN_]+`),
-	"http": regexp.MustCompile(`^https?://[^\s\pZ<>"]*[^\s\pZ<>".,;:!?')\]]`),
+	"http": regexp.MustCompile(`^https?://[^` + endsAddress + `]*[^` + endsAddress + `.,;:!?')\]]`),
 }
+
+// endsAddress has the scripts that go on without a space too, and their punctuation.
+const endsAddress = `\s\pZ<>"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{3000}-\x{303f}\x{ff00}-\x{ffef}`
 
 // JoinableStart returns "@" for a token such as @name, "#" for #topic, "http" for a web address, and otherwise nothing.
 func JoinableStart(token string) string {
