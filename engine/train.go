@@ -5,10 +5,9 @@ import (
 	"errors"
 
 	"github.com/graphtrain/graphtrain/data"
-	"github.com/graphtrain/graphtrain/task"
-
 	gb "github.com/graphtrain/graphtrain/graphbuild"
 	"github.com/graphtrain/graphtrain/internal/machine"
+	"github.com/graphtrain/graphtrain/task"
 )
 
 // ErrStop is what a callback returns to end training with a checkpoint and without an error. The run can be resumed.

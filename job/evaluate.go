@@ -141,11 +141,12 @@ func (e *Evaluation) Describe(example int, format task.Format) task.Record {
 	if err != nil {
 		return record
 	}
-	const mostInTable = 80
-	if runes := []rune(strings.Join(strings.Fields(text), " ")); format == task.Table && len(runes) > mostInTable {
-		text = string(runes[:mostInTable]) + "..."
-	} else if format == task.Table {
-		text = string(runes)
+	if format == task.Table {
+		const mostInTable = 80
+		runes := []rune(strings.Join(strings.Fields(text), " "))
+		if text = string(runes); len(runes) > mostInTable {
+			text = string(runes[:mostInTable]) + "..."
+		}
 	}
 	return record.With("text", text)
 }

@@ -5,6 +5,7 @@
 package models
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -72,4 +73,9 @@ func images(g *gb.Graph, model string, smallest int) gb.Tensor {
 			model, smallest, smallest, x.Dim(1), x.Dim(2))
 	}
 	return x
+}
+
+// fitted declares values that come from the data. They belong to the weights, and so are a variable.
+func fitted(g *gb.Graph, name string, fill func(values []float32), shape ...int) gb.Tensor {
+	return g.State(name, func(values []float32, _ []int, _ *rand.Rand) { fill(values) }, shape...).Freeze().Value()
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 
@@ -115,22 +114,21 @@ func embedNumbers(x gb.Tensor, quantiles [][]float32) gb.Tensor {
 	if count > 1000 {
 		width = 1
 	}
-	// These belong to the weights, and so are variables.
-	fitted := func(name string, size int, of func(quantiles []float32, i int) float32) gb.Tensor {
-		return g.State(name, func(values []float32, _ []int, _ *rand.Rand) {
+	fromQuantiles := func(name string, size int, of func(quantiles []float32, i int) float32) gb.Tensor {
+		return fitted(g, name, func(values []float32) {
 			for i := range values {
 				values[i] = of(quantiles[i/size], i%size)
 			}
-		}, count, 1, size).Freeze().Value()
+		}, count, 1, size)
 	}
 	x = x.Transpose(1, 0).Expand(2)
-	scaled := x.Sub(fitted("median", 1, median)).Mul(fitted("inverse_spread", 1, inverseSpread))
+	scaled := x.Sub(fromQuantiles("median", 1, median)).Mul(fromQuantiles("inverse_spread", 1, inverseSpread))
 	clipped := clipSmoothly(scaled)
 
 	// Relu6 is one op for both ends of a ramp.
-	starts := fitted("ramp_starts", ramps, func(q []float32, i int) float32 { return rampOf(q, i, ramps).start })
-	slopes := fitted("ramp_slopes", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).slope })
-	means := fitted("ramp_means", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).mean })
+	starts := fromQuantiles("ramp_starts", ramps, func(q []float32, i int) float32 { return rampOf(q, i, ramps).start })
+	slopes := fromQuantiles("ramp_slopes", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).slope })
+	means := fromQuantiles("ramp_means", ramps, func(q []float32, i int) float32 { return 6 * rampOf(q, i, ramps).mean })
 	climbed := g.Op("Relu6", nil, x.Sub(starts).Mul(slopes))[0]
 
 	rises := g.Param("ramps", gb.Zeros, count, ramps, width).Value().Scale(rampPace / 6)

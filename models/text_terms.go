@@ -3,7 +3,6 @@ package models
 import (
 	"math"
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -35,10 +34,7 @@ func weighTerms(g *gb.Graph, vocabulary []gb.Token, width int, dropout float64) 
 	defer g.Enter("text").Leave()
 	// It is an option so that a run which starts from another's weights can keep their shape.
 	size := gb.Option[int]{Name: "term-rows", Default: rowsForTerms(len(vocabulary), width)}
-	batch, rows := ids.Size(0), size.Get(g)
-	if rows < 1 {
-		size.Refuse(g, "it must be at least 1")
-	}
+	batch, rows := ids.Size(0), bounded(g, size, math.MaxInt32)
 	row := func(hashes gb.Tensor) gb.Tensor { return g.Op("FloorMod", nil, hashes, long(g, rows))[0] }
 
 	longest, ofWords := longestNgram, 1.0
@@ -189,11 +185,6 @@ func (t terms) scaled(batch gb.Tensor, power, factor float64) terms {
 
 func (t terms) and(a, b terms) terms {
 	return terms{t.texts.Concat(0, a.texts, b.texts), t.rows.Concat(0, a.rows, b.rows), t.weights.Concat(0, a.weights, b.weights)}
-}
-
-// fitted declares values that come from the data. They belong to the weights, and so are a variable.
-func fitted(g *gb.Graph, name string, fill func(values []float32), shape ...int) gb.Tensor {
-	return g.State(name, func(values []float32, _ []int, _ *rand.Rand) { fill(values) }, shape...).Freeze().Value()
 }
 
 func sumBy(x, groups, count gb.Tensor) gb.Tensor {

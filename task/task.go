@@ -8,9 +8,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/graphtrain/graphtrain/graphbuild/nn"
-
 	gb "github.com/graphtrain/graphtrain/graphbuild"
+	"github.com/graphtrain/graphtrain/graphbuild/nn"
 	"github.com/graphtrain/graphtrain/internal/rawlabel"
 	"github.com/graphtrain/graphtrain/internal/tensor"
 	"github.com/graphtrain/graphtrain/internal/tensor/dtype"
